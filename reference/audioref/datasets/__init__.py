@@ -1,0 +1,1 @@
+"""Datasets over audio files, annotation tables and indexed stores."""

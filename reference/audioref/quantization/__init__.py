@@ -1,0 +1,1 @@
+"""Vector quantisers and the codebook search under them."""

@@ -1,0 +1,1 @@
+"""Samplers that shard a dataset over ranks and resume exactly."""
