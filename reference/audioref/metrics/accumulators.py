@@ -1,0 +1,131 @@
+"""Named loss means, histograms and counters, for logging."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from audioref import _distributed
+from audioref._arguments import check_int
+from audioref.metrics.series import Series
+from audioref.metrics.values import real_scalar, real_tensor
+
+__all__ = ["InfStorageLossAccumulator", "LossAccumulator"]
+
+STATE_VERSION = 1
+
+
+class _Summary(NamedTuple):
+    """One rank's values on the CPU: each loss's parts with their count, and the counters."""
+
+    losses: dict[str, tuple[Tensor, int]]
+    counters: Counter[str]
+
+
+class _Accumulator:
+    def __init__(self, buffer_sz: int | None) -> None:
+        self.buffer_sz = buffer_sz
+        self._series: dict[str, Series] = {}
+        self._counters: Counter[str] = Counter()
+
+    def add_loss(self, name: str, value: Any) -> None:
+        """Record a number or one-element tensor; under a name containing ``_histogram``, values of any shape.
+
+        A CUDA tensor is copied on its device, without waiting for it.
+        """
+        _check_name(name)
+        if f"loss_{name}" in self._counters:
+            raise ValueError(f"name {name!r} would be reported as 'loss_{name}', which is a counter")
+        tensor = (real_tensor if _is_histogram(name) else real_scalar)(f"value of {name!r}", value)
+        series = self._series.get(name) or self._new_series(name)
+        series.add(tensor)
+        self._series[name] = series
+
+    def increment_metric(self, name: str) -> None:
+        _check_name(name)
+        if name.startswith("loss_") and name.removeprefix("loss_") in self._series:
+            raise ValueError(f"name {name!r} is taken by the loss {name.removeprefix('loss_')!r}")
+        self._counters[name] += 1
+
+    def as_dict(self) -> dict[str, Any]:
+        """``loss_<name>`` → its mean, or a histogram's values, as a float32 CPU tensor; a counter's name → int."""
+        return _report([self._summary()])
+
+    def all_reduce(self, group: "dist.ProcessGroup | None" = None) -> dict[str, Any]:
+        """``as_dict`` over all ranks: means weighted by count, histograms joined in rank order, counters summed.
+
+        Every rank must call it, but they may hold different names. No state changes.
+        """
+        if _distributed.world_size() == 1:
+            return self.as_dict()
+        summaries: list[Any] = [None] * dist.get_world_size(group)
+        dist.all_gather_object(summaries, self._summary(), group=group)
+        return _report(summaries)
+
+    def state_dict(self) -> dict[str, Any]:
+        losses = {
+            name: {"parts": [part.to("cpu", copy=True) for part in series.parts], "added": series.added}
+            for name, series in self._series.items()
+        }
+        counters = dict(self._counters)
+        return {"version": STATE_VERSION, "buffer_sz": self.buffer_sz, "losses": losses, "counters": counters}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if not isinstance(state, Mapping):
+            raise TypeError(f"state must be a dict from state_dict(), got {state!r}")
+        if state.get("version") != STATE_VERSION:
+            raise ValueError(f"state has version {state.get('version')!r}; this release reads {STATE_VERSION}")
+        if missing := sorted({"buffer_sz", "losses", "counters"} - state.keys()):
+            raise ValueError(f"state lacks {', '.join(missing)}")
+        if state["buffer_sz"] != self.buffer_sz:
+            raise ValueError(f"state was saved with buffer_sz={state['buffer_sz']}, but this has {self.buffer_sz}")
+        loaded = {name: self._new_series(name) for name in state["losses"]}
+        for name, series in loaded.items():
+            for part in state["losses"][name]["parts"]:
+                series.add(part)
+            series.added = state["losses"][name]["added"]
+        self._series, self._counters = loaded, Counter(state["counters"])
+
+    def _new_series(self, name: str) -> Series:
+        return Series(self.buffer_sz, sum_only=not _is_histogram(name))
+
+    def _summary(self) -> _Summary:
+        return _Summary({name: (s.joined(), s.count) for name, s in self._series.items()}, self._counters)
+
+
+class LossAccumulator(_Accumulator):
+    """Keeps the last ``buffer_sz`` values of each loss."""
+
+    def __init__(self, buffer_sz: int = 50) -> None:
+        super().__init__(check_int("buffer_sz", buffer_sz, minimum=1))
+
+
+class InfStorageLossAccumulator(_Accumulator):
+    """Averages every value of each loss, as for one evaluation. Only histograms take more memory as they grow."""
+
+    def __init__(self) -> None:
+        super().__init__(None)
+
+
+def _is_histogram(name: str) -> bool:
+    return "_histogram" in name
+
+
+def _check_name(name: object) -> None:
+    if not isinstance(name, str):
+        raise TypeError(f"name must be a string, got {name!r}")
+
+
+def _report(summaries: list[_Summary]) -> dict[str, Any]:
+    report: dict[str, Any] = {}
+    for name in dict.fromkeys(name for summary in summaries for name in summary.losses):
+        parts, counts = zip(*(summary.losses[name] for summary in summaries if name in summary.losses), strict=True)
+        values = torch.cat(parts)
+        report[f"loss_{name}"] = (values if _is_histogram(name) else values.sum() / sum(counts)).float()
+    counters = sum((summary.counters for summary in summaries), Counter[str]())
+    if clash := sorted(report.keys() & counters.keys()):
+        raise ValueError(f"{clash[0]!r} is a loss on one rank and a counter on another")
+    return report | counters
