@@ -1,0 +1,5 @@
+"""Log-mel features."""
+
+from audioref.features.log_mel import LogMel
+
+__all__ = ["LogMel"]

@@ -1,0 +1,162 @@
+"""The log-mel front end."""
+
+import contextlib
+import math
+from typing import Any, Literal
+
+import numpy as np
+import torch
+
+from audioref._arguments import check_choice, check_float, check_int, check_positive
+from audioref.features.definition import mel_spectrogram
+from audioref.features.filters import band_edges, mel_filters
+from audioref.features.waves import as_wave, pad_ends
+
+
+class LogMel(torch.nn.Module):
+    """Waveforms (..., n) → ``(log(floor + mel) − mean) / std``, of shape (..., n_mels, 1 + n // hop_length).
+
+    The module has no parameters or buffers. It computes on its input's device, in float64 for float64 input and
+    otherwise in float32, also under autocast and after ``.half()``. Its settings are fixed once it is built.
+
+    Args:
+        sample_rate: The audio's rate, in Hz.
+        n_fft: Samples in a frame.
+        win_length: Samples in the periodic Hann window, which lies in the middle of the frame.
+        hop_length: Samples from one frame to the next.
+        n_mels: Bands.
+        f_min: Where the lowest band begins, in Hz.
+        f_max: Where the highest band ends, in Hz. Default: half the filters' rate.
+        mel_scale: ``"htk"`` or ``"slaney"``.
+        norm: None for filters of height 1, ``"slaney"`` for filters of equal area.
+        power: 2 for power, 1 for magnitude.
+        magnitude_eps: Added to each bin's squared magnitude. HiFi-GAN uses 1e-9.
+        padding: Samples added at each end: n_fft // 2 for ``"center"``, (n_fft − hop_length) // 2 for ``"hifigan"``,
+            which gives n // hop_length frames, or ``"none"``.
+        pad_mode: ``"reflect"``, or ``"constant"`` for zeros.
+        log_base: The base of the logarithm.
+        floor: What keeps the logarithm of silence finite.
+        floor_mode: ``"add"`` adds the floor; ``"clamp"`` raises smaller values to it.
+        mean: Subtracted from the logarithm.
+        std: Divides the result.
+        filterbank_rate: Builds the filters as if the audio had this rate. Only for checkpoints that were trained so.
+        allow_empty_filters: Accepts bands so narrow that they hold no FFT bin, and are constant.
+    """
+
+    def __init__(
+        self,
+        sample_rate: int,
+        n_fft: int = 2048,
+        win_length: int = 1200,
+        hop_length: int = 300,
+        n_mels: int = 80,
+        *,
+        f_min: float = 0.0,
+        f_max: float | None = None,
+        mel_scale: Literal["htk", "slaney"] = "htk",
+        norm: Literal["slaney"] | None = None,
+        power: float = 2.0,
+        magnitude_eps: float = 0.0,
+        padding: Literal["center", "hifigan", "none"] = "center",
+        pad_mode: Literal["reflect", "constant"] = "reflect",
+        log_base: float = math.e,
+        floor: float = 1e-5,
+        floor_mode: Literal["add", "clamp"] = "add",
+        mean: float = -4.0,
+        std: float = 4.0,
+        filterbank_rate: int | None = None,
+        allow_empty_filters: bool = False,
+    ) -> None:
+        super().__init__()
+        self.sample_rate = check_int("sample_rate", sample_rate, 1)
+        self.n_fft = check_int("n_fft", n_fft, 2)
+        self.win_length = check_int("win_length", win_length, 2)
+        if win_length > n_fft:
+            raise ValueError(f"win_length must be at most n_fft={n_fft}, got {win_length}")
+        self.hop_length = check_int("hop_length", hop_length, 1)
+        self.n_mels = check_int("n_mels", n_mels, 1)
+        self.filterbank_rate = check_int(
+            "filterbank_rate", sample_rate if filterbank_rate is None else filterbank_rate, 1
+        )
+        nyquist = self.filterbank_rate / 2
+        self.f_min = check_float("f_min", f_min, 0)
+        self.f_max = nyquist if f_max is None else check_float("f_max", f_max, maximum=nyquist)
+        if self.f_min >= self.f_max:
+            raise ValueError(f"f_min must be below f_max={self.f_max}, got {f_min!r}")
+        self.mel_scale = check_choice("mel_scale", mel_scale, ["htk", "slaney"])
+        self.norm = check_choice("norm", norm, [None, "slaney"])
+        self.power = check_positive("power", power)
+        self.magnitude_eps = check_float("magnitude_eps", magnitude_eps, 0)
+        widths = {"center": self.n_fft // 2, "hifigan": (self.n_fft - self.hop_length) // 2, "none": 0}
+        self.padding = check_choice("padding", padding, widths)
+        self._pad_width = widths[padding]
+        if self._pad_width < 0:
+            raise ValueError(f"hop_length must be at most n_fft={n_fft} with padding='hifigan', got {hop_length}")
+        self.pad_mode = check_choice("pad_mode", pad_mode, ["reflect", "constant"])
+        self.log_base = check_float("log_base", log_base)
+        if log_base <= 1:
+            raise ValueError(f"log_base must be above 1, got {log_base!r}")
+        # A smaller floor is 0 in float32.
+        self.floor = check_float("floor", floor, torch.finfo(torch.float32).tiny)
+        self.floor_mode = check_choice("floor_mode", floor_mode, ["add", "clamp"])
+        self.mean = check_float("mean", mean)
+        self.std = check_positive("std", std)
+        self._constants: dict[tuple[torch.device, torch.dtype], Any] = {}
+
+        empty = np.flatnonzero(~self.filters.numpy().any(axis=1))
+        if len(empty) and not allow_empty_filters:
+            raise ValueError(
+                f"n_mels={n_mels} is too many for n_fft={n_fft}: bands {empty.tolist()} hold no FFT bin. "
+                "Lower n_mels, raise n_fft, or pass allow_empty_filters=True"
+            )
+
+    @property
+    def filters(self) -> torch.Tensor:
+        """A new float64 copy of the filters, (n_mels, n_fft // 2 + 1)."""
+        edges = band_edges(self.f_min, self.f_max, self.n_mels, self.mel_scale)
+        return torch.from_numpy(mel_filters(self.filterbank_rate, self.n_fft, edges, self.norm))
+
+    def num_frames(self, num_samples: int) -> int:
+        """How many frames a clip of ``num_samples`` gives."""
+        padded = check_int("num_samples", num_samples, 0) + 2 * self._pad_width
+        return max(1 + (padded - self.n_fft) // self.hop_length, 0)
+
+    def forward(self, wave: torch.Tensor | np.ndarray) -> torch.Tensor:
+        wave = as_wave(wave)
+        *batch, samples = wave.shape
+        shape = (*batch, self.n_mels, self.num_frames(samples))
+        if 0 in shape:
+            return wave.new_zeros(shape)
+        padded = pad_ends(wave.reshape(math.prod(batch), samples), self._pad_width, self.pad_mode)
+        with _without_autocast(wave.device):
+            window, filters = self._constants_for(wave)
+            mel = mel_spectrogram(padded, window, filters, self.hop_length, self.power, self.magnitude_eps)
+            mel = mel + self.floor if self.floor_mode == "add" else mel.clamp(min=self.floor)
+            return ((mel.log() / math.log(self.log_base) - self.mean) / self.std).reshape(shape)
+
+    def extra_repr(self) -> str:
+        return ", ".join(f"{name}={getattr(self, name)}" for name in _SHOWN)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Constants on a GPU would tie the pickle to that GPU.
+        return {**vars(self), "_constants": {}}
+
+    def _constants_for(self, wave: torch.Tensor) -> Any:
+        key = wave.device, wave.dtype
+        if key not in self._constants:
+            # Tensors made in inference mode could never take part in a later backward pass.
+            with torch.inference_mode(False):
+                window = torch.hann_window(self.win_length, dtype=torch.float64, device="cpu")
+                margin = self.n_fft - self.win_length
+                window = torch.nn.functional.pad(window, (margin // 2, margin - margin // 2))
+                self._constants[key] = window.to(*key), self.filters.to(*key)
+        return self._constants[key]
+
+
+_SHOWN = ("sample_rate", "n_fft", "win_length", "hop_length", "n_mels")
+
+
+def _without_autocast(device: torch.device) -> contextlib.AbstractContextManager[Any]:
+    if torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type):
+        return torch.autocast(device.type, enabled=False)
+    return contextlib.nullcontext()
