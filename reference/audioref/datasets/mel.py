@@ -1,9 +1,7 @@
 """Datasets of ``(wave, mel)`` pairs: from recordings, and from seeded noise."""
 
-import os
 import warnings
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -12,12 +10,69 @@ from torch.utils.data import Dataset
 
 from audioref._arguments import check_choice, check_float, check_int, check_positive
 from audioref._seeding import seeded_generator
+from audioref.datasets.file_lists import PathLike, list_recordings
 from audioref.features import LogMel
 
 __all__ = ["MelDataset", "PseudoDataset"]
 
 FrontEnd = Callable[[torch.Tensor], torch.Tensor]
 Item = tuple[torch.Tensor, torch.Tensor]
+
+
+class MelDataset(Dataset[Item | None]):
+    """Whole recordings as float32 ``(wave (n,), mel (80, T))``. A file is first opened when its item is asked for.
+
+    Args:
+        source: A folder, which is searched at any depth; a list file with one recording a line, where anything after
+            a ``|`` or a tab is ignored; one recording; or an iterable of paths.
+        sample_rate: The rate that every recording is brought to, in Hz.
+        audio_root: Where relative paths begin. Default: a list file's folder, or else the working directory.
+        features: Maps a wave to its mel. Default: ``LogMel(sample_rate)``.
+        channel: A channel's index, or ``"mean"``.
+        resampler: ``"fft"`` or ``"soxr"``.
+        on_error: ``"raise"``, or ``"skip"`` to warn and give None for a file that can't be read.
+
+    Attributes:
+        paths: Each item's file.
+    """
+
+    def __init__(
+        self,
+        source: PathLike | Iterable[PathLike],
+        sample_rate: int = 24_000,
+        *,
+        audio_root: PathLike | None = None,
+        features: FrontEnd | None = None,
+        channel: int | Literal["mean"] = 0,
+        resampler: Literal["fft", "soxr"] = "fft",
+        on_error: Literal["raise", "skip"] = "raise",
+    ) -> None:
+        self.sample_rate = check_int("sample_rate", sample_rate, 1)
+        self.features = _front_end(features, self.sample_rate)
+        self.channel = channel if channel == "mean" else check_int("channel", channel, 0)
+        self.resampler = check_choice("resampler", resampler, ["fft", "soxr"])
+        self.on_error = check_choice("on_error", on_error, ["raise", "skip"])
+        self.paths = list_recordings(source, audio_root)
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: int) -> Item | None:
+        from audioref.datasets.audio import read_recording  # PseudoDataset must not need an audio decoder
+
+        index = _position(index, len(self))
+        path = self.paths[index]
+        try:
+            samples = read_recording(path, self.sample_rate, channel=self.channel, resampler=self.resampler)
+            if not np.isfinite(samples).all():
+                raise ValueError(f"{path} holds NaN or infinite samples")
+        except (OSError, ValueError) as error:
+            if self.on_error == "raise":
+                raise type(error)(f"item {index}: {error}") from error
+            warnings.warn(f"skipping item {index}: {error}", stacklevel=2)
+            return None
+        wave = torch.from_numpy(samples)
+        return wave, self.features(wave)
 
 
 class PseudoDataset(Dataset[Item]):
@@ -71,8 +126,8 @@ def _front_end(features: FrontEnd | None, sample_rate: int) -> FrontEnd:
         return LogMel(sample_rate)
     if not callable(features):
         raise TypeError(f"features must be callable, got {features!r}")
-    if getattr(features, "sample_rate", sample_rate) != sample_rate:
-        raise ValueError(f"features are built for {features.sample_rate} Hz, but sample_rate={sample_rate}")  # type: ignore[attr-defined]
+    if (built_for := getattr(features, "sample_rate", sample_rate)) != sample_rate:
+        raise ValueError(f"features are built for {built_for} Hz, but sample_rate={sample_rate}")
     return features
 
 

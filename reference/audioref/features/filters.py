@@ -1,4 +1,4 @@
-"""Triangular mel filters, in float64."""
+"""The analysis window and the triangular mel filters, in float64."""
 
 import math
 
@@ -8,6 +8,12 @@ import numpy as np
 _KNEE_HZ = 1000.0
 _KNEE_MEL = 15.0
 _LOG_STEP = math.log(6.4) / 27
+
+
+def centred_hann(win_length: int, n_fft: int) -> np.ndarray:
+    """(n_fft,): a periodic Hann window with zeros on both sides."""
+    margin = n_fft - win_length
+    return np.pad(np.hanning(win_length + 1)[:-1], (margin // 2, margin - margin // 2))
 
 
 def band_edges(f_min: float, f_max: float, n_mels: int, scale: str) -> np.ndarray:

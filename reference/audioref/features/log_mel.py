@@ -8,9 +8,12 @@ import numpy as np
 import torch
 
 from audioref._arguments import check_choice, check_float, check_int, check_positive
+from audioref.features.blocked import BandGroup, blocked_mel_spectrogram, group_bands
 from audioref.features.definition import mel_spectrogram
-from audioref.features.filters import band_edges, mel_filters
+from audioref.features.filters import band_edges, centred_hann, mel_filters
 from audioref.features.waves import as_wave, pad_ends
+
+_Constants = tuple[torch.Tensor, torch.Tensor, list[BandGroup]]  # window, filters, and the filters in groups
 
 
 class LogMel(torch.nn.Module):
@@ -101,59 +104,72 @@ class LogMel(torch.nn.Module):
         self.floor_mode = check_choice("floor_mode", floor_mode, ["add", "clamp"])
         self.mean = check_float("mean", mean)
         self.std = check_positive("std", std)
-        self._constants: dict[tuple[torch.device, torch.dtype], Any] = {}
 
-        empty = np.flatnonzero(~self.filters.numpy().any(axis=1))
+        edges = band_edges(self.f_min, self.f_max, self.n_mels, self.mel_scale)
+        filters = mel_filters(self.filterbank_rate, self.n_fft, edges, self.norm)
+        empty = np.flatnonzero(~filters.any(axis=1))
         if len(empty) and not allow_empty_filters:
             raise ValueError(
                 f"n_mels={n_mels} is too many for n_fft={n_fft}: bands {empty.tolist()} hold no FFT bin. "
                 "Lower n_mels, raise n_fft, or pass allow_empty_filters=True"
             )
+        # Not buffers: .half() would round them, and DDP would broadcast them at every step.
+        with torch.inference_mode(False):
+            self._window = torch.from_numpy(centred_hann(self.win_length, self.n_fft))
+            self._filters = torch.from_numpy(filters)
+            self._groups = group_bands(self._filters)
+        self._constants: dict[tuple[torch.device, torch.dtype], _Constants] = {}
 
     @property
     def filters(self) -> torch.Tensor:
         """A new float64 copy of the filters, (n_mels, n_fft // 2 + 1)."""
-        edges = band_edges(self.f_min, self.f_max, self.n_mels, self.mel_scale)
-        return torch.from_numpy(mel_filters(self.filterbank_rate, self.n_fft, edges, self.norm))
+        return self._filters.clone()
 
     def num_frames(self, num_samples: int) -> int:
         """How many frames a clip of ``num_samples`` gives."""
-        padded = check_int("num_samples", num_samples, 0) + 2 * self._pad_width
-        return max(1 + (padded - self.n_fft) // self.hop_length, 0)
+        return self._count_frames(check_int("num_samples", num_samples, 0))
 
     def forward(self, wave: torch.Tensor | np.ndarray) -> torch.Tensor:
         wave = as_wave(wave)
         *batch, samples = wave.shape
-        shape = (*batch, self.n_mels, self.num_frames(samples))
+        shape = (*batch, self.n_mels, self._count_frames(samples))
         if 0 in shape:
             return wave.new_zeros(shape)
         padded = pad_ends(wave.reshape(math.prod(batch), samples), self._pad_width, self.pad_mode)
+        window, filters, groups = self._constants_for(wave)
+        settings = self.hop_length, self.power, self.magnitude_eps
         with _without_autocast(wave.device):
-            window, filters = self._constants_for(wave)
-            mel = mel_spectrogram(padded, window, filters, self.hop_length, self.power, self.magnitude_eps)
-            mel = mel + self.floor if self.floor_mode == "add" else mel.clamp(min=self.floor)
-            return ((mel.log() / math.log(self.log_base) - self.mean) / self.std).reshape(shape)
+            # A compiler or tracer would unroll the loop over blocks for one length of clip.
+            if wave.is_cpu and not (padded.requires_grad or torch.compiler.is_compiling() or torch.jit.is_tracing()):
+                mel = blocked_mel_spectrogram(padded, window, groups, *settings)
+            else:
+                mel = mel_spectrogram(padded, window, filters, *settings)
+        mel = mel + self.floor if self.floor_mode == "add" else mel.clamp(min=self.floor)
+        return mel.log().div_(math.log(self.log_base)).sub_(self.mean).div_(self.std).reshape(shape)
 
     def extra_repr(self) -> str:
-        return ", ".join(f"{name}={getattr(self, name)}" for name in _SHOWN)
+        shown = "sample_rate", "n_fft", "win_length", "hop_length", "n_mels"
+        return ", ".join(f"{name}={getattr(self, name)}" for name in shown)
 
     def __getstate__(self) -> dict[str, Any]:
         # Constants on a GPU would tie the pickle to that GPU.
-        return {**vars(self), "_constants": {}}
+        return {**super().__getstate__(), "_constants": {}}
 
-    def _constants_for(self, wave: torch.Tensor) -> Any:
+    def _count_frames(self, samples: int) -> int:
+        return max(1 + (samples + 2 * self._pad_width - self.n_fft) // self.hop_length, 0)
+
+    def _constants_for(self, wave: torch.Tensor) -> _Constants:
         key = wave.device, wave.dtype
-        if key not in self._constants:
-            # Tensors made in inference mode could never take part in a later backward pass.
-            with torch.inference_mode(False):
-                window = torch.hann_window(self.win_length, dtype=torch.float64, device="cpu")
-                margin = self.n_fft - self.win_length
-                window = torch.nn.functional.pad(window, (margin // 2, margin - margin // 2))
-                self._constants[key] = window.to(*key), self.filters.to(*key)
-        return self._constants[key]
-
-
-_SHOWN = ("sample_rate", "n_fft", "win_length", "hop_length", "n_mels")
+        if key in self._constants:
+            return self._constants[key]
+        # Tensors made in inference mode could never take part in a later backward pass.
+        with torch.inference_mode(False):
+            filters = self._filters.to(*key)
+            groups = [(bins, weights.to(*key)) for bins, weights in self._groups]
+            constants = self._window.to(*key), filters, groups
+        if not (torch.compiler.is_compiling() or torch.jit.is_tracing()):  # their tensors may be stand-ins
+            self._constants[key] = constants
+        return constants
 
 
 def _without_autocast(device: torch.device) -> contextlib.AbstractContextManager[Any]:

@@ -90,7 +90,15 @@ def _then_resolve(fetch: Callable[[Any], None]) -> Callable[[Any], None]:
 class _PlainUnpickler(pickle._Unpickler):
     dispatch: ClassVar[dict[int, Callable[[Any], None]]] = dict(pickle._Unpickler.dispatch)
     stack: list[Any]
+    memo: dict[int, Any]
     read: Callable[[int], bytes]
+
+    def load(self) -> Any:
+        value = super().load()
+        # Pickle memoises all that it constructs, so a stand-in left in the result shows here.
+        if any(isinstance(entry, _Unbuilt) and entry.value is None for entry in self.memo.values()):
+            raise pickle.UnpicklingError("it leaves an array or dtype unfinished")
+        return value
 
     def find_class(self, module: str, name: str) -> Any:
         admitted = _ADMITTED.get(f"{_OLD_MODULE_NAMES.get(module, module)}.{name}")
