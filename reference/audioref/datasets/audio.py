@@ -1,6 +1,7 @@
 """Whole recordings, and the recordings in a folder."""
 
 import os
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -11,25 +12,43 @@ from audioref.datasets.resampling import RESAMPLERS, resample
 __all__ = ["find_recordings", "read_recording"]
 
 _SUFFIXES = {".aif", ".aiff", ".au", ".caf", ".flac", ".mp3", ".oga", ".ogg", ".opus", ".rf64", ".w64", ".wav"}
+# A damaged header that claims 1 Hz must not size the result.
+_MOST_UPSAMPLING = 256
+
+
+def check_channel(channel: object) -> int | str:
+    """``channel`` as an index from 0, or "mean"."""
+    if isinstance(channel, str):
+        if channel != "mean":
+            raise ValueError(f"channel must be an index from 0 or 'mean', got {channel!r}")
+        return channel
+    return check_int("channel", channel, 0)
 
 
 def read_recording(
     path: str | os.PathLike[str], sample_rate: int, *, channel: int | str = 0, resampler: str = "fft"
 ) -> np.ndarray:
-    """A whole file as mono float32 (n,) at ``sample_rate`` Hz."""
-    import soundfile
+    """A whole file as mono float32 (n,) at ``sample_rate`` Hz, full scale ±1.
+
+    Args:
+        channel: An index from 0, or "mean".
+        resampler: "fft" (scipy) or "soxr".
+
+    Raises:
+        OSError: The file is missing or may not be read.
+        ValueError: It is empty, truncated, damaged or not audio. Every message names the file.
+    """
+    # Here, so that the datasets that read no audio work where soundfile is absent.
+    from audioref.datasets.audio_file import AudioFile
 
     sample_rate = check_int("sample_rate", sample_rate, 1)
+    channel = check_channel(channel)
     check_choice("resampler", resampler, RESAMPLERS)
-    os.stat(path)
-    try:
-        frames, rate = soundfile.read(path, dtype="float32", always_2d=True)
-    except (soundfile.SoundFileError, ValueError) as error:
-        raise ValueError(f"{path} can't be decoded: {error}") from None
-    if not len(frames):
-        raise ValueError(f"{path} holds no audio")
-    samples = frames.mean(axis=1) if channel == "mean" else np.ascontiguousarray(frames[:, int(channel)])
-    return resample(samples, rate, sample_rate, max(1, round(len(samples) * sample_rate / rate)), resampler)
+    with closing(AudioFile(os.fspath(path))) as file:
+        if sample_rate > _MOST_UPSAMPLING * file.rate:
+            raise ValueError(f"{path} has a sample rate of {file.rate} Hz, too low to resample to {sample_rate} Hz")
+        samples = file.read(0, file.frames, channel)
+    return resample(samples, file.rate, sample_rate, max(1, round(len(samples) * sample_rate / file.rate)), resampler)
 
 
 def find_recordings(folder: str | os.PathLike[str]) -> list[Path]:
