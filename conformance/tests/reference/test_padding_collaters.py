@@ -28,6 +28,11 @@ def test_collate_keeps_the_order_of_items_with_equal_frames_and_fits_the_longest
     assert waves.shape == (40, 40)
 
 
+def test_collate_drops_recordings_that_were_skipped():
+    assert collate([None, pair(1, 5), None])[0].tolist() == [[5, 5]]
+    assert collate([None, None]) is None
+
+
 def test_the_mel_padding_is_a_setting():
     assert collate([pair(2, 1), pair(1, 1)], mel_pad=-1.5)[1][1, 0].tolist() == [1, -1.5]
 
@@ -72,7 +77,7 @@ def test_gradients_reach_the_items():
     ("batch", "error", "message"),
     [
         ([], ValueError, "batch must hold at least one item"),
-        ([pair(1, 1), None], TypeError, "item 1 must be a (wave, mel) pair, got NoneType"),
+        ([None, {}], TypeError, "item 1 must be a (wave, mel) pair, got dict"),
         ([(1, 2, 3)], TypeError, "item 0 must be a (wave, mel) pair, got 3 fields"),
         ([pair(1, 1), pair(1, 1, bands=1)], ValueError, "the mel of item 1 has 1 bands, but that of item 0 has 2"),
         ([(torch.ones(2, 4), torch.ones(2, 2))], ValueError, "wave of item 0 must have shape (samples), got (2, 4)"),

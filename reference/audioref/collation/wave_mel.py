@@ -11,30 +11,37 @@ from audioref.collation._tensors import MEL_PAD, as_signal, as_wave
 from audioref.collation.padding import pad_rows
 
 
-def collate(batch: Iterable[Sequence[Any]], *, mel_pad: float = MEL_PAD) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def collate(
+    batch: Iterable[Sequence[Any] | None], *, mel_pad: float = MEL_PAD
+) -> tuple[Tensor, Tensor, Tensor, Tensor] | None:
     """Pad ``(wave, mel)`` items into a batch. Those with most frames come first, and equals keep their order.
 
     Args:
-        batch: Pairs of tensors or arrays: a wave (n,) or (1, n), and a mel (C, T) or (1, C, T).
+        batch: Pairs of tensors or arrays: a wave (n,) or (1, n), and a mel (C, T) or (1, C, T). None, which
+            stands for a recording that was skipped, is dropped.
         mel_pad: The value that mels are padded with. Waves are padded with 0.
 
     Returns:
         Float32 ``waves`` (B, longest n) and ``mels`` (B, C, longest T), on the items' device, then int64
-        ``wave_lengths`` and ``mel_lengths`` (B,), on the CPU.
+        ``wave_lengths`` and ``mel_lengths`` (B,), on the CPU. None if every item was None.
     """
     mel_pad = check_float("mel_pad", mel_pad)
-    items = [_checked_pair(item, index) for index, item in enumerate(batch)]
-    if not items:
+    batch = list(batch)
+    if not batch:
         raise ValueError("batch must hold at least one item, got none")
-    bands = items[0][1].shape[0]
-    for index, (_, mel) in enumerate(items):
+    items = {index: _checked_pair(item, index) for index, item in enumerate(batch) if item is not None}
+    if not items:
+        return None
+    first = min(items)
+    bands = items[first][1].shape[0]
+    for index, (_, mel) in items.items():
         if mel.shape[0] != bands:
             raise ValueError(
-                f"the mel of item {index} has {mel.shape[0]} bands, but that of item 0 has {bands}; "
+                f"the mel of item {index} has {mel.shape[0]} bands, but that of item {first} has {bands}; "
                 "mels must have shape (bands, frames)"
             )
 
-    waves, mels = zip(*sorted(items, key=lambda item: -item[1].shape[1]), strict=True)
+    waves, mels = zip(*sorted(items.values(), key=lambda item: -item[1].shape[1]), strict=True)
     wave_lengths = [wave.shape[0] for wave in waves]
     mel_lengths = [mel.shape[1] for mel in mels]
     return (

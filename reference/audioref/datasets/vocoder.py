@@ -81,7 +81,7 @@ class VocoderDataset(Dataset[dict[str, Any]]):
         if not -len(self) <= index < len(self):
             raise IndexError(f"index {index} is outside the {len(self)} items kept of {self._path}")
         store_index = int(self._ids[index])
-        item = self._store[store_index]
+        item = self._store.read(store_index)
         name = f"item {store_index} of {self._path}"
         fields = aligned_fields(item, self.hop_size, name)
         if (frames := fields["mel"].shape[0]) != self.sizes[index]:
