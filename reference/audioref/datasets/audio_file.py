@@ -14,9 +14,7 @@ _UNKNOWN_LENGTH = 2**63 - 1
 _BLOCK_SAMPLES = 2**20
 # The rate sizes the zero padding of a short window. The fastest ultrasound recorders stay under 2 MHz.
 _HIGHEST_RATE = 4_000_000
-# An MP3 frame borrows up to 511 bytes from those before it: nine frames at 32 kbit/s, and the filters overlap two.
 _MP3_FRAME = 1152
-_MP3_LEAD_IN = 12 * _MP3_FRAME
 # The last bit of an MP3 decoder's output depends on how much it has decoded before. A new decoder gives repeatable
 # bits, but walks through the file from its start, which only a short file can afford.
 _MOST_MP3_FRAMES_REOPENED = 2**19
@@ -54,6 +52,7 @@ class AudioFile:
         self._encoding: str = self._decoder.subtype
         self._length_is_exact = self._format != "MP3" and self.frames != _UNKNOWN_LENGTH
         self._last_safe_seek = self.frames if soundfile.SoundFile.seekable(self._decoder) else 0
+        self._lead_in = containers.mp3_lead_in(self.rate, self.channels) if self._format == "MP3" else 0
         self._is_unused = True
         try:
             self._inspect()
@@ -149,7 +148,7 @@ class AudioFile:
 
     def _move_to(self, frame: int) -> bool:
         """Puts the decoder at ``frame``. False if the file has no such frame."""
-        entry = max(0, min(frame - (_MP3_LEAD_IN if self._format == "MP3" else 0), self._last_safe_seek))
+        entry = max(0, min(frame - self._lead_in, self._last_safe_seek))
         is_short_mp3 = self._format == "MP3" and self.frames <= _MOST_MP3_FRAMES_REOPENED
         if self._last_safe_seek <= 0 or is_short_mp3 or self._decoder.closed:
             self._restart()

@@ -1,0 +1,183 @@
+import math
+import pickle
+import sys
+
+import pytest
+
+from audioref.datasets.tables import read_table
+
+CLEAN = "fn,pos,label\na.wav,3.2,moan\nb.wav,1250.5,\n"
+ROWS = [("a.wav", 3.2, "moan", 0), ("b.wav", 1250.5, "", 1)]
+RAVEN = "Selection\tView\tBegin Time (s)\tEnd Time (s)"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        (tmp_path / "t.txt").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return list(read_table(tmp_path / "t.txt", **options))
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " | "),
+        CLEAN.replace("\n", "\r\n") + "\x1a",
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", ",,\n"),
+        *[CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")],
+        "sep=;\nFile name;POS;Label\na.wav;3,2;moan\n;;\nb.wav;1.250,5\n",
+        'Whales, 2024\nlabel\n\n"FN", "Pos", "label"\n"a.wav", "3.2", "moan"\n\nb.wav,"1,250.5",\n',
+        ",label,pos,filename\n7,moan,3.2e0,a.wav\n9,,1 250.5 s,b.wav\n",
+        "fn,pos,label\na.wav,３．２,moan\n# second day\nfn,pos,label\nb.wav,1250.5,\nTotal,1253.7,\n```\n",
+        'fn,pos,label,note\na.wav,3.2,moan,"two\nlines, 2 whales"\nb.wav,1250.5\n',
+        'fn\tpos\tlabel\tnote\na.wav\t3.2\tmoan\t"two\nlines"\nb.wav\t1250.5\t\t"a\ttab"\n',
+    ],
+)
+def test_a_table_saved_another_way_gives_the_clean_rows(read, content):
+    assert read(content) == ROWS
+
+
+def test_names_and_labels_stay_text(read):
+    rows = read("fn,pos,label\n#1.wav,1,NA\n007,2,01\nsite\\x.wav,3,é\nTotal,4,song\n")
+    expected = [("#1.wav", "NA"), ("007", "01"), ("site/x.wav", "é"), ("Total", "song")]
+    assert [(row.file, row.label) for row in rows] == expected
+
+
+def test_a_legacy_encoding_is_read_with_a_warning_or_as_told(read):
+    with pytest.warns(UserWarning, match="t.txt is not UTF-8, and is read as Windows-1252"):
+        assert read("fn,pos\né.wav,1".encode("cp1252"))[0].file == "é.wav"
+    assert read("fn,pos\nкит.wav,1".encode("cp1251"), encoding="cp1251")[0].file == "кит.wav"
+    with pytest.raises(ValueError, match="encoding must name a text encoding, got 'nope'"):
+        read(CLEAN, encoding="nope")
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "cells", "decimal", "first"),
+    [
+        ("\t", ["1.250"], None, 1.25),
+        (";", ["1,250"], None, 1.25),
+        (";", ["1.250", "0,5"], None, 1250),
+        (";", ["1.250", "0.500"], None, 1.25),
+        ("\t", ["1,250", "1234,567"], None, 1.25),
+        ("\t", ["1,250"], ".", 1250),
+        ("\t", ["1,250"], ",", 1.25),
+        ("\t", ["1,250,000"], None, 1250000),
+        ("\t", [",5"], None, 0.5),
+    ],
+)
+def test_a_number_with_two_readings_follows_the_option_the_table_or_custom(read, delimiter, cells, decimal, first):
+    content = "\n".join(f"fn{delimiter}{cell}" for cell in ["pos", *cells])
+    assert read(content, decimal=decimal)[0].position == first
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (" \n", {}, " is empty"),
+        (b"PK\x03\x04...", {}, " is a workbook or ZIP archive; save the sheet as CSV"),
+        (b"RIFF\xff\x81\0\0WAVE", {}, " is not a text table"),
+        (b"fn,pos\n\x81,1", {}, r" is not .* text \(byte 7\); pass its encoding="),
+        ("fn,time\na.wav,1", {}, r" has no column 'pos' \(its columns: 'fn', 'time'\)"),
+        ("Title\npath;time\na.wav;1", {}, r" has no column 'pos' \(its columns: 'path', 'time'\)"),
+        ("id,time,path\n1,2.5,a.wav", {"recording": "a.wav"}, " has no column 'pos'"),
+        ("path,pos\na.wav,1", {}, " has no column 'fn' or 'filename' .*; or pass recording="),
+        ("fn,pos\na.wav,1", {"needs_labels": True}, " has no column 'label'.*label_column="),
+        (CLEAN, {"label_column": "call"}, " has no column 'call'"),
+        (CLEAN, {"recording": "c.wav"}, " names 2 files, so recording='c.wav' can't apply"),
+        ("fn,pos,pos\na.wav,1,2", {}, " has 2 columns named 'pos'"),
+        ("fn,pos\n\na.wav,1:02", {}, ", line 3: pos must be a number of seconds, got '1:02'"),
+        ("fn\tpos\na.wav\t1,250", {}, ", line 2: pos '1,250' could be 1250 or 1.25 seconds; pass decimal="),
+        ("fn;pos\na.wav;1.250", {}, ", line 2: pos '1.250' could be 1.25 or 1250 seconds"),
+        ("fn;pos\na;1,250\nb;0.5\nc;0,5", {}, ", line 2: pos '1,250' could be"),
+        ("fn,pos\na.wav,0.5", {"decimal": ","}, ", line 2: pos is '0.5', which doesn't fit decimal=','"),
+        ("fn,pos,label\na.wav,3,2,", {}, ", line 2 has 4 cells .* header 3; if 3,2 is one number, quote it"),
+        ("fn,pos,label\na.wav,3,moan,low", {}, ", line 2 has 4 cells .* quote cells that hold one"),
+        ('fn,pos,label\na.wav,1,"moan\nb.wav,2,\n', {}, r', line 2: a quotation mark \("\) is not closed'),
+        ("1.5\t2.5\tSP", {}, " names no recording; pass recording="),
+        ("1.5\toops\tSP\n\\\t1\t2\n3\t4\tSP", {}, r", line 1: End Time \(s\) must be a number of seconds"),
+        (f"{RAVEN}\n1\tWaveform\t1\t2", {}, " has no column 'Begin File'"),
+        (f"{RAVEN}\n1\tWaveform\t2\t1", {}, r", line 2: the selection ends at 1 s, before it begins \(2\)"),
+        ("Selection\tBegin Time (s)\n1\t2", {}, r" has no column 'End Time \(s\)'"),
+    ],
+)
+def test_a_table_that_cannot_be_read_names_the_cause(read, content, options, message):
+    with pytest.raises(ValueError, match=rf"t\.txt{message}"):
+        read(content, **options)
+
+
+def test_raven_gives_one_row_per_selection_at_its_offset_in_its_file(read):
+    content = (
+        f"{RAVEN}\tBegin File\tFile Offset (s)\tSpecies\n"
+        "1\tWaveform 1\t1\t2\ta.wav\t1\n"
+        "1\tSpectrogram 1\t1\t2\ta.wav\t1\tWOTH\n"
+        "2\tWaveform 1\t64\t65\tb.wav\t4\tEATO\n"
+        "2\tSpectrogram 1\t64\t65\tb.wav\t4\tother\n"
+        "3\tWaveform 1\t64\t65\tb.wav\t4\tLOWA\n"
+        "1\tWaveform 1\t1\t2\tc.wav\t1\n"
+    )
+    expected = [("a.wav", 1.5, "WOTH", 0), ("b.wav", 4.5, "EATO", 1), ("b.wav", 4.5, "LOWA", 2), ("c.wav", 1.5, "", 3)]
+    assert read(content) == expected
+
+
+def test_raven_paths_from_another_machine_give_their_names_and_missing_offsets_a_warning(read):
+    content = f"{RAVEN}\tBegin Path\tCall\n1\tW\t1\t2\tC:\\field\\a.wav\tx\n2\tW\t3\t5\t/no/such/b.wav\ty\n"
+    with pytest.warns(UserWarning, match=r"names several files but has no column 'File Offset \(s\)'"):
+        assert read(content, label_column="call") == [("a.wav", 1.5, "x", 0), ("b.wav", 4, "y", 1)]
+
+
+def test_a_named_recording_replaces_a_tables_only_file(read):
+    assert read(f"{RAVEN}\tBegin File\n1\tW\t1\t2\told.wav", recording="new.flac")[0].file == "new.flac"
+
+
+@pytest.mark.parametrize("title", ["", "Spinetail\n"])
+def test_audacity_labels_skip_frequencies_and_keep_quotes(read, title):
+    content = f'{title}0,5\t1,5\tlabel\n\\\t100,0\t200,0\n2\t2\t"\n3\t4\t"\n5\t6\n'
+    expected = [("r.wav", 1, "label", 0), ("r.wav", 2, '"', 1), ("r.wav", 3.5, '"', 2), ("r.wav", 5.5, "", 3)]
+    assert read(content, recording="r.wav") == expected
+
+
+def test_dataframes_keep_their_ids_and_numeric_labels():
+    pd = pytest.importorskip("pandas")
+    frame = pd.DataFrame({"FN": ["a", "b"], "pos": ["1,5", pd.NA], "label": [3, None]}, index=["x", "y"])
+    table = pickle.loads(pickle.dumps(read_table(frame)))
+    assert table[0] == ("a", 1.5, 3, "x")
+    assert math.isnan(table[1].position)
+    assert math.isnan(table[1].label)
+    assert (table.incomplete_rows(), table.describe(1)) == ([1], "the DataFrame, row 'y'")
+    raven = pd.DataFrame({"Selection": [1, 1, 2], "Begin Time (s)": [1, 1, 4], "End Time (s)": [2, 2, 6]})
+    assert list(read_table(raven, recording="r")) == [("r", 1.5, "", 0), ("r", 5, "", 2)]
+
+
+def test_a_dict_must_hold_equal_columns_of_usable_values():
+    with pytest.raises(ValueError, match=r"equally long, got \{'fn': 1, 'pos': 2\}"):
+        read_table({"fn": ["a"], "pos": [1, 2]})
+    with pytest.raises(TypeError, match=r"table\['fn'\] must be a column of values, got 'a'"):
+        read_table({"fn": "a", "pos": [1]})
+    with pytest.raises(ValueError, match="the table, row 1: pos must be a number of seconds, got True"):
+        read_table({"fn": ["a", "b"], "pos": [1, True]})
+
+
+def test_a_table_holds_no_object_per_row():
+    before = sys.getallocatedblocks()
+    table = read_table({"fn": [f"{i}.wav" for i in range(20000)], "pos": range(20000), "label": range(20000)})
+    assert sys.getallocatedblocks() - before < 2000
+    assert table[-1] == ("19999.wav", 19999, 19999, 19999)
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "first"),
+    [
+        ("audacity_spinetail.txt", 18, [((0.101385 + 0.367520) / 2, "SP")]),
+        ("raven_annotation.selections.txt", 1, [((1.897648165999982 + 4.110570810999974) / 2, "CSWA")]),
+        ("raven_species.selections.txt", 10, [((1.897648165999982 + 4.110570810999974) / 2, "WOTH")]),
+        ("raven_empty.selections.txt", 0, []),
+    ],
+)
+def test_real_tables_give_their_known_rows(shared_data, name, rows, first):
+    table = list(read_table(shared_data / "tables" / name, recording="r.wav", needs_labels=True))
+    assert (len(table), [(row.position, row.label) for row in table[:1]]) == (rows, first)
