@@ -1,0 +1,1 @@
+"""Wrappers that split a batch over the devices of one process."""

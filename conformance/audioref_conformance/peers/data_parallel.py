@@ -1,0 +1,12 @@
+"""torch's own data-parallel wrapper. Without ``--device cuda`` only its placement can be checked."""
+
+from collections.abc import Sequence
+
+import torch
+
+import audioref_conformance as ac
+
+
+@ac.data_parallel(needs_gpu=True, finds_devices=True)
+def torch_data_parallel(module: torch.nn.Module, devices: Sequence[torch.device] | None) -> torch.nn.Module:
+    return torch.nn.DataParallel(module, devices)
