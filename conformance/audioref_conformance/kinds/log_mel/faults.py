@@ -1,0 +1,163 @@
+"""Broken front ends, each with the requirements that must catch it."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from audioref import LogMel
+from audioref_conformance.kinds.log_mel.contract import KIND
+
+FrontEnd = Callable[[Tensor], Tensor]
+
+
+def _decibels(*settings: int) -> LogMel:
+    return LogMel(*settings, log_base=10, floor=1e-10, floor_mode="clamp", mean=0, std=0.1)
+
+
+def _from_parts(filters: Tensor, window: Tensor, n_fft: int, hop_length: int, floor: float = 1e-5) -> FrontEnd:
+    def front_end(waves: Tensor) -> Tensor:
+        spectrum = torch.stft(waves, n_fft, hop_length, len(window), window.to(waves), return_complex=True)
+        return torch.log(floor + filters.to(waves) @ spectrum.abs() ** 2)
+
+    return front_end
+
+
+@KIND.fault("matches_convention", "tone_in_band")
+def rate_left_at_16_khz(*settings: int) -> FrontEnd:
+    return LogMel(*settings, filterbank_rate=16_000, allow_empty_filters=True)
+
+
+@KIND.fault("matches_convention", "tone_in_band", mel_scale="slaney")
+def htk_scale_for_slaney(*settings: int) -> FrontEnd:
+    return LogMel(*settings)
+
+
+@KIND.fault("matches_convention", norm="slaney")
+def filters_not_normalised(*settings: int) -> FrontEnd:
+    return LogMel(*settings)
+
+
+@KIND.fault("matches_convention", power=1)
+def power_for_magnitude(*settings: int) -> FrontEnd:
+    return LogMel(*settings)
+
+
+@KIND.fault("matches_convention", log="ln")
+def log10_for_ln(*settings: int) -> FrontEnd:
+    return LogMel(*settings, log_base=10, mean=0, std=1)
+
+
+@KIND.fault("matches_convention")
+def window_length_not_passed(sample_rate: int, n_fft: int, win_length: int, *rest: int) -> FrontEnd:
+    return LogMel(sample_rate, n_fft, n_fft, *rest)
+
+
+@KIND.fault("matches_convention")
+def one_sample_late(*settings: int) -> FrontEnd:
+    return lambda waves: LogMel(*settings, pad_mode="constant")(pad(waves, (-1, 1)))
+
+
+@KIND.fault("matches_convention")
+def decibels_clipped_to_one(*settings: int) -> FrontEnd:
+    return lambda waves: _decibels(*settings)(waves).clamp(-1, 1)
+
+
+@KIND.fault("matches_convention")
+def blocks_padded_separately(*settings: int) -> FrontEnd:
+    front_end = LogMel(*settings)
+
+    def in_blocks(waves: Tensor) -> Tensor:
+        blocks = [front_end(block)[..., :1000] for block in pad(waves, (0, 1)).split(1000 * front_end.hop_length, -1)]
+        return torch.cat(blocks, -1)[..., : front_end.num_frames(waves.shape[-1])] if blocks[1:] else front_end(waves)
+
+    return in_blocks
+
+
+@KIND.fault("impulse_aligned", "matches_convention")
+def padded_on_the_right_only(*settings: int) -> FrontEnd:
+    front_end = LogMel(*settings, padding="none")
+    return lambda waves: front_end(pad(waves, (0, front_end.n_fft)))
+
+
+@KIND.fault("frame_count", "impulse_aligned")
+def hifigan_padding_for_centred(*settings: int) -> FrontEnd:
+    return LogMel(*settings, padding="hifigan")
+
+
+@KIND.fault("frame_count")
+def frames_rounded_up(*settings: int) -> FrontEnd:
+    front_end = LogMel(*settings)
+    return lambda waves: front_end(waves)[..., : -(-waves.shape[-1] // front_end.hop_length)]
+
+
+@KIND.fault("finite_on_silence")
+def no_floor(*settings: int) -> FrontEnd:
+    parts = LogMel(*settings)
+    return _from_parts(parts.filters, torch.hann_window(parts.win_length), parts.n_fft, parts.hop_length, floor=0)
+
+
+@KIND.fault("finite_on_silence")
+def divided_by_the_peak(*settings: int) -> FrontEnd:
+    return lambda waves: LogMel(*settings)(waves / waves.abs().amax(-1, keepdim=True))
+
+
+@KIND.fault("batch_independent")
+def floor_from_the_batch_maximum(*settings: int) -> FrontEnd:
+    def front_end(waves: Tensor) -> Tensor:
+        decibels = _decibels(*settings)(waves)
+        return torch.maximum(decibels, decibels.max() - 80)
+
+    return front_end
+
+
+_FILTERS: dict[tuple[int, int], Tensor] = {}
+_WINDOWS: dict[int, Tensor] = {}
+
+
+@KIND.fault("call_order")
+def filters_cached_without_the_rate(*settings: int) -> FrontEnd:
+    parts = LogMel(*settings)
+    filters = _FILTERS.setdefault((parts.n_fft, parts.n_mels), parts.filters)
+    return _from_parts(filters, torch.hann_window(parts.win_length), parts.n_fft, parts.hop_length)
+
+
+@KIND.fault("call_order")
+def window_cached_by_fft_size(*settings: int) -> FrontEnd:
+    parts = LogMel(*settings)
+    window = _WINDOWS.setdefault(parts.n_fft, torch.hann_window(parts.win_length))
+    return _from_parts(parts.filters, window, parts.n_fft, parts.hop_length)
+
+
+@KIND.fault("call_order")
+def running_peak_as_reference(*settings: int) -> FrontEnd:
+    peaks: list[Tensor] = []
+
+    def front_end(waves: Tensor) -> Tensor:
+        decibels = _decibels(*settings)(waves)
+        peaks.append(decibels.max())
+        return decibels - functools.reduce(torch.maximum, peaks)
+
+    return front_end
+
+
+@KIND.fault("input_untouched")
+def clips_the_wave_in_place(*settings: int) -> FrontEnd:
+    return lambda waves: LogMel(*settings)(waves.clamp_(-1, 1))
+
+
+@KIND.fault("short_input")
+def reflects_only_once(*settings: int) -> FrontEnd:
+    parts = LogMel(*settings)
+    return _from_parts(parts.filters, torch.hann_window(parts.win_length), parts.n_fft, parts.hop_length)
+
+
+_TORCHAUDIO_DEFAULTS: dict[str, Any] = {"n_fft": 400, "win_length": 400, "hop_length": 200, "n_mels": 128}
+
+
+@KIND.fault("no_empty_filters", sample_rate=16_000, **_TORCHAUDIO_DEFAULTS)
+def more_bands_than_the_fft_resolves(*settings: int) -> FrontEnd:
+    return LogMel(*settings, allow_empty_filters=True)

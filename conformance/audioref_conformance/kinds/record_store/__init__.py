@@ -1,0 +1,1 @@
+"""Stores of preprocessed items, read by position."""

@@ -1,0 +1,1 @@
+"""Layers that flatten, reshape or crop."""
