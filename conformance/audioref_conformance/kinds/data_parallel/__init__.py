@@ -1,1 +1,0 @@
-"""Wrappers that split a batch over the devices of one process."""

@@ -13,7 +13,7 @@ from audioref_conformance.kinds.toolkit import Skipped, Trial
 CPU_TIER, FAKE_TIER, CUDA_TIER = "CPU replicas", "fake CUDA", "real CUDA"
 NEEDS_GPU = "the subject needs real GPUs: run with --device cuda on a machine that has one"
 REPLICAS = 4
-BATCHES = range(1, 10)
+BATCHES, QUICK_BATCHES = range(1, 10), (1, 2, 5)
 
 Devices = list[torch.device]
 Body = Callable[..., None]
@@ -64,13 +64,13 @@ def add_tier(
     register: Callable[..., Any],
     tier: str,
     body: Body,
-    batches: Sequence[int] = BATCHES,
+    batches: Sequence[int] = (),
     given: Mapping[str, Any] | None = None,
 ) -> Any:
     """Register a part that calls ``body(trial, devices, rows)`` on the devices of ``tier``.
 
-    Every pair of a replica count and one of ``batches`` is pinned, smallest first. With ``given``, Hypothesis also
-    draws larger pairs and those further inputs, for which ``body`` has defaults.
+    Every pair of a replica count and one of ``batches`` (by default 1 to 9 rows) is pinned, smallest first. With
+    ``given``, Hypothesis also draws larger pairs and those further inputs, for which ``body`` has defaults.
     """
     on_cpu = tier == CPU_TIER
     device_limit = _cpu_limit if on_cpu else _gpu_limit
@@ -80,10 +80,11 @@ def add_tier(
         body(trial, [torch.device("cpu")] * replicas if on_cpu else real_gpus(trial, replicas), rows, **inputs)
 
     def pinned(trial: Trial) -> list[dict[str, int]]:
-        return [{"replicas": count, "rows": rows} for count in range(1, device_limit(trial) + 1) for rows in batches]
+        sizes = batches or (QUICK_BATCHES if trial.profile == "quick" else BATCHES)
+        return [{"replicas": count, "rows": rows} for count in range(1, device_limit(trial) + 1) for rows in sizes]
 
     def drawn(trial: Trial) -> dict[str, Any]:
         most = device_limit(trial) * (2 if on_cpu else 1)
         return {"replicas": st.integers(1, most), "rows": st.integers(1, 40), **(given or {})}
 
-    return register(tier=tier, pinned=pinned, given=None if given is None else drawn)(run)
+    return register(tier=tier, pinned=pinned, given=None if given is None else drawn, cost=2)(run)

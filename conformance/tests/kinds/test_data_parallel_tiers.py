@@ -1,0 +1,83 @@
+"""Each result names where it ran, and a subject that needs GPUs is not passed for what didn't run."""
+
+import pytest
+import torch
+
+from audioref_conformance.engine.judge import judge_part, judge_smoke
+from audioref_conformance.engine.options import Options
+from audioref_conformance.engine.trial import Trial
+from audioref_conformance.kinds.data_parallel import faults, reference
+from audioref_conformance.kinds.data_parallel.contract import KIND
+from audioref_conformance.kinds.data_parallel.tiers import CPU_TIER
+
+ON_FAKE_GPUS = ("data_parallel.placement", "data_parallel.keywords")
+NOT_ABOUT_REPLICAS = {"data_parallel.placement", "data_parallel.default_devices"}
+FAULTS = [
+    each
+    for each in vars(faults).values()
+    if getattr(each, "catches", ()) and NOT_ABOUT_REPLICAS.isdisjoint(each.catches)
+]
+
+
+class Unwatched:
+    def announce(self, example):
+        pass
+
+
+def cpu_part(requirement_id):
+    (part,) = (part for part in KIND.requirements[requirement_id].parts if part.tier == CPU_TIER)
+    return part
+
+
+@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)
+def test_one_to_four_cpu_replicas_and_batches_of_one_to_nine_catch_the_fault(fault):
+    def catches(part, replicas, rows):
+        try:
+            part.body(Trial(fault, Options(), Unwatched()), replicas, rows)
+        except Exception:
+            part.body(Trial(sound, Options(), Unwatched()), replicas, rows)
+            return True
+        return False
+
+    sound = reference.data_parallel
+    for part in map(cpu_part, fault.catches):
+        assert any(catches(part, replicas, rows) for replicas in (2, 3, 4, 1) for rows in range(1, 10))
+
+
+def test_the_default_profile_pins_that_whole_grid():
+    pinned = cpu_part("data_parallel.gradients").pinned(Trial(reference.data_parallel, Options(), Unwatched()))
+    assert pinned == [{"replicas": replicas, "rows": rows} for replicas in range(1, 5) for rows in range(1, 10)]
+
+
+def test_a_wrapper_that_falls_back_to_a_plain_call_is_skipped():
+    trial = Trial(KIND(lambda module, devices: module), Options(), Unwatched())
+    outcome = judge_part(cpu_part("data_parallel.output"), trial)
+    assert outcome.status == "skipped"
+    assert "one plain call, so the subject needs real GPUs" in outcome.message
+
+
+def test_a_wrapper_that_refuses_the_cpu_is_told_which_trait_to_declare():
+    subject = KIND(lambda module, devices: lambda x: torch.nn.parallel.replicate(module, devices))
+    outcome = judge_smoke(Trial(subject, Options(), Unwatched()))
+    assert outcome.status == "error"
+    assert "declare needs_gpu=True" in outcome.message
+
+
+def test_a_pass_names_the_tiers_that_ran_and_those_that_did_not(verdicts):
+    result = verdicts("reference:data_parallel")["data_parallel"]["data_parallel.gradients"]
+    assert (result.status, result.tier) == ("pass", "CPU replicas")
+    assert result.message == "skipped real CUDA: needs a GPU and --device cuda"
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="describes a machine without a GPU")
+def test_torchs_wrapper_is_judged_only_on_fake_gpus(verdicts):
+    report = verdicts("peers:data_parallel")["torch_data_parallel"]
+    for result in report:
+        if result.id not in ON_FAKE_GPUS:
+            assert result.status == "skipped"
+            assert "needs real GPUs" in result.message
+    placement, keywords = (report[id_] for id_ in ON_FAKE_GPUS)
+    if placement.status == "skipped":
+        pytest.skip(placement.message)
+    assert (placement.status, placement.tier) == ("pass", "fake CUDA")
+    assert (keywords.status, keywords.tier, keywords.example) == ("fail", "fake CUDA", "replicas=2, rows=1")
