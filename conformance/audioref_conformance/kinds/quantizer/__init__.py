@@ -1,0 +1,1 @@
+"""Vector quantisers with one learned codebook."""

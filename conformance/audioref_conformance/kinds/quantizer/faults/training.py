@@ -1,0 +1,161 @@
+"""Faults that show over several steps."""
+
+import torch
+from torch import Tensor
+
+from audioref_conformance.kinds.quantizer.faults.plain import Learned, Plain, subject
+
+
+@subject("ema_update")
+class DecayOnTheWrongTerm(Plain):
+    """Keeps 1 − decay of the past."""
+
+    decay = 0.2
+
+
+@subject("ema_update", "learns_clusters")
+class NeverWritesTheAverage(Plain):
+    """Updates its statistics, and not the codes."""
+
+    def average(self, counts: Tensor, sums: Tensor) -> None:
+        self.counts.lerp_(counts, 1 - self.decay)
+        self.sums.lerp_(sums, 1 - self.decay)
+
+
+@subject("ema_update", "learns_clusters")
+class SmoothsWithALargeConstant(Plain):
+    """Adds 5 to each count, so that codes settle short of their vectors."""
+
+    def average(self, counts: Tensor, sums: Tensor) -> None:
+        super().average(counts + 5 * (counts > 0), sums)
+
+
+@subject("learns_clusters", "codebook_gradient")
+class OnlyCommits(Learned):
+    """Has the loss of a moving-average codebook, and no moving average."""
+
+    def loss(self, rows: Tensor, codes: Tensor) -> Tensor:
+        return 0.25 * (rows - codes.detach()).square().mean()
+
+
+@subject("init_from_data")
+class StartsWithReplacement(Plain):
+    """Draws its first codes with ``randint``."""
+
+    def choose(self, available: int) -> Tensor:
+        return torch.randint(available, (len(self.codes),))
+
+
+@subject("init_from_data")
+class StartsACopy(Learned):
+    """Writes the drawn vectors into a temporary that indexing made."""
+
+    def start(self, rows: Tensor) -> None:
+        self.codes[torch.arange(len(self.codes))].copy_(self.draw(rows))
+
+
+@subject("init_is_stable")
+class SumsStartAsMeans(Plain):
+    """Starts the counts at the cluster sizes, and the sums at the codes."""
+
+    def start(self, rows: Tensor) -> None:
+        super().start(rows)
+        self.counts.copy_(self.search(rows).bincount(minlength=len(self.codes)))
+
+
+@subject("revives")
+class RevivalKeepsStaleSums(Plain):
+    """Replaces the code, which the next average then puts back."""
+
+    def revive(self, dead: Tensor, rows: Tensor) -> None:
+        self.codes[dead] = self.draw(rows)[dead]
+        self.age[dead] = 0
+
+
+@subject("revives")
+class NeverGrowsOlder(Plain):
+    """Zeroes the ages of used codes, and never adds to the others."""
+
+    def grow_older(self, used: Tensor) -> None:
+        self.age.masked_fill_(used, 0)
+
+
+@subject("keeps_live_codes")
+class UseNeverResetsAge(Plain):
+    """Ages every code, used or not."""
+
+    def grow_older(self, used: Tensor) -> None:
+        self.age.add_(1)
+
+
+@subject("revives_in_bfloat16", patience=400)
+class AgesInFloatingPoint(Plain):
+    """Counts ages in a float buffer, towards a limit above 256."""
+
+    max_age = 260
+
+    def __init__(self, dim: int, size: int, data_init: bool, revival: bool) -> None:
+        super().__init__(dim, size, data_init, revival)
+        self.age = self.age.float()
+
+
+@subject("survives_nan")
+class RevivesFromAnyVector(Plain):
+    """Keeps NaN out of the averages, but not out of revival."""
+
+    def flatten(self, x: Tensor) -> Tensor:
+        self.batch = x.detach().flatten(0, 1)
+        return super().flatten(x)
+
+    def revive(self, dead: Tensor, rows: Tensor) -> None:
+        super().revive(dead, self.batch.to(rows.dtype))
+
+
+@subject("mask", "survives_nan")
+class LearnsFromPadding(Plain):
+    """Masks the loss alone."""
+
+    def usable(self, rows: Tensor, real: Tensor) -> Tensor:
+        return rows.to(self.codes.dtype)
+
+
+@subject("mask")
+class CountsZeroedPadding(Plain):
+    """Zeroes the padding, which then trains the code nearest the origin."""
+
+    def usable(self, rows: Tensor, real: Tensor) -> Tensor:
+        return torch.where(real[:, None], rows, 0).to(self.codes.dtype)
+
+
+@subject("eval_is_pure")
+class LearnsInEvaluation(Plain):
+    """Never asks which mode it is in."""
+
+    def learning(self) -> bool:
+        return True
+
+
+@subject("eval_does_not_start")
+class StartsInEvaluation(Plain):
+    """Starts from the first batch in either mode."""
+
+    def learning(self) -> bool:
+        return self.training or not self.started
+
+
+@subject("resumes")
+class ForgetsThatItStarted(Learned):
+    """Leaves its flag out of the checkpoint."""
+
+    def __init__(self, dim: int, size: int, data_init: bool, revival: bool) -> None:
+        super().__init__(dim, size, data_init, revival)
+        self.register_buffer("started", self.started, persistent=False)
+
+
+@subject("resumes")
+class ForgetsItsSums(Plain):
+    """Leaves the moving sums out of the checkpoint."""
+
+    def __init__(self, dim: int, size: int, data_init: bool, revival: bool) -> None:
+        super().__init__(dim, size, data_init, revival)
+        self.register_buffer("sums", self.sums, persistent=False)

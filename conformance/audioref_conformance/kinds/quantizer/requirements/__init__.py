@@ -1,0 +1,6 @@
+"""The requirements of a quantiser, by topic."""
+
+# isort: off
+from audioref_conformance.kinds.quantizer.requirements import values, gradients, learning, revival, state, ranks
+
+__all__ = ["gradients", "learning", "ranks", "revival", "state", "values"]

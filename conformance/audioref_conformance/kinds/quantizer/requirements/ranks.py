@@ -1,0 +1,123 @@
+"""Training on several real processes, under DistributedDataParallel."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from audioref_conformance.kinds.quantizer.contract import KIND
+from audioref_conformance.kinds.quantizer.driver import Driver, noise
+from audioref_conformance.kinds.quantizer.oracle import expect_gradient
+from audioref_conformance.kinds.quantizer.requirements.revival import full_scene
+from audioref_conformance.kinds.quantizer.requirements.state import rounding
+from audioref_conformance.kinds.quantizer.scene import FIRST, SECOND
+from audioref_conformance.kinds.toolkit import NotApplicable, Trial, expect_close
+
+# A step costs milliseconds of collectives, so a slower revival would run into the time limit for a hang.
+_MOST_STEPS_TO_REVIVE = 200
+_DISTRIBUTED = {"distributed": [True]}
+
+
+def expect_equal_on_ranks(histories: list[Tensor]) -> None:
+    """``histories`` holds each rank's codebook after each step."""
+    for step, codebooks in enumerate(zip(*histories, strict=True), 1):
+        for rank, codebook in enumerate(codebooks[1:], 1):
+            what = f"after step {step}, beside rank 0's, rank {rank}'s codebook"
+            expect_close(codebook, codebooks[0], what, rounding(codebooks[0]))
+
+
+def _train_apart_then_together(trial: Trial, counts: list[int], steps: int) -> Tensor:
+    """Rank 0 stays in the first cloud for ``steps`` longer than the others, so that codes are dead on some only."""
+    trial.seed_global_rngs(0)
+    scene = full_scene(trial, 0)
+    quantizer = scene.quantizer
+    parameters = quantizer.codebook_parameters()
+    quantizer.distribute()
+    trial.seed_global_rngs(trial.options.seed * 1000 + trial.rank + 1)
+    history = []
+    for place in [FIRST] + [SECOND if trial.rank else FIRST] * steps + [SECOND] * steps:
+        batch = scene.batch(place, sum(counts)).split(counts)[trial.rank]
+        quantizer.call(batch).objective().backward()
+        quantizer.nudge(parameters)
+        history.append(quantizer.codebook())
+    return torch.stack(history)
+
+
+def _expect_agreement(trial: Trial, counts: list[int]) -> None:
+    steps = 3
+    if trial.traits.revival != "never":
+        needed = full_scene(trial, 0).steps_to_revive(min(_MOST_STEPS_TO_REVIVE, trial.traits.patience))
+        if needed is None:
+            trial.remark(f"no codes were revived within {_MOST_STEPS_TO_REVIVE} steps, so none were across ranks")
+        else:
+            steps += needed + needed // 4
+    expect_equal_on_ranks(trial.on_ranks(_train_apart_then_together, len(counts), counts, steps))
+
+
+@KIND.must(pinned=[{"vectors": [128, 128]}, {"vectors": [64, 64, 64]}], applies=_DISTRIBUTED)
+def ranks_agree(trial: Trial, vectors: list[int]) -> None:
+    """With different data and random state on each rank, codebooks are equal after every step, and no rank hangs.
+
+    Ranks otherwise train different models. Where DistributedDataParallel hides that by copying rank 0's buffers, the
+    codebook learns from one rank's data.
+    """
+    _expect_agreement(trial, vectors)
+
+
+@KIND.must(pinned=[{"vectors": [150, 5, 64]}, {"vectors": [40, 200]}], applies=_DISTRIBUTED)
+def uneven_ranks(trial: Trial, vectors: list[int]) -> None:
+    """When ranks have different numbers of vectors, none hangs or aborts, and their codebooks stay equal.
+
+    Clips of different lengths give such batches at every step.
+    """
+    _expect_agreement(trial, vectors)
+
+
+def _train_from(trial: Trial, state: dict[str, Any], batches: list[list[Tensor]]) -> list[tuple[Tensor, ...]]:
+    """For each step, this process's indices, codebook gradient and new codebook."""
+    quantizer = Driver(trial)
+    quantizer.module.load_state_dict(copy.deepcopy(state))
+    parameters = quantizer.codebook_parameters()
+    if trial.world_size > 1:
+        quantizer.distribute()
+    history = []
+    for shares in batches:
+        call = quantizer.call(shares[trial.rank])
+        call.objective().backward()
+        found = [parameter.grad.flatten().cpu() for parameter in parameters if parameter.grad is not None]
+        gradient = torch.cat([torch.zeros(1), *found]).double()
+        quantizer.nudge(parameters)
+        history.append((call.indices, gradient, quantizer.codebook()))
+    return history
+
+
+@KIND.must(pinned=[{"world_size": 2}, {"world_size": 3}], applies={**_DISTRIBUTED, "revival": ["never", "optional"]})
+def ranks_match_joined_batch(trial: Trial, world_size: int) -> None:
+    """From a given codebook, without revival, ranks learn what one process learns from their batches joined.
+
+    Gradient codebooks get equal batches, since DistributedDataParallel averages the ranks' means; others get any.
+
+    Statistics that stay on one rank, or means that are averaged without their counts, waste or misweigh the data.
+    """
+    quantizer = Driver(trial)
+    quantizer.warm_up()
+    state = {name: _on_cpu(value) for name, value in quantizer.module.state_dict().items()}
+    counts = [32] * world_size if trial.traits.update == "gradient" else [70, 9, 33][:world_size]
+    batches = [noise(step, sum(counts), 8) for step in range(3)]
+    joined = _train_from(trial, state, [[batch] for batch in batches])
+    ranks = trial.on_ranks(_train_from, world_size, state, [batch.split(counts) for batch in batches])
+    for step, ((indices, gradient, codebook), *shares) in enumerate(zip(joined, *ranks, strict=True), 1):
+        if not torch.equal(indices, torch.cat([share[0] for share in shares])):
+            if step == 1:
+                raise NotApplicable("the ranks choose other codes than one process does from the same state")
+            return  # The codebooks were equal within rounding, so a near tie fell the other way.
+        for rank, (_, own_gradient, own_codebook) in enumerate(shares):
+            where = f"at step {step} with {counts} vectors, rank {rank}'s codebook"
+            expected = gradient / (world_size if trial.traits.reduction == "sum" else 1)
+            expect_gradient(own_gradient, expected, f"{where} gradient", "one process's")
+            expect_close(own_codebook, codebook, where, rounding(codebook))
+
+
+def _on_cpu(value: Any) -> Any:
+    return value.cpu() if isinstance(value, Tensor) else value

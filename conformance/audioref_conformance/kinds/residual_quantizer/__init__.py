@@ -1,0 +1,1 @@
+"""Stacks of quantisers, each coding what the earlier ones left."""

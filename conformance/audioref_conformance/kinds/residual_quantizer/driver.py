@@ -1,0 +1,116 @@
+"""Builds and calls a residual quantiser, and retraces a call stage by stage in float64."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from audioref_conformance.kinds.quantizer.adapter import Adapted
+from audioref_conformance.kinds.quantizer.driver import noise
+from audioref_conformance.kinds.quantizer.oracle import RELATIVE, conditioning, passed_through
+from audioref_conformance.kinds.toolkit import Trial, expect
+
+# Batches have more items, rows and columns than there are stages, which tells the indices' axes apart.
+ITEMS, MOST_STAGES = 6, 4
+# A depth that is drawn once in 14 calls is missed in this many with probability 4e-7.
+MOST_DRAWS = 200
+
+
+@dataclass
+class Call:
+    """``x`` and ``values`` are (N, D); ``indices`` (Q, N), with −1 for absent stages; ``returned`` as they came."""
+
+    x: Tensor
+    values: Tensor
+    indices: Tensor
+    returned: Tensor
+    loss: Tensor | None
+    before: list[Tensor]
+    after: list[Tensor]
+
+
+@dataclass
+class Trace:
+    """A call in float64. Per stage: what it searched, its codebook, its codes, and what it added to the output."""
+
+    latents: list[Tensor]
+    codebooks: list[Tensor]
+    codes: list[Tensor]
+    parts: list[Tensor]
+    depths: Tensor
+    tolerance: float
+
+    def used(self, stage: int) -> Tensor:
+        """(N, 1): whether each vector's output includes ``stage``."""
+        return (self.depths > stage)[:, None]
+
+    def total(self) -> Tensor:
+        return torch.stack([part * self.used(stage) for stage, part in enumerate(self.parts)]).sum(0)
+
+
+class Stack(Adapted):
+    """A new residual quantiser. ``dropout`` is a wish: its traits decide what it is built with."""
+
+    def __init__(self, trial: Trial, stages: int, size: int = 8, dropout: bool = False) -> None:
+        self.stages, self.size = stages, size
+        self.dropout = trial.traits.dropout == "always" or (trial.traits.dropout == "optional" and dropout)
+        returned = trial.call(8, size, stages, self.dropout)
+        super().__init__(trial, returned, "codebooks", ("decode", "project_in", "project_out"))
+
+    def positions(self, count: int, items: int | None = None) -> tuple[int, ...]:
+        length = count // ITEMS
+        return {2: (count,), 3: (ITEMS, length), 4: (ITEMS, 5, length // 5)}[len(self.traits.layout)]
+
+    @torch.no_grad()
+    def codebooks(self) -> list[Tensor]:
+        return [self.checked_codebook(codebook) for codebook in self.hooks["codebooks"]()]
+
+    def call(self, seed: int, length: int = 30) -> Call:
+        """One call on noise: ``ITEMS`` items of ``length`` vectors, a multiple of 5 from 25 up."""
+        x = noise(seed, ITEMS * length, 8).requires_grad_()
+        before = self.codebooks()
+        values, returned, loss = self.run(self.laid_out(x))
+        short = [
+            axis
+            for axis, size in enumerate(returned.shape)
+            if size * len(x) == returned.numel() and size <= MOST_STAGES
+        ]
+        expect(short, f"{len(x)} vectors and {self.stages} stages give indices of shape {tuple(returned.shape)}")
+        given = returned.movedim(short[0], 0).flatten(1)
+        expect(len(given) <= self.stages, f"{self.stages} stages give indices for {len(given)}")
+        expect(-1 <= given.min() <= given.max() < self.size, f"indices run from {given.min()} to {given.max()}")
+        indices = torch.cat([given, given.new_full((self.stages - len(given), len(x)), -1)])
+        return Call(x, values, indices, returned, loss, before, self.codebooks())
+
+    def warm_up(self, seed: int = 0) -> Call:
+        """Training calls until every stage has run, and so has got any start from data over with."""
+        for attempt in range(MOST_DRAWS):
+            call = self.call(-1 - seed - attempt)
+            if not self.dropout or (call.indices >= 0).any(1).all():
+                break
+        return call
+
+    def trace(self, call: Call, chained: bool = False) -> Trace:
+        """Retrace ``call`` with the codebooks from before it or after, whichever its output shows.
+
+        With ``chained``, a stage's output keeps its gradient when it is subtracted from the residual.
+        """
+        traces = [self._trace(call, codebooks, chained) for codebooks in (call.before, call.after)]
+        return min(traces, key=lambda trace: float((trace.total() - call.values).detach().nan_to_num(1e30).norm()))
+
+    def _trace(self, call: Call, codebooks: list[Tensor], chained: bool) -> Trace:
+        residual, latents, codes, parts, condition = call.x.double(), [], [], [], 1.0
+        for stage, (codebook, indices) in enumerate(zip(codebooks, call.indices, strict=True)):
+            latents.append(self.through("project_in", residual, stage))
+            codes.append(codebook[indices.clamp(min=0)])
+            condition = max(condition, conditioning(latents[-1], codes[-1], self.traits.gradient))
+            part = self.through("project_out", passed_through(latents[-1], codes[-1], self.traits.gradient), stage)
+            parts.append(part * (indices >= 0)[:, None])
+            residual = residual - (parts[-1] if chained else parts[-1].detach())
+
+        depths = (call.indices >= 0).sum(0)
+        if self.dropout and self.module.training:
+            # Some code returns indices for stages that it leaves out, so the output decides; the deepest on a tie.
+            errors = (torch.stack(parts).cumsum(0) - call.values).norm(dim=2).detach()
+            depths = torch.minimum(depths, self.stages - errors.flip(0).argmin(0))
+        return Trace(latents, codebooks, codes, parts, depths, RELATIVE * condition)

@@ -1,0 +1,22 @@
+"""The reference's residual quantiser as subjects."""
+
+from audioref.quantization.residual import ResidualVQ
+from audioref_conformance.kinds.residual_quantizer.contract import KIND, ResidualQuantizer
+
+
+def _adapted(module: ResidualVQ) -> ResidualQuantizer:
+    return {
+        "module": module,
+        "codebooks": lambda: [stage.embedding.weight for stage in module.stages],
+        "decode": module.decode,
+    }
+
+
+@KIND(layout="BDT", dropout="optional")
+def residual_vq_ema(dim: int, size: int, stages: int, dropout: bool) -> ResidualQuantizer:
+    return _adapted(ResidualVQ(dim, size, stages, dropout=float(dropout), kmeans_iters=2))
+
+
+@KIND(layout="BTD", dropout="optional")
+def residual_vq_gradient(dim: int, size: int, stages: int, dropout: bool) -> ResidualQuantizer:
+    return _adapted(ResidualVQ(dim, size, stages, -1, dropout=float(dropout), update="gradient", init_mode="first"))
