@@ -15,6 +15,15 @@ EXAMPLE = Path(__file__).parents[3] / "docs" / "examples" / "train_vq_autoencode
 STEPS = 60
 # Part-way through an epoch, with three batches an epoch on each of two ranks and with six on one.
 STOP = 25
+FIRST_RUNS = f"""
+import pathlib, runpy, sys, torch
+example, folder, checkpoints = map(pathlib.Path, sys.argv[1:])
+train = runpy.run_path(str(example))["train"]
+torch.distributed.init_process_group("gloo")
+for name, steps in [("unbroken.pt", {STEPS}), ("resumed.pt", {STOP})]:
+    train(folder, checkpoints / name, steps, batch_size=2, workers=0, device=torch.device("cpu"))
+torch.distributed.destroy_process_group()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -29,52 +38,43 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def one_process(capsys):
-    main = runpy.run_path(str(EXAMPLE))["main"]
-
-    def run(arguments):
-        with torch.random.fork_rng(devices=[]):
-            main(arguments)
-        return capsys.readouterr().out
-
-    return run
-
-
-@pytest.fixture
-def two_ranks():
+def torchrun(script, *arguments):
     loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
     environment = {**os.environ, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": loopback}
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
-    torchrun += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", str(EXAMPLE)]
-
-    def run(arguments):
-        with subprocess.Popen(torchrun + arguments, env=environment, stdout=subprocess.PIPE, text=True) as process:
-            try:
-                output, _ = process.communicate(timeout=600)
-            finally:
-                process.terminate()  # torchrun ends its ranks on SIGTERM; a kill would leave them running
-        assert process.returncode == 0
-        return output
-
-    return run
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    command += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", script, *arguments]
+    with subprocess.Popen(list(map(str, command)), env=environment, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            output, _ = process.communicate(timeout=600)
+        finally:
+            process.terminate()  # torchrun ends its ranks on SIGTERM; a kill would leave them running
+    assert process.returncode == 0
+    return output
 
 
-@pytest.mark.parametrize(("launcher", "world_size"), [("one_process", 1), ("two_ranks", 2)])
-def test_the_loss_falls_and_a_resumed_run_ends_with_the_same_weights(request, launcher, world_size, folder, tmp_path):
-    def train(name, steps, workers=0):
-        arguments = [folder, tmp_path / name, "--steps", steps, "--batch-size", 2, "--workers", workers]
-        output = request.getfixturevalue(launcher)(list(map(str, arguments)))
-        losses = {int(step): float(loss) for step, loss in re.findall(r"step (\d+)  loss (\S+)", output)}
-        return losses, torch.load(tmp_path / name, weights_only=True)
-
-    losses, unbroken = train("unbroken.pt", STEPS)
-    assert losses[STEPS] < losses[10] / 2
-    assert unbroken["loader"]["settings"]["num_replicas"] == world_size
-
-    _, stopped = train("resumed.pt", STOP)
-    assert stopped["loader"]["consumed"] == 1
-    later_losses, resumed = train("resumed.pt", STEPS, workers=1)
-    assert min(later_losses) > STOP
+def assert_learns_and_resumes(output, checkpoints, world_size):
+    """``output`` is that of the unbroken run, the stopped one and the resumed one, in turn."""
+    steps, losses = zip(*re.findall(r"step (\d+)  loss (\S+)", output), strict=True)
+    assert list(map(int, steps)) == [10, 20, 30, 40, 50, STEPS, 10, 20, STOP, 30, 40, 50, STEPS]
+    assert float(losses[5]) < float(losses[0]) / 2
+    unbroken, resumed = (torch.load(checkpoints / name, weights_only=True) for name in ("unbroken.pt", "resumed.pt"))
     torch.testing.assert_close(resumed["model"], unbroken["model"], rtol=0, atol=0)
     assert resumed["loader"] == unbroken["loader"]
+    assert unbroken["loader"]["settings"]["num_replicas"] == world_size
+
+
+def test_on_one_process_the_loss_falls_and_a_resumed_run_ends_with_the_same_weights(folder, tmp_path, capsys):
+    main = runpy.run_path(str(EXAMPLE))["main"]
+    with torch.random.fork_rng(devices=[]):
+        for name, steps, workers in [("unbroken.pt", STEPS, 0), ("resumed.pt", STOP, 0), ("resumed.pt", STEPS, 1)]:
+            main([str(folder), str(tmp_path / name), f"--steps={steps}", "--batch-size=2", f"--workers={workers}"])
+    assert_learns_and_resumes(capsys.readouterr().out, tmp_path, world_size=1)
+
+
+def test_under_torchrun_the_loss_falls_and_a_resumed_run_ends_with_the_same_weights(folder, tmp_path):
+    # Starting the ranks costs far more than training does, so the first two runs share them.
+    first_runs = tmp_path / "first_runs.py"
+    first_runs.write_text(FIRST_RUNS)
+    output = torchrun(first_runs, EXAMPLE, folder, tmp_path)
+    output += torchrun(EXAMPLE, folder, tmp_path / "resumed.pt", f"--steps={STEPS}", "--batch-size=2", "--workers=1")
+    assert_learns_and_resumes(output, tmp_path, world_size=2)

@@ -1,0 +1,1 @@
+"""Collaters that cut a random, frame-aligned crop out of each recording."""

@@ -1,0 +1,1 @@
+"""Loaders: a dataset sharded over ranks, shuffled, batched by workers, and resumed."""

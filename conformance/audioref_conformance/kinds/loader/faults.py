@@ -1,0 +1,150 @@
+"""Broken loaders."""
+
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
+
+from audioref_conformance.kinds.loader.contract import KIND
+from audioref_conformance.kinds.loader.plain import PlainLoader
+
+
+def _torch_loader(dataset: Any, rank: int, world_size: int, batch_size: int, num_workers: int, **options: Any) -> Any:
+    sampler: DistributedSampler[int] = DistributedSampler(dataset, world_size, rank)
+    return DataLoader(dataset, batch_size, sampler=sampler, num_workers=num_workers, **options)
+
+
+@KIND.fault("disjoint", "covers")
+class ShuffledByTheGlobalRng(PlainLoader):
+    """Shuffles with the global generator, which differs between ranks."""
+
+    def order(self) -> list[int]:
+        return torch.randperm(len(self.items)).tolist()
+
+
+@KIND.fault("covers")
+class ShardedTwice(PlainLoader):
+    """Shards what is already one rank's shard."""
+
+    def share(self, order: list[int]) -> list[int]:
+        return super().share(super().share(order))
+
+
+@KIND.fault("equal_steps")
+class UnevenShares(PlainLoader):
+    """Gives the leftover items to the first ranks."""
+
+    def share(self, order: list[int]) -> list[int]:
+        return order[self.rank :: self.world_size]
+
+
+@KIND.fault("reshuffles", calls_set_epoch=False)
+def set_epoch_never_called(*arguments: Any) -> Any:
+    """Relies on `set_epoch`, which the training loop never calls."""
+    return _torch_loader(*arguments)
+
+
+@KIND.fault("rejects_empty")
+def no_batch_and_no_word(*arguments: Any) -> Any:
+    """With `drop_last`, silently gives no batch from a small dataset."""
+    return _torch_loader(*arguments, drop_last=True)
+
+
+@KIND.fault("workers_agree")
+def prefetch_factor_without_workers(*arguments: Any) -> Any:
+    """Passes `prefetch_factor` also with no workers, which raises."""
+    return _torch_loader(*arguments, prefetch_factor=16)
+
+
+class _Stream(IterableDataset[Any]):
+    def __init__(self, dataset: Any, indices: range) -> None:
+        self.dataset, self.indices = dataset, indices
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self.dataset[index] for index in self.indices)
+
+
+@KIND.fault("workers_agree", shuffles=False, tail="exact")
+def each_worker_streams_everything(dataset: Any, rank: int, world_size: int, batch_size: int, num_workers: int) -> Any:
+    """Shards an iterable dataset over ranks but not over workers."""
+    return DataLoader(_Stream(dataset, range(rank, len(dataset), world_size)), batch_size, num_workers=num_workers)
+
+
+def _same_numpy_seed(worker: int) -> None:
+    np.random.seed(torch.initial_seed() % 2**32 - worker)
+
+
+def _seed_by_worker_id(worker: int) -> None:
+    random.seed(worker)
+
+
+@KIND.fault("distinct_randomness")
+def workers_repeat_draws(*arguments: Any) -> Any:
+    """Gives NumPy the same seed in every worker."""
+    return _torch_loader(*arguments, worker_init_fn=_same_numpy_seed)
+
+
+@KIND.fault("distinct_randomness")
+def epochs_repeat_draws(*arguments: Any) -> Any:
+    """Seeds each worker with its id, and so alike in every epoch."""
+    return _torch_loader(*arguments, worker_init_fn=_seed_by_worker_id)
+
+
+@KIND.fault("distinct_randomness")
+def ranks_repeat_draws(*arguments: Any) -> Any:
+    """Seeds its workers from a generator that is the same on every rank."""
+    return _torch_loader(*arguments, generator=torch.Generator().manual_seed(0))
+
+
+@KIND.fault("distinct_randomness")
+class SeededByIndexAlone(PlainLoader):
+    """Seeds each item with its index, so that it gets the same augmentation in every epoch."""
+
+    def seed_for(self, index: int) -> int:
+        return index
+
+
+@KIND.fault("spawns")
+def lambda_as_collater(*arguments: Any) -> Any:
+    """Has a lambda as its collater."""
+    return _torch_loader(*arguments, collate_fn=lambda items: torch.stack(items))
+
+
+@KIND.fault("resumes")
+class CountsPrefetchedBatches(PlainLoader):
+    """Saves the batches that workers have begun, and not those consumed."""
+
+    def state_dict(self) -> tuple[int, int]:
+        return self.epoch, self.consumed and self.consumed + 2 * self.num_workers
+
+
+@KIND.fault("resumes")
+class StateWithoutTheEpoch(PlainLoader):
+    """Saves the position but not the epoch."""
+
+    def state_dict(self) -> tuple[int, int]:
+        return 0, self.consumed
+
+
+@KIND.fault("resumes")
+class SecondResumeReplays(PlainLoader):
+    """Counts batches from the last restart, and not from the epoch's beginning."""
+
+    loaded = (0, 0)
+
+    def state_dict(self) -> tuple[int, int]:
+        return self.epoch, self.consumed - (self.loaded[1] if self.loaded[0] == self.epoch else 0)
+
+    def load_state_dict(self, state: tuple[int, int]) -> None:
+        self.loaded = self.epoch, self.consumed = state
+
+
+@KIND.fault("resumes")
+class DrawsNotRestored(PlainLoader):
+    """Restores the order, but leaves random draws to generators that aren't restored."""
+
+    def seed_for(self, index: int) -> None:
+        return None

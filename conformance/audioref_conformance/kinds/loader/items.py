@@ -1,0 +1,76 @@
+"""A dataset whose items show their index and the random draws made for them, and batches read back into those."""
+
+import random
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch.utils.data import Dataset
+
+from audioref_conformance.kinds.toolkit import AdapterError, as_tensor, brief, expect
+
+_GENERATORS = ("Python's generator", "NumPy's generator", "torch's generator")
+# A power of two, so that index + frame / _FRAMES is exact in float32 for up to 8,192 items.
+_FRAMES = 2048
+_DRAW_RANGE = 2**24
+
+
+class Row(NamedTuple):
+    """One item of a batch. ``draws`` maps each source of randomness to what it gave."""
+
+    item: int
+    draws: dict[str, float]
+
+
+class TracedItems(Dataset[Any]):
+    def __init__(self, size: int, style: str, hop_size: int, bands: int) -> None:
+        self.size, self.style, self.hop_size, self.bands = size, style, hop_size, bands
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, index: int) -> Any:
+        index = range(self.size)[index]
+        if self.style == "vocoder":
+            wav = (index + torch.arange(_FRAMES) / _FRAMES).repeat_interleave(self.hop_size)
+            mel = torch.zeros(1, self.bands).expand(_FRAMES, -1)
+            contours = {"pitch": torch.ones(_FRAMES, dtype=torch.int64), "f0": torch.ones(_FRAMES)}
+            return {"item_name": f"item{index}", "wav": wav, "mel": mel, **contours}
+        draws = random.randrange(_DRAW_RANGE), np.random.randint(_DRAW_RANGE), int(torch.randint(_DRAW_RANGE, ()))
+        values = torch.tensor([index, *draws], dtype=torch.float32)
+        if self.style == "tensor":
+            return values
+        frames = len(values) + index % 3
+        return torch.cat([values, torch.zeros(frames * self.hop_size - len(values))]), torch.zeros(self.bands, frames)
+
+    def rows_of(self, batch: Any) -> list[Row]:
+        rows = self._cropped_rows(batch) if self.style == "vocoder" else self._drawn_rows(batch)
+        unknown = [row.item for row in rows if not 0 <= row.item < self.size]
+        expect(not unknown, f"a batch holds {brief(unknown)}, which are no items of the {self.size}")
+        return rows
+
+    def _drawn_rows(self, batch: Any) -> list[Row]:
+        if self.style == "wave_mel" and not (isinstance(batch, tuple | list) and batch):
+            raise AdapterError(
+                f"with items='wave_mel' a batch must be a tuple that begins with the waves: {brief(batch)}"
+            )
+        values = self._leading_values(batch[0] if self.style == "wave_mel" else batch, 1 + len(_GENERATORS))
+        return [Row(int(item), dict(zip(_GENERATORS, draws, strict=True))) for item, *draws in values]
+
+    def _cropped_rows(self, batch: Any) -> list[Row]:
+        if not (isinstance(batch, Mapping) and "wavs" in batch):
+            raise AdapterError(f"with items='vocoder' a batch must be a dict with 'wavs', got {brief(batch)}")
+        firsts = [first for (first,) in self._leading_values(batch["wavs"], 1)]
+        rows = [Row(int(first), {"the crops": first % 1 * _FRAMES}) for first in firsts]
+        if batch.get("z") is not None:
+            for row, (first,) in zip(rows, self._leading_values(batch["z"], 1), strict=False):
+                row.draws["the noise"] = first
+        return rows
+
+    def _leading_values(self, rows: Any, count: int) -> list[list[float]]:
+        if isinstance(rows, torch.Tensor | np.ndarray | list | tuple) and getattr(rows, "ndim", 1):
+            values = [as_tensor(row, "a row of the batch").flatten()[:count].tolist() for row in rows]
+            if all(len(row) == count for row in values):
+                return values
+        raise AdapterError(f"with items={self.style!r} a batch must hold one row for each item, got {brief(rows)}")

@@ -1,0 +1,1 @@
+"""Collaters that pad sequences of different lengths into one batch."""
