@@ -30,12 +30,12 @@ class Clip:
         other = probe(self.front_end.trial, self.front_end.settings)
         counts = {samples: frames, len(other.wave): other.features.values.shape[1]}
         fits = [
-            f"padding={found.padding!r}" + ", drops_last_frame=True" * found.drops_last_frame
+            f"padding={found.padding!r}" + " with drops_last_frame=True" * found.drops_last_frame
             for found in framings_of(self.declared)
             if all(found.count_frames(length) == count for length, count in counts.items())
         ]
-        hint = f" That count fits {' or '.join(fits)}." if fits else ""
-        message = f"{samples} samples give {frames} frames; padding={self.declared.padding!r} gives {expected}."
+        hint = f" That count fits {', or '.join(fits)}." if fits else ""
+        message = f"for n={samples} the frame count is {frames}; padding={self.declared.padding!r} gives {expected}."
         raise Violation(message + hint)
 
     def expect_finite(self) -> None:

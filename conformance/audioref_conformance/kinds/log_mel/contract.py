@@ -25,6 +25,8 @@ def _smoke(trial: Trial) -> None:
         raise AdapterError(f"the trait win_length={settings.win_length} exceeds n_fft={settings.n_fft}")
     if not 0 <= traits.f_min < (settings.sample_rate / 2 if traits.f_max is None else traits.f_max):
         raise AdapterError(f"the traits f_min={traits.f_min} and f_max={traits.f_max} leave no band")
+    if traits.std <= 0:
+        raise AdapterError(f"the trait std must be above 0, got {traits.std}")
     front_end = FrontEnd(trial, settings)
     if not callable(front_end.implementation):
         raise AdapterError(f"the adapter returned {brief(front_end.implementation)}, which can't be called")

@@ -1,8 +1,9 @@
 """Finds the convention that a subject really follows, and puts it in words."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -23,9 +24,12 @@ from audioref_conformance.kinds.toolkit import Trial
 _RATES = (8000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000)
 _F_MINS = (0, 20, 30, 40, 50, 55, 60, 80, 125)
 _F_MAXES = (None, 7500, 7600, 8000, 11_025, 12_000, 14_000, 16_000)
+_WIN_LENGTHS = (400, 512, 800, 1024, 1200)
 _SCALE_NAMES = {"htk": "HTK", "slaney": "Slaney"}
-_PROBE_HOPS = 40
+_PROBE_HOPS = 32
 _BANDS_SEARCHED = 8
+
+Step = Callable[[Convention], Iterable[Convention]]
 
 
 class Probe:
@@ -33,9 +37,12 @@ class Probe:
 
     def __init__(self, trial: Trial, settings: Settings) -> None:
         self.traits, self.settings = trial.traits, settings
-        self.wave = signals.noise(settings.n_fft + _PROBE_HOPS * settings.hop_length + 7, settings.hop_length)
+        margin = settings.n_fft // settings.hop_length + 1
+        self._inner = slice(margin, margin + _PROBE_HOPS)  # frames that no padding reaches
+        self.wave = signals.noise((_PROBE_HOPS + 2 * margin) * settings.hop_length + 7, settings.hop_length)
         self.features = FrontEnd(trial, settings)(self.wave)
         self.oracle = Oracle(self.wave)
+        self._disorders: dict[Convention, float] = {}
 
     @functools.cached_property
     def fitting(self) -> list[Convention]:
@@ -50,41 +57,52 @@ class Probe:
         declared = usual_convention(self.traits, self.settings)
         framings = [found for found in framings_of(declared) if self._has_frames_of(found)]
         if not framings:
-            return f"No known padding gives its {self.features.values.shape[1]} frames for {len(self.wave)} samples."
-        closest = self._descend(framings)
-        for found in variations(closest, {"norm": dict.fromkeys([closest.norm, *CHOICES["norm"]])}):
-            if self._fits(found):
-                return self._describe(found, declared)
-        least, most = self.oracle.bounds(closest)
-        rows = zip(self.features.values, least, most, strict=True)
-        if not any(find_inversion(Features(row, self.features.eps), *bounds) for row, *bounds in rows):
+            samples, frames = len(self.wave), self.features.values.shape[1]
+            return f"No known padding gives its {frames} frames for {samples} samples. Check hop_length."
+        ends = []
+        for steps in _SEARCH_ORDERS:
+            ends.append(self._descend(framings, steps))
+            # The search can't see a filter's height, and looks at too few cells for the finest differences.
+            shifts = {"shift": dict.fromkeys([ends[-1].shift, 0, 1, -1])}
+            for found in variations(ends[-1], shifts | _open(ends[-1], "window", "norm")):
+                if self._fits(found, np.s_[:, self._inner]):
+                    return self._describe_with_ends(found, declared)
+        closest = min(ends, key=self._disorder)
+        if all(self._fits(closest, np.s_[band, self._inner]) for band in range(self.settings.n_mels)):
             return "Each band fits by itself, but on a scale of its own: are the bands normalised separately?"
         return "No known convention fits. Check f_min and f_max, or declare standard=False if it has its own."
 
     def _has_frames_of(self, convention: Convention) -> bool:
         return convention.count_frames(len(self.wave)) == self.features.values.shape[1]
 
-    def _fits(self, convention: Convention) -> bool:
-        return self._has_frames_of(convention) and not find_inversion(self.features, *self.oracle.bounds(convention))
+    def _fits(self, convention: Convention, cells: Any = ...) -> bool:
+        if not self._has_frames_of(convention):
+            return False
+        least, most = self.oracle.bounds(convention)
+        return not find_inversion(Features(self.features.values[cells], self.features.eps), least[cells], most[cells])
 
-    def _descend(self, framings: list[Convention]) -> Convention:
+    def _descend(self, framings: list[Convention], steps: tuple[Step, ...]) -> Convention:
         """Improves one group of choices at a time. Ties keep what was declared."""
-        bands = slice(None, None, max(self.settings.n_mels // _BANDS_SEARCHED, 1))
-        values = self.features.values[bands]
-
-        def disorder(convention: Convention) -> float:
-            # Within each band, so that the filters' heights don't matter yet.
-            if not self._has_frames_of(convention):
-                return np.inf
-            by_energy = np.take_along_axis(values, self.oracle.energies(convention, bands).argsort(axis=1), axis=1)
-            return float(np.abs(by_energy - np.sort(values, axis=1)).sum())
-
-        best = min(framings, key=disorder)
-        for neighbours in (_other_frames, _other_filters, _other_spectra) * 2:
-            if disorder(best) == 0:
+        best = min(framings, key=self._disorder)
+        for neighbours in steps * 2:
+            if self._disorder(best) == 0:
                 break
-            best = min([best, *neighbours(best)], key=disorder)
+            best = min([best, *neighbours(best)], key=self._disorder)
         return best
+
+    def _disorder(self, convention: Convention) -> float:
+        """How far some bands' values are from rising with their energy. The filters' heights play no part."""
+        if convention not in self._disorders and self._has_frames_of(convention):
+            bands = slice(None, None, max(self.settings.n_mels // _BANDS_SEARCHED, 1))
+            values = self.features.values[bands, self._inner]
+            order = self.oracle.energies(convention, bands)[:, self._inner].argsort(axis=1)
+            self._disorders[convention] = np.abs(np.take_along_axis(values, order, 1) - np.sort(values, axis=1)).sum()
+        return self._disorders.get(convention, np.inf)
+
+    def _describe_with_ends(self, found: Convention, declared: Convention) -> str:
+        if whole := next(filter(self._fits, variations(found, _open(found, "pad_mode"))), None):
+            return self._describe(whole, declared)
+        return f"{self._describe(found, declared)} Its frames at the ends fit no known padding.".lstrip()
 
     def _describe(self, found: Convention, declared: Convention) -> str:
         scale = _SCALE_NAMES[found.mel_scale]
@@ -119,6 +137,7 @@ def _other_frames(convention: Convention) -> Iterator[Convention]:
     hop, n_fft, win = convention.hop_length, convention.n_fft, convention.win_length
     for framing in framings_of(replace(convention, shift=0)):
         yield from variations(framing, {"win_length": (win, n_fft)})
+    yield from variations(convention, {"win_length": [length for length in _WIN_LENGTHS if length < n_fft]})
     # A sample or two, whole and half frames, padding on one side only, and a window at the start of its frame.
     distances = dict.fromkeys([1, 2, hop // 2, hop, 2 * hop, n_fft // 2, (n_fft - hop) // 2, (n_fft - win) // 2])
     yield from variations(convention, {"shift": [sign * distance for distance in distances for sign in (1, -1)]})
@@ -138,6 +157,18 @@ def _other_filters(convention: Convention) -> Iterator[Convention]:
 
 
 def _other_spectra(convention: Convention) -> list[Convention]:
-    names = "window", "pad_mode", "power"
-    options = {name: dict.fromkeys([getattr(convention, name), *CHOICES[name]]) for name in names}
-    return variations(convention, options | {"preemphasis": dict.fromkeys([convention.preemphasis, 0.0, 0.97])})
+    preemphases = dict.fromkeys([convention.preemphasis, 0.0, 0.97])
+    return variations(convention, _open(convention, "window", "power") | {"preemphasis": preemphases})
+
+
+def _open(convention: Convention, *names: str) -> dict[str, Any]:
+    """Every choice for each of ``names``, the convention's own first."""
+    return {name: dict.fromkeys([getattr(convention, name), *CHOICES[name]]) for name in names}
+
+
+# With two things wrong, a step may settle on a false choice that makes up for the other. Another order may not.
+_SEARCH_ORDERS: tuple[tuple[Step, ...], ...] = (
+    (_other_filters, _other_spectra, _other_frames),
+    (_other_spectra, _other_filters, _other_frames),
+    (_other_frames, _other_filters, _other_spectra),
+)

@@ -1,5 +1,6 @@
 """What a log-mel front end has to do."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -207,7 +208,8 @@ def input_untouched(trial: Trial, settings: Settings, peak: float) -> None:
     wave = _noise(settings)
     given = front_end.as_input((wave * np.float32(peak / np.abs(wave).max()))[None])
     before = given.clone()
-    front_end.raw_output(given)
+    with contextlib.suppress(Exception) if peak > 1 else contextlib.nullcontext():  # it may refuse values beyond ±1
+        front_end.raw_output(given)
     expect(torch.equal(given, before), "the call changed the wave that it was given")
 
 

@@ -57,6 +57,15 @@ class _KeepsItsFileOpenUnbuffered(_KeepsItsFileOpen):
     buffering = 0
 
 
+class _KeepsADescriptor(_Store):
+    @functools.cached_property
+    def descriptor(self) -> int:
+        return os.open(self.path, os.O_RDONLY)
+
+    def read(self, start: int, length: int) -> bytes:
+        return os.pread(self.descriptor, length, start)
+
+
 class _CachesUnderTheWrongKey(_Store):
     next_position, last_item = 0, None
 
@@ -81,46 +90,61 @@ class _SkipsWhatItCannotRead(_Store):
 
 @KIND.fault("round_trip")
 def mels_saved_in_half_precision(path: str, items: list[Any]) -> Opener:
+    """Rounds mels to float16 on disk."""
     return _Store.write(path, [item | {"mel": item["mel"].astype("f2").astype("f4")} for item in items])
 
 
 @KIND.fault("round_trip")
 def ordered_by_file_name(path: str, items: list[Any]) -> Opener:
+    """Puts item 10 before item 2."""
     return _Store.write(path, [items[position] for position in sorted(range(len(items)), key=str)])
 
 
 @KIND.fault("round_trip")
 def last_item_never_flushed(path: str, items: list[Any]) -> Opener:
+    """Loses the last item."""
     return _Store.write(path, items[:-1])
 
 
 @KIND.fault("any_order")
 def cache_assumes_sequential_reads(path: str, items: list[Any]) -> Opener:
+    """Files its cached item under a counter, not under the position that was read."""
     return _CachesUnderTheWrongKey.write(path, items)
 
 
 @KIND.fault("any_order")
 def reuses_one_dict(path: str, items: list[Any]) -> Opener:
+    """Fills the same dict at every read."""
     return _ReusesItsDict.write(path, items)
 
 
 @KIND.fault("worker_safe", "pickles")
 def handle_opened_before_fork(path: str, items: list[Any]) -> Opener:
+    """Opens its file at the first read and keeps it, so forked workers share its offset."""
     return _KeepsItsFileOpen.write(path, items)
 
 
 @KIND.fault("worker_safe", "pickles")
 def unbuffered_handle_opened_before_fork(path: str, items: list[Any]) -> Opener:
+    """The same without a buffer, which leaves only the race between seek and read."""
     return _KeepsItsFileOpenUnbuffered.write(path, items)
+
+
+@KIND.fault("worker_safe")
+def descriptor_in_the_pickle(path: str, items: list[Any]) -> Opener:
+    """Safe under fork, but its descriptor's number means nothing in a spawned process."""
+    return _KeepsADescriptor.write(path, items)
 
 
 @KIND.fault("detects_truncation")
 def skips_unreadable_items(path: str, items: list[Any]) -> Opener:
+    """Counts only the items that its file still holds."""
     return _SkipsWhatItCannotRead.write(path, items)
 
 
 @KIND.fault("detects_truncation", items="arrays")
 def gives_what_is_left_of_an_array(path: str, items: list[np.ndarray]) -> Opener:
+    """Slices past the end of its data, which NumPy allows."""
     np.concatenate(items).tofile(path)
     ends = np.cumsum([len(item) for item in items])[:-1]
 

@@ -29,7 +29,7 @@ def round_trip(trial: Trial, frames: list[int]) -> None:
     """
     with written(trial, frames) as store:
         opened = store.open()
-        expect(len(opened) == len(frames), f"{len(frames)} items were written, but the store has {len(opened)}")
+        expect(len(opened) == len(frames), f"the store's length is {len(opened)}, not {len(frames)}")
         for position in range(len(frames)):
             store.expect_item(position, opened[position])
 
@@ -131,7 +131,7 @@ def detects_truncation(trial: Trial, frames: list[int], file: int, percent_left:
             items = [plain(opened[position]) for position in range(len(opened))]
         except Exception:
             return
-        expect(len(items) == len(frames), f"{cut}the store has {len(items)} of its {len(frames)} items, and no error")
+        expect(len(items) == len(frames), f"{cut}the store's length is {len(items)}, not {len(frames)}, with no error")
         for position, item in enumerate(items):
             store.expect_item(position, item, cut)
 
