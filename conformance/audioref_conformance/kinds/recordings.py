@@ -34,6 +34,7 @@ class Recording:
         samples: Float32 (frames, channels), full scale ±1.
         format: libsndfile's name for the container, such as "WAV" or "OGG".
         encoding: Its name for the encoding, such as "PCM_16" or "VORBIS".
+        header_frames: The length that the header gives, which for an MP3 may be too great.
         is_whole: False if ``samples`` is only the beginning of a long file.
     """
 
@@ -43,6 +44,7 @@ class Recording:
     samples: np.ndarray
     format: str
     encoding: str
+    header_frames: int
     is_whole: bool
 
     @property
@@ -107,7 +109,7 @@ def decode(path: Path, name: str | None = None) -> Recording:
             samples = file.read(wanted, dtype="float32", always_2d=True)
             is_whole = wanted == file.frames or len(samples) < wanted
             recording = Recording(
-                path, name or path.name, file.samplerate, samples, file.format, file.subtype, is_whole
+                path, name or path.name, file.samplerate, samples, file.format, file.subtype, file.frames, is_whole
             )
             log = file.extra_info
     except soundfile.LibsndfileError as error:

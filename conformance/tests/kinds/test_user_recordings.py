@@ -1,0 +1,59 @@
+import os
+
+import numpy as np
+import pytest
+import soundfile as sf
+
+from audioref_conformance.kinds import recordings
+
+NOISE = np.random.default_rng(0).uniform(-0.5, 0.5, 60000)
+SEEKING = "clip_reader.matches_full_decode"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "site").mkdir()
+    for name in ("good.wav", "site/one.ogg", "site/two.ogg", ".hidden.wav"):
+        sf.write(tmp_path / name, NOISE, 16000)
+    sf.write(tmp_path / "silent.wav", np.zeros(8000), 8000)
+    (tmp_path / "page.flac").write_text("<html>")
+    return tmp_path
+
+
+def test_a_failure_names_each_file_and_position_and_what_was_skipped(verdicts, folder):
+    reports = verdicts("faults:clip_reader", [SEEKING], ["MiscountsTheLastOggPage"], audio=folder)
+    result = reports["MiscountsTheLastOggPage"][SEEKING]
+    first, second, skipped = result.message.splitlines()
+    assert (result.status, result.example) == ("fail", "0.2 s clips of 2 of your 4 recordings")
+    assert first.startswith("site/one.ogg at 3.350 s: ")
+    assert second.endswith("it begins 128 frame(s) (8 ms) too late")
+    assert skipped.startswith("skipped page.flac: libsndfile can't decode it")
+
+
+def test_nan_on_a_silent_recording_is_left_to_its_own_requirement(verdicts, folder):
+    only = "clip_reader.standardized", SEEKING
+    report = verdicts("faults:clip_reader", only, ["DividesByZero"], audio=folder)["DividesByZero"]
+    assert {result.status for result in report} == {"pass"}
+
+
+def test_a_misplaced_window_is_not_blamed_on_the_decoder(verdicts, folder):
+    report = verdicts("faults:clip_reader", [SEEKING], ["StartsAtTheCentre"], audio=folder)["StartsAtTheCentre"]
+    assert report[SEEKING].status == "pass"
+    assert "skipped page.flac" in report[SEEKING].message
+
+
+@pytest.mark.parametrize("suffix", ["wav", "aiff", "flac", "ogg", "mp3"])
+def test_a_truncated_file_is_no_oracle(tmp_path, suffix):
+    path = tmp_path / f"a.{suffix}"
+    sf.write(path, NOISE, 16000)
+    assert recordings.decode(path).samples.shape == (60000, 1)
+    os.truncate(path, path.stat().st_size * 2 // 3)
+    with pytest.raises(recordings.Undecodable):
+        recordings.decode(path)
+
+
+def test_only_the_beginning_of_a_long_file_is_decoded(tmp_path, monkeypatch):
+    monkeypatch.setattr(recordings, "_MOST_SAMPLES", 1000)
+    sf.write(tmp_path / "a.wav", NOISE.reshape(-1, 2), 16000)
+    recording = recordings.decode(tmp_path / "a.wav")
+    assert (recording.samples.shape, recording.header_frames, recording.is_whole) == ((500, 2), 30000, False)
