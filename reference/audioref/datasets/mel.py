@@ -68,7 +68,8 @@ class MelDataset(Dataset[Item | None]):
                 raise ValueError(f"{path} holds NaN or infinite samples")
         except (OSError, ValueError) as error:
             if self.on_error == "raise":
-                raise type(error)(f"item {index}: {error}") from error
+                error_type = type(error) if isinstance(error, OSError) else ValueError
+                raise error_type(f"item {index}: {error}") from error
             warnings.warn(f"skipping item {index}: {error}", stacklevel=2)
             return None
         wave = torch.from_numpy(samples)

@@ -9,7 +9,7 @@ def as_wave(wave: torch.Tensor | np.ndarray) -> torch.Tensor:
     if isinstance(wave, np.ndarray):
         if wave.dtype.kind == "f":
             # torch takes neither negative strides nor foreign byte order, and warns of read-only memory.
-            wave = torch.from_numpy(np.require(wave, "f8" if wave.itemsize >= 8 else "f4", "CW"))
+            wave = torch.from_numpy(np.require(wave, "f8" if wave.itemsize >= 8 else "f4", ["C", "W"]))
     elif not isinstance(wave, torch.Tensor):
         raise TypeError(f"wave must be a tensor or a NumPy array, got {type(wave).__name__}")
     if not (isinstance(wave, torch.Tensor) and wave.is_floating_point()):

@@ -109,7 +109,8 @@ class Convention:
 
 def allowed_conventions(traits: Any, settings: Settings, *vary: str) -> list[Convention]:
     """Every convention that ``traits`` admit. With ``vary``, other open traits take only their most common value."""
-    values = {field.name: getattr(traits, field.name, 0) for field in fields(Convention)} | settings._asdict()
+    values: dict[str, Any] = {field.name: getattr(traits, field.name, 0) for field in fields(Convention)}
+    values.update(settings._asdict())
     values["filterbank_rate"] = traits.filterbank_rate or settings.sample_rate
     open_traits = {name: CHOICES[name] for name in CHOICES if values[name] == "any"}
     usual = Convention(**values | {name: choices[0] for name, choices in open_traits.items()})
@@ -129,10 +130,10 @@ def variations(convention: Convention, options: dict[str, Any]) -> list[Conventi
 
 @functools.lru_cache(maxsize=64)
 def _edges(f_min: float, f_max: float, n_mels: int, scale: str) -> np.ndarray:
-    limits = np.array([f_min, f_max], dtype=np.float64)
     if scale == "htk":  # evenly spaced in log(700 + f)
-        return np.geomspace(*(limits + 700), n_mels + 2) - 700
+        return np.geomspace(f_min + 700, f_max + 700, n_mels + 2) - 700
     # Slaney: 15 even steps up to 1 kHz, then 27 steps for each factor of 6.4.
+    limits = np.array([f_min, f_max], dtype=np.float64)
     steps = np.minimum(limits, 1000) * 0.015 + 27 * np.log(np.maximum(limits, 1000) / 1000) / np.log(6.4)
     mels = np.linspace(steps[0], steps[1], n_mels + 2)
     return np.minimum(mels, 15) / 0.015 * 6.4 ** (np.maximum(mels - 15, 0) / 27)

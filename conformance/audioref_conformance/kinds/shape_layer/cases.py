@@ -42,7 +42,7 @@ def drawn(**more: Any) -> Callable[[Trial], dict[str, Any]]:
 
 def pinned(*more: dict[str, Any]) -> Callable[[Trial], list[dict[str, Any]]]:
     """Unequal sides, a batch of one, axes of size one, and a crop that takes everything."""
-    cases = {
+    cases: dict[str, list[tuple[Shape, Shape]]] = {
         "flatten": [((2, 3, 4, 5), (60,)), ((1, 3, 1, 2), (6,)), ((3, 1, 1, 1), (1,))],
         "reshape": [((2, 3, 4, 5), (5, 12)), ((1, 3, 1, 2), (1, 6)), ((3, 6), (3, 1, 2))],
         "crop": [((2, 3, 6, 7), (2, 3)), ((1, 1, 4, 5), (4, 5)), ((2, 1, 3, 3), (1, 3))],
