@@ -156,5 +156,5 @@ class _Batches(Iterator[Any]):
         return batch
 
 
-def _unchanged(made: tuple[int, Any]) -> tuple[int, Any]:
+def _unchanged(made: Any) -> Any:
     return made

@@ -176,9 +176,7 @@ def noise(trial: Trial) -> None:
     # A row of one or two float32 draws can repeat by chance.
     if len(rows[0]) > 2:
         distinct = len({tuple(row.tolist()) for row in rows})
-        expect(
-            distinct == len(rows), f"{len(rows)} rows of noise from {len(rows) // 4} calls hold {distinct} different"
-        )
+        expect(distinct == len(rows), f"of {len(rows)} rows of noise, only {distinct} differ")
     draws = torch.cat(rows).sort().values
     gap = (torch.special.ndtr(draws) - (torch.arange(len(draws)) + 0.5) / len(draws)).abs().max()
     summary = f"mean {draws.mean():.2f}, deviation {draws.std():.2f}, from {draws[0]:.2f} to {draws[-1]:.2f}"

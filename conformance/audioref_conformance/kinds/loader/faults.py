@@ -113,6 +113,21 @@ def lambda_as_collater(*arguments: Any) -> Any:
     return _torch_loader(*arguments, collate_fn=lambda items: torch.stack(items))
 
 
+_SETTINGS = {"first_item": 1}
+
+
+@KIND.fault("spawns")
+class SettingsInAGlobal(PlainLoader):
+    """Reads a global that the script fills in at its start, and that a spawned worker finds at its default."""
+
+    def order(self) -> list[int]:
+        _SETTINGS["first_item"] = 0
+        return super().order()
+
+    def __getitem__(self, index: int) -> Any:
+        return super().__getitem__(index - _SETTINGS["first_item"] if index else 0)
+
+
 @KIND.fault("resumes")
 class CountsPrefetchedBatches(PlainLoader):
     """Saves the batches that workers have begun, and not those consumed."""

@@ -69,7 +69,7 @@ class TracedItems(Dataset[Any]):
         return rows
 
     def _leading_values(self, rows: Any, count: int) -> list[list[float]]:
-        if isinstance(rows, torch.Tensor | np.ndarray | list | tuple) and getattr(rows, "ndim", 1):
+        if isinstance(rows, torch.Tensor | np.ndarray | list | tuple) and getattr(rows, "ndim", None) != 0:
             values = [as_tensor(row, "a row of the batch").flatten()[:count].tolist() for row in rows]
             if all(len(row) == count for row in values):
                 return values

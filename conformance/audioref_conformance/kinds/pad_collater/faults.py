@@ -77,6 +77,12 @@ def pad_value_ignored(labels: list[Tensor]) -> Any:
     return pad_sequence(labels, batch_first=True)
 
 
+@KIND.fault("padding")
+def waves_padded_like_mels(items: Pairs) -> Any:
+    """Pads the waves with the mels' −10, which is ten times full scale."""
+    return pad_sequence([wave for wave, _ in items], batch_first=True, padding_value=-10), _pad(items)[1]
+
+
 @KIND.fault("rows_paired")
 def only_mels_sorted(items: Pairs) -> Any:
     """Sorts the mels but not the waves."""

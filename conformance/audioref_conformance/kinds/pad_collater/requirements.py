@@ -54,13 +54,13 @@ def _content_in_other_forms(trial: Trial, form: str) -> None:
 
 @KIND.must(applies={"constant_padding": [True]}, **BATCHES)
 def padding(trial: Trial, lengths: list[int]) -> None:
-    """Whatever lies outside the items holds one value, which is ``pad_value`` if that is declared.
+    """Whatever lies outside the items holds one value: ``pad_value`` if that is declared, and 0 in a pair's wave.
 
     Leftover memory or another item's data in the padding leaks into the model through every convolution.
     """
     fields = collated(trial, lengths)
     for field in fields:
-        value = trial.traits.pad_value if field is fields[-1] else None
+        value = trial.traits.pad_value if field is fields[-1] else 0
         for name, _, _, padded in field.rows():
             if padded.numel():
                 value = padded.flatten()[0].item() if value is None else value

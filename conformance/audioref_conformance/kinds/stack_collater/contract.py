@@ -20,7 +20,7 @@ def make_items(trial: Trial, readable: list[bool]) -> list[tuple[Tensor, int] | 
 def stacked(trial: Trial, readable: list[bool]) -> tuple[Tensor, list[int]]:
     """The subject's clips (B, n) and ids, for items of which at least one is readable."""
     returned = trial.call(make_items(trial, readable))
-    expect(returned is not None, f"the batch is None, though {sum(readable)} of its items were readable")
+    expect(returned is not None, f"the batch is None, though it had {sum(readable)} readable item(s)")
     if not isinstance(returned, tuple | list) or len(returned) != 2:
         raise AdapterError(f"the adapter must return (clips, ids), got {brief(returned)}")
     clips, ids = as_tensor(returned[0], "the clips"), as_tensor(returned[1], "the ids").flatten().tolist()
