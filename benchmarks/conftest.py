@@ -1,0 +1,121 @@
+"""The benchmark harness.
+
+A benchmark times one *contender* on one *case* of a *group*. The contenders of a case are timed in the same run, so
+their ratios hold where absolute times drift. Each row's ``extra_info`` has:
+
+    schema     1
+    case       the input, in words, such as "N=32768 K=1024 D=8"
+    contender  such as "audioref" or "faiss"
+    role       "reference" (one for each case), "peer", "limit" (what the work can't beat), or "subject" (the user's)
+    device     "cpu", "cuda" or "cpu replicas"
+    size       optional: a number, for groups that show growth; ``size_label`` says what it counts
+    figures    other measurements, by label with their unit, such as {"wrong answers (%)": 0.0}
+
+The group is pytest-benchmark's own field, and ``machine_info["audioref"]`` holds torch, threads, cpu and gpu.
+"""
+
+import time
+
+import pytest
+import torch
+
+from audioref import __version__
+from audioref_conformance.engine.errors import UsageError
+from audioref_conformance.engine.targets import Target, load_subjects
+
+SCHEMA = 1
+ROLES = ("reference", "peer", "limit", "subject")
+# The thread pools of torch, NumPy and faiss spin for a while after their work, and would slow the next contender.
+IDLE_SECONDS = 0.15
+SECONDS_PER_ROW = 0.6
+
+
+def pytest_addoption(parser):
+    parser.addoption("--target", action="append", default=[], metavar="FILE", help="also time this target's subjects")
+    parser.addoption("--threads", type=int, default=2, help="threads for torch and the peers (default: 2)")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "subjects(kind): run the test for each subject of that kind in --target")
+    torch.set_num_threads(config.getoption("--threads"))
+    try:
+        config.subjects = [s for name in config.getoption("--target") for s in load_subjects(Target(name))]
+    except UsageError as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+def pytest_generate_tests(metafunc):
+    if marker := metafunc.definition.get_closest_marker("subjects"):
+        subjects = [subject for subject in metafunc.config.subjects if subject.kind.name == marker.args[0]]
+        metafunc.parametrize("subject", subjects or [None], ids=lambda subject: subject and subject.name)
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = [item for item in items if getattr(item, "callspec", None) is None or _has_subject(item)]
+
+
+def _has_subject(item):
+    return not item.get_closest_marker("subjects") or item.callspec.params["subject"] is not None
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA GPU, and this machine has none")
+
+
+def pytest_benchmark_update_machine_info(config, machine_info):
+    machine_info["node"] = ""
+    machine_info["audioref"] = {
+        "version": __version__,
+        "torch": str(torch.__version__),
+        "threads": torch.get_num_threads(),
+        "cpu": machine_info.get("cpu", {}).get("brand_raw", "unknown"),
+        "gpu": [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())],
+    }
+
+
+def synchronise():
+    for index in range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0):
+        torch.cuda.synchronize(index)
+
+
+class Measure:
+    """Call it once in a benchmark. With ``--benchmark-disable`` the work runs once, and ``timed`` is False."""
+
+    def __init__(self, benchmark):
+        self._benchmark = benchmark
+        self.timed = benchmark.enabled
+        self.figures = {}
+
+    def __call__(self, work, *, group, case, contender, role, device="cpu", size=None, size_label="", rounds=None):
+        """Warm ``work`` up, time it with every GPU synchronised, and return its result."""
+        assert role in ROLES
+        self._benchmark.group = group
+        row = {"schema": SCHEMA, "case": case, "contender": contender, "role": role, "device": device}
+        growth = {} if size is None else {"size": size, "size_label": size_label}
+        self._benchmark.extra_info.update(row, **growth, figures=self.figures)
+
+        def run():
+            result = work()
+            synchronise()
+            return result
+
+        if not self.timed:
+            return self._benchmark(run)
+        time.sleep(IDLE_SECONDS)
+        run()
+        if rounds is None:
+            began = time.perf_counter()
+            run()
+            rounds = min(200, max(5, int(SECONDS_PER_ROW / (time.perf_counter() - began))))
+        return self._benchmark.pedantic(run, rounds=rounds)
+
+    def rate(self, label, amount):
+        """Record ``amount`` per second of the median time as the figure ``label``."""
+        if self.timed:
+            self.figures[label] = amount / self._benchmark.stats.stats.median
+
+
+@pytest.fixture
+def measure(benchmark):
+    return Measure(benchmark)

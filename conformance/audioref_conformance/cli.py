@@ -1,0 +1,92 @@
+"""The ``audioref`` command line. It imports nothing slow until a command runs."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from audioref import __version__
+from audioref_conformance.engine.errors import UsageError
+from audioref_conformance.engine.options import PROFILES
+from audioref_conformance.kinds import KIND_NAMES
+
+__all__ = ["main"]
+
+_EXIT_CODES = (
+    "Exit 0: no must failed (with --strict, no should either). Exit 1: one did. "
+    "Exit 2: the call or an adapter is wrong, or nothing was checked."
+)
+_TARGET = "a Python file or module with subjects, peers:NAME, or reference:KIND"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        from audioref_conformance.commands import COMMANDS
+
+        return COMMANDS[arguments.command](arguments)
+    except UsageError as error:
+        from audioref_conformance.report.wording import printable
+
+        print(f"audioref: {printable(str(error))}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("audioref: interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        # As in `audioref list | head`. Without this, the flush at exit fails again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="audioref", description="Find silent bugs in PyTorch audio training code.")
+    parser.add_argument("--version", action="version", version=f"audioref {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    check = commands.add_parser("check", help="check subjects against their requirements", epilog=_EXIT_CODES)
+    check.add_argument("targets", nargs="*", metavar="TARGET", help=f"{_TARGET} (default: the whole reference)")
+    check.add_argument("--only", action="append", default=[], metavar="GLOB", help="requirement ids; may repeat")
+    _add_run_options(check)
+    check.add_argument("--audio", type=Path, metavar="DIR", help="also check on the recordings in this folder")
+    check.add_argument("--strict", action="store_true", help="a failed should fails the run too")
+    check.add_argument("--known", type=Path, metavar="FILE", help="a TOML file of known failures")
+    check.add_argument("--jobs", type=int, metavar="N", help="subjects at a time (default: the cores, up to 4)")
+    for flag, form in (("--json", "JSON"), ("--junit", "JUnit XML"), ("--html", "one HTML page")):
+        check.add_argument(flag, type=Path, metavar="FILE", help=f"write the results as {form}")
+    check.add_argument("-v", "--verbose", action="store_true", help="show every result, not only those to act on")
+
+    diff = commands.add_parser(
+        "diff",
+        help="compare subjects' outputs with the reference's",
+        epilog="Exit 0: all agree. Exit 1: one differs. Exit 2: the call is wrong, or nothing was compared.",
+    )
+    diff.add_argument("targets", nargs="+", metavar="TARGET", help=_TARGET)
+    _add_run_options(diff)
+
+    listing = commands.add_parser("list", help="list the requirements")
+    listing.add_argument("globs", nargs="*", metavar="GLOB", help="a kind or a pattern of ids (default: all)")
+    listing.add_argument("--peers", action="store_true", help="list the bundled targets instead")
+
+    explain = commands.add_parser("explain", help="explain a requirement, or a kind's contract and traits")
+    explain.add_argument("name", metavar="ID", help="a requirement id or a kind")
+
+    init = commands.add_parser("init", help="print a commented target to start from")
+    init.add_argument("kind", metavar="KIND", help=", ".join(KIND_NAMES))
+
+    report = commands.add_parser("report", help="turn saved results into an HTML page or Markdown")
+    report.add_argument("files", nargs="+", type=Path, metavar="FILE", help="JSON from check or pytest-benchmark")
+    report.add_argument("--html", "-o", type=Path, metavar="FILE", help="write one self-contained page")
+    report.add_argument("--markdown", type=Path, metavar="FILE", help="write Markdown (default: to standard output)")
+    return parser
+
+
+def _add_run_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--subject", action="append", default=[], metavar="GLOB", help="subject names; may repeat")
+    command.add_argument("--profile", choices=PROFILES, default="default", help="how many inputs to try")
+    command.add_argument("--seed", type=int, default=0, metavar="N", help="the same seed gives the same inputs")
+    command.add_argument("--device", default="cpu", metavar="D", help="cpu, cuda or cuda:N")
+    command.add_argument("--timeout", type=float, metavar="S", help="seconds on one input that count as a hang")

@@ -1,0 +1,55 @@
+"""How hard, where and on what a run checks."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from audioref_conformance.engine.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Examples per requirement of cost 1, and the seconds that one of them may take before it counts as a hang."""
+
+    examples: int
+    timeout: float
+
+
+PROFILES = {"quick": Profile(12, 15.0), "default": Profile(50, 20.0), "thorough": Profile(400, 60.0)}
+
+
+@dataclass(frozen=True)
+class Options:
+    profile: str = "default"
+    seed: int = 0
+    device: str = "cpu"
+    audio: Path | None = None
+    timeout: float | None = None
+    shrink: bool = True
+
+    def __post_init__(self) -> None:
+        if self.profile not in PROFILES:
+            raise UsageError(f"profile must be one of {', '.join(PROFILES)}, got {self.profile!r}")
+        if isinstance(self.seed, bool) or not isinstance(self.seed, int):
+            raise UsageError(f"seed must be an integer, got {self.seed!r}")
+        if self.audio is not None and not self.audio.is_dir():
+            raise UsageError(f"audio must be a folder, and {self.audio} is not one")
+        if self.timeout is not None and not 0 < self.timeout < math.inf:
+            raise UsageError(f"timeout must be a positive number of seconds, got {self.timeout!r}")
+
+    @property
+    def example_seconds(self) -> float:
+        return self.timeout or PROFILES[self.profile].timeout
+
+    @property
+    def smoke_seconds(self) -> float:
+        """The first call also pays for lazy imports and compilation."""
+        return 2 * self.example_seconds
+
+    @property
+    def start_seconds(self) -> float:
+        """For importing a target or joining a process group, which may be slow on a network disk."""
+        return max(120.0, self.smoke_seconds)
+
+    def examples(self, cost: float) -> int:
+        return max(2, round(PROFILES[self.profile].examples / cost))

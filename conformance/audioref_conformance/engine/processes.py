@@ -1,0 +1,155 @@
+"""The supervisor's handles on its workers."""
+
+import contextlib
+import os
+import pickle
+import re
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Sequence
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import send_handle
+from pathlib import Path
+from typing import Any
+
+from audioref_conformance.engine.blame import is_foreign, where
+from audioref_conformance.engine.errors import UsageError
+
+_BOOT = (
+    "import sys; descriptor, scratch, *sys.path = sys.argv[1:]; del sys.argv[1:];"
+    "from audioref_conformance.engine.forkserver import serve; serve(int(descriptor), scratch)"
+)
+_POLL_SECONDS = 0.25
+
+
+class Lost(Exception):
+    """A worker hung or died, and is gone. The message says how, with the worker as its implied subject."""
+
+    def __init__(self, message: str, hung: bool = False) -> None:
+        super().__init__(message)
+        self.hung = hung
+
+
+class Launcher:
+    """Starts and kills workers through the fork server. Closing it ends them all."""
+
+    def __init__(self) -> None:
+        if os.name != "posix":
+            raise UsageError("checks need Linux or macOS; on Windows, run them under WSL")
+        self.scratch = Path(tempfile.mkdtemp(prefix="audioref-"))
+        self._lock = threading.Lock()
+        self._control, theirs = Pipe()
+        # Workers run side by side, and torch's thread pool doesn't survive the fork of a DataLoader worker.
+        defaults = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+        # With the last, asking whether there is a GPU doesn't spoil CUDA for forked workers.
+        defaults |= {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1", "PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
+        paths = [os.path.abspath(path) for path in sys.path]
+        self._server = subprocess.Popen(
+            [sys.executable, "-c", _BOOT, str(theirs.fileno()), str(self.scratch), *paths],
+            env={**defaults, **os.environ, "HYPOTHESIS_STORAGE_DIRECTORY": str(self.scratch / "hypothesis")},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+        )
+        theirs.close()
+
+    def start(self, preload: Sequence[str] = ()) -> "Worker":
+        ours, theirs = Pipe()
+        with self._lock, theirs:
+            self._control.send(("start", list(preload)))
+            send_handle(self._control, theirs.fileno(), self._server.pid)
+            return Worker(self, self._control.recv(), ours)
+
+    def kill(self, pid: int) -> int:
+        with self._lock:
+            self._control.send(("kill", pid))
+            return self._control.recv()
+
+    def close(self) -> None:
+        # A shutdown, unlike a close, also wakes the threads that wait on the socket.
+        with socket.socket(fileno=os.dup(self._control.fileno())) as control, contextlib.suppress(OSError):
+            control.shutdown(socket.SHUT_RDWR)
+        self._server.wait()
+
+
+class Worker:
+    """One process that runs subjects. Messages are tuples whose first item says what they are."""
+
+    def __init__(self, launcher: Launcher, pid: int, channel: Connection) -> None:
+        self._launcher, self._pid, self.channel = launcher, pid, channel
+        self._exit_code: int | None = None
+
+    def send(self, *message: Any) -> None:
+        with contextlib.suppress(OSError):  # The next receive reports the death.
+            self.channel.send_bytes(pickle.dumps(message))
+
+    def receive(self, seconds: float) -> tuple[Any, ...]:
+        """The next message. Raises ``Lost``, having killed the worker, if none comes in time."""
+        try:
+            # Counted in polls, so that a laptop's sleep or Ctrl-Z isn't taken for a hang.
+            for _ in range(max(1, round(seconds / _POLL_SECONDS))):
+                if self.channel.poll(_POLL_SECONDS):
+                    return pickle.loads(self.channel.recv_bytes())
+                if self._hoards_memory():
+                    raise self._stopped("was stopped when it held over half of this machine's memory")
+        except (EOFError, OSError):
+            raise Lost(self._cause_of_death()) from None
+        raise self._stopped(f"hung: no answer in {seconds:g} s (if it is only slow, raise --timeout)")
+
+    def kill(self) -> int:
+        if self._exit_code is None:
+            self._exit_code = self._launcher.kill(self._pid)
+            self.channel.close()
+        return self._exit_code
+
+    def stack(self) -> list[str]:
+        """Where the main thread is now, from the dump that the worker writes on SIGUSR1."""
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self._pid, signal.SIGUSR1)
+        for _ in range(20):
+            time.sleep(0.05)
+            if frames := self._dumped_frames():
+                return frames
+        return []
+
+    def _stopped(self, what: str) -> Lost:
+        message = "\n".join([what, *self.stack()])
+        self.kill()
+        return Lost(message, hung=True)
+
+    def _cause_of_death(self) -> str:
+        # The channel closes a moment before the exit code is set.
+        time.sleep(0.05)
+        code = self.kill()
+        names = {-number.value: number.name for number in signal.Signals}
+        how = f"was killed by {names.get(code, -code)}" if code < 0 else f"exited with code {code}"
+        output = [f"  printed: {line[:300]}" for line in self._tail("log").splitlines()[-3:] if line.strip()]
+        return "\n".join([f"crashed: its process {how}", *self._dumped_frames(), *output])
+
+    def _dumped_frames(self) -> list[str]:
+        threads = [block for block in self._tail("stack").split("\n\n") if 'File "' in block]
+        frames = re.findall(r'File "(.*)", line (\d+)', threads[-1] if threads else "")
+        return where([(file, int(line)) for file, line in reversed(frames) if is_foreign(file)])
+
+    def _tail(self, suffix: str) -> str:
+        try:
+            with open(self._launcher.scratch / f"{self._pid}.{suffix}", "rb") as file:
+                file.seek(max(0, file.seek(0, os.SEEK_END) - 65536))
+                return file.read().decode(errors="replace")
+        except OSError:
+            return ""
+
+    def _hoards_memory(self) -> bool:
+        """An endless iterator put in a list would bring the machine down before the time limit."""
+        try:
+            pages = int(Path(f"/proc/{self._pid}/statm").read_text().split()[1])
+        except OSError:
+            return False
+        return pages > os.sysconf("SC_PHYS_PAGES") // 2

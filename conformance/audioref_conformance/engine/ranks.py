@@ -1,0 +1,104 @@
+"""The pool of rank processes that all multi-rank checks share."""
+
+import itertools
+import time
+from collections.abc import Sequence
+from multiprocessing.connection import wait
+from typing import Any
+
+from audioref_conformance.engine.errors import AdapterError, RankFault, UsageError
+from audioref_conformance.engine.options import Options
+from audioref_conformance.engine.plan import SubjectPlan
+from audioref_conformance.engine.processes import Launcher, Lost, Worker
+from audioref_conformance.engine.targets import Target
+
+# Ranks run the same code, so once one has finished, the others get this long, plus three times what it took.
+_GRACE_SECONDS = 4.0
+_POLL_SECONDS = 0.25
+
+
+class RankPool:
+    """Processes that have imported one target. They regroup when the world size changes, and restart after a fault."""
+
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
+        self._ranks: list[Worker] = []
+        self._target: Target | None = None
+        self._group: tuple[int, str] | None = None
+        self._rendezvous = itertools.count()
+
+    def run(self, plan: SubjectPlan, options: Options, world_size: int, call: bytes) -> list[bytes]:
+        """Each rank's pickled result. Raises the ``Interruption`` that the requirement should see."""
+        try:
+            self._prepare(plan, options, world_size)
+            ranks = self._ranks[:world_size]
+            for rank in ranks:
+                rank.send("run_as_rank", plan.index, options, call)
+            return _gather(ranks, options.example_seconds, _GRACE_SECONDS)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        for rank in self._ranks:
+            rank.kill()
+        self._ranks, self._target, self._group = [], None, None
+
+    def _prepare(self, plan: SubjectPlan, options: Options, world_size: int) -> None:
+        if plan.target != self._target:
+            self.close()
+            self._target = plan.target
+        preload = plan.preload if options.device == "cpu" else ()
+        started = [self._launcher.start(preload) for _ in range(world_size - len(self._ranks))]
+        self._ranks += started
+        try:
+            for rank in started:
+                rank.send("load", plan.target)
+            _gather(started, options.start_seconds, options.start_seconds)
+            if self._group != (world_size, options.device):
+                rendezvous = self._launcher.scratch / f"rendezvous-{next(self._rendezvous)}"
+                for number, rank in enumerate(self._ranks[:world_size]):
+                    rank.send("join", rendezvous, number, world_size, options.device)
+                _gather(self._ranks[:world_size], options.start_seconds, options.start_seconds)
+                self._group = (world_size, options.device)
+        except (RankFault, UsageError) as error:
+            raise AdapterError(f"the ranks couldn't start: {error}") from None
+
+
+def _gather(ranks: Sequence[Worker], seconds: float, grace: float) -> list[Any]:
+    answers: dict[int, Any] = {}
+    waited, limit = 0.0, seconds
+    while waiting := {rank.channel: number for number, rank in enumerate(ranks) if number not in answers}:
+        if waited > limit:
+            raise RankFault(_stall(ranks, sorted(waiting.values()), waited))
+        began = time.monotonic()
+        ready = wait(list(waiting), _POLL_SECONDS)
+        waited += min(time.monotonic() - began, _POLL_SECONDS)
+        messages = {number: _message(ranks, number) for channel, number in waiting.items() if channel in ready}
+        for number, (answer, value) in messages.items():
+            if answer == "raise":
+                raise value
+            if answer == "done":
+                answers[number] = value
+                limit = min(limit, grace + 4 * waited)
+    return [answers[number] for number in range(len(ranks))]
+
+
+def _message(ranks: Sequence[Worker], number: int) -> tuple[Any, ...]:
+    try:
+        return ranks[number].receive(_POLL_SECONDS)
+    except Lost as lost:
+        raise RankFault(f"rank {number} of {len(ranks)} {lost}") from None
+
+
+def _stall(ranks: Sequence[Worker], stalled: list[int], waited: float) -> str:
+    finished = [number for number in range(len(ranks)) if number not in stalled]
+    others = f"{_named(finished)} had finished" if finished else "none finished"
+    lines = [f"hung: {_named(stalled)} of {len(ranks)} stalled for {waited:.0f} s; {others}"]
+    for number in stalled:
+        lines += [f"rank {number} waits", *ranks[number].stack()]
+    return "\n".join(lines)
+
+
+def _named(numbers: list[int]) -> str:
+    return f"rank{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"

@@ -1,0 +1,121 @@
+"""What a run found, and its JSON form."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from audioref_conformance.engine.requirement import Level
+
+SCHEMA = 1
+
+Status = Literal["pass", "fail", "known", "not_applicable", "skipped", "error"]
+STATUSES: tuple[Status, ...] = ("pass", "fail", "known", "not_applicable", "skipped", "error")
+CHECKED: tuple[Status, ...] = ("pass", "fail", "known")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a worker says of one job."""
+
+    status: Status
+    message: str = ""
+    example: str = ""
+    tier: str = ""
+
+
+@dataclass(frozen=True)
+class Result:
+    """One requirement on one subject.
+
+    Attributes:
+        message: The values at fault, the reason why nothing was checked, or remarks on a pass.
+        example: The smallest failing input that was found.
+        rerun: What to run to repeat this check alone.
+        rule: What the requirement asks.
+        harm: What breaking it does to training.
+        tier: Where it ran, for kinds that have tiers.
+        known_reason: The reason in the known-failures file. With status ``pass``, it marks an unexpected pass.
+    """
+
+    id: str
+    level: Level
+    status: Status
+    message: str = ""
+    example: str = ""
+    rerun: str = ""
+    rule: str = ""
+    harm: str = ""
+    tier: str = ""
+    known_reason: str = ""
+    seconds: float = 0.0
+
+    @property
+    def finding(self) -> str:
+        return f"{self.example}: {self.message}" if self.example else self.message
+
+    @property
+    def unexpected_pass(self) -> bool:
+        return self.status == "pass" and bool(self.known_reason)
+
+    def breaks_run(self, strict: bool) -> bool:
+        return self.status == "fail" and (strict or self.level == "must")
+
+
+@dataclass(frozen=True)
+class SubjectReport:
+    """The results of one subject: iterate over them, or look one up by id."""
+
+    name: str
+    kind: str
+    target: str = ""
+    traits: dict[str, Any] = field(default_factory=dict)
+    results: list[Result] = field(default_factory=list)
+
+    def __iter__(self) -> Any:
+        return iter(self.results)
+
+    def __getitem__(self, requirement_id: str) -> Result:
+        return {result.id: result for result in self.results}[requirement_id]
+
+    @property
+    def failures(self) -> list[Result]:
+        return [result for result in self.results if result.status == "fail"]
+
+    def passed(self, strict: bool = False) -> bool:
+        """Whether ``audioref check`` would exit with 0."""
+        return _exit_code(self.results, strict) == 0
+
+    def __bool__(self) -> bool:
+        return self.passed()
+
+
+@dataclass(frozen=True)
+class Run:
+    """``environment`` holds torch, device, seed, profile, python, platform and audioref."""
+
+    environment: dict[str, Any]
+    subjects: list[SubjectReport]
+
+    @property
+    def results(self) -> list[Result]:
+        return [result for subject in self.subjects for result in subject.results]
+
+    @property
+    def summary(self) -> dict[str, int]:
+        counts = Counter(result.status for result in self.results)
+        totals = {"checked": sum(counts[status] for status in CHECKED), "total": len(self.results)}
+        return totals | {status: counts[status] for status in STATUSES}
+
+    def exit_code(self, strict: bool) -> int:
+        return _exit_code(self.results, strict)
+
+    def to_json(self) -> dict[str, Any]:
+        subjects = [asdict(subject) for subject in self.subjects]
+        return {"schema": SCHEMA, "environment": self.environment, "summary": self.summary, "subjects": subjects}
+
+
+def _exit_code(results: list[Result], strict: bool) -> int:
+    statuses = {result.status for result in results}
+    if "error" in statuses or statuses.isdisjoint(CHECKED):
+        return 2
+    return int(any(result.breaks_run(strict) for result in results))

@@ -1,0 +1,152 @@
+"""The process that runs a target's code, alone or as one rank. It answers its supervisor's requests one by one."""
+
+import faulthandler
+import os
+import pickle
+import platform
+import resource
+import signal
+import sys
+import tempfile
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, TypeVar
+
+import cloudpickle
+import torch
+import torch.distributed as dist
+
+import audioref
+from audioref_conformance.engine.blame import blames_subject, describe, describe_suite_error
+from audioref_conformance.engine.difference import judge_difference
+from audioref_conformance.engine.errors import (
+    AdapterError,
+    Interruption,
+    NotApplicable,
+    RankFault,
+    Skipped,
+    UsageError,
+    Violation,
+)
+from audioref_conformance.engine.explore import ignore_local_constants
+from audioref_conformance.engine.judge import judge_requirement, judge_smoke
+from audioref_conformance.engine.kind import Subject
+from audioref_conformance.engine.options import Options
+from audioref_conformance.engine.plan import SubjectPlan, plan_subjects
+from audioref_conformance.engine.results import Outcome
+from audioref_conformance.engine.targets import Target, load_subjects
+from audioref_conformance.engine.trial import Trial
+
+T = TypeVar("T")
+
+
+def serve(channel: Connection, scratch: Path) -> None:
+    os.set_inheritable(channel.fileno(), False)
+    # A forked DataLoader worker that kept the channel open would hide this process's death.
+    os.register_at_fork(after_in_child=channel.close)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    tempfile.tempdir = str(scratch)
+    ignore_local_constants()
+    with open(scratch / f"{os.getpid()}.stack", "w") as stack:
+        faulthandler.enable(stack)
+        faulthandler.register(signal.SIGUSR1, stack)
+        server = _Server(channel)
+        while True:
+            request, *arguments = server.receive()
+            try:
+                server.send("done", getattr(server, request)(*arguments))
+            except (UsageError, Interruption) as error:
+                server.send("raise", error)
+
+
+class _Server:
+    def __init__(self, channel: Connection) -> None:
+        self._channel = channel
+        self._subjects: list[Subject] = []
+
+    def send(self, *message: Any) -> None:
+        self._channel.send_bytes(pickle.dumps(message))
+
+    def receive(self) -> tuple[Any, ...]:
+        return pickle.loads(self._channel.recv_bytes())
+
+    def announce(self, example: str) -> None:
+        self.send("example", example)
+
+    def on_ranks(self, function: Callable[..., T], world_size: int, args: tuple[Any, ...]) -> list[T]:
+        self.send("ranks", world_size, cloudpickle.dumps((function, args)))
+        answer, value = self.receive()
+        if answer == "raise":
+            raise value
+        return [pickle.loads(result) for result in value]
+
+    def environment(self, options: Options) -> dict[str, Any]:
+        _check_device(options.device)
+        run = {"torch": str(torch.__version__), "device": options.device, "seed": options.seed}
+        machine = {"python": platform.python_version(), "platform": f"{platform.system()} {platform.machine()}"}
+        return run | {"profile": options.profile} | machine | {"audioref": audioref.__version__}
+
+    def load(self, target: Target) -> list[SubjectPlan]:
+        self._subjects = load_subjects(target)
+        return plan_subjects(target, self._subjects)
+
+    def smoke(self, index: int, options: Options) -> Outcome:
+        return judge_smoke(self._trial(index, options))
+
+    def check(self, index: int, options: Options, requirement_id: str) -> Outcome:
+        return judge_requirement(self._trial(index, options), requirement_id)
+
+    def compare(self, index: int, options: Options) -> Outcome:
+        return judge_difference(self._trial(index, options))
+
+    def join(self, rendezvous: Path, rank: int, world_size: int, device: str) -> None:
+        if not dist.is_available():
+            raise Skipped("this build of torch has no torch.distributed")
+        loopback = "lo" if sys.platform == "linux" else "lo0"
+        os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
+        os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(world_size))
+        # NCCL refuses two ranks on one GPU; gloo takes CUDA tensors too.
+        own_gpu = device != "cpu" and torch.cuda.device_count() >= world_size and dist.is_nccl_available()
+        if own_gpu:
+            torch.cuda.set_device(rank)
+        try:
+            if dist.is_initialized():
+                dist.destroy_process_group()
+            store = dist.FileStore(str(rendezvous), world_size)
+            backend = "cpu:gloo,cuda:nccl" if own_gpu else "gloo"
+            dist.init_process_group(backend, store=store, rank=rank, world_size=world_size)
+        except RuntimeError as error:
+            raise Skipped(f"no process group can start here: {error}") from None
+
+    def run_as_rank(self, index: int, options: Options, call: bytes) -> bytes:
+        trial = self._trial(index, options, dist.get_rank(), dist.get_world_size())
+        if "nccl" in dist.get_backend():
+            torch.cuda.set_device(trial.rank)
+            trial.device = torch.device("cuda", trial.rank)
+        function, args = pickle.loads(call)
+        trial.begin("")
+        try:
+            return cloudpickle.dumps(function(trial, *args))
+        except (AdapterError, NotApplicable, Skipped):
+            raise
+        except BaseException as error:
+            if not blames_subject(error):
+                raise AdapterError(describe_suite_error(error)) from None
+            verb = ":" if isinstance(error, Violation) else " raised"
+            raise RankFault(f"rank {trial.rank} of {trial.world_size}{verb} {describe(error)}") from None
+
+    def _trial(self, index: int, options: Options, rank: int = 0, world_size: int = 1) -> Trial:
+        if options.device.startswith("cuda:"):
+            torch.cuda.set_device(options.device)
+        return Trial(self._subjects[index], options, self, rank, world_size)
+
+
+def _check_device(device: str) -> None:
+    kind, _, index = device.partition(":")
+    if device != "cpu" and not (kind == "cuda" and (device == kind or index.isdecimal())):
+        raise UsageError(f"unknown device {device!r}: use cpu, cuda or cuda:N")
+    if kind == "cuda" and not torch.cuda.is_available():
+        raise UsageError(f"device {device} can't be used: torch {torch.__version__} finds no CUDA GPU on this machine")
+    if index and int(index) >= torch.cuda.device_count():
+        raise UsageError(f"device {device} can't be used: the last GPU here is cuda:{torch.cuda.device_count() - 1}")

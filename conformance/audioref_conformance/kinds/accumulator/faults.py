@@ -1,0 +1,182 @@
+"""Broken accumulators. Each changes one thing in a sound one."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from audioref_conformance.kinds.accumulator.contract import KIND
+
+
+class Sound:
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.values: defaultdict[str, list[Any]] = defaultdict(list)
+        self.counters: Counter[str] = Counter()
+
+    def stored(self, value: Any) -> Any:
+        return torch.as_tensor(value).detach().double().clone().flatten()
+
+    def add_loss(self, name: str, value: Any) -> None:
+        stored = self.stored(value)
+        self.values[name] = [*self.values[name], stored][-self.size :]
+
+    def increment_metric(self, name: str) -> None:
+        self.counters[name] += 1
+
+    def mean(self, values: list[Any]) -> Any:
+        return sum(values) / len(values)
+
+    def histogram(self, values: list[Any]) -> Tensor:
+        return torch.cat(values)
+
+    def losses(self) -> dict[str, Any]:
+        return {f"loss_{n}": (self.histogram if "_histogram" in n else self.mean)(v) for n, v in self.values.items()}
+
+    def as_dict(self) -> dict[str, Any]:
+        return {**self.counters, **self.losses()}
+
+
+@KIND.fault("mean")
+class CountsUnfilledRows(Sound):
+    """Averages its whole buffer before that is full."""
+
+    def mean(self, values: list[Any]) -> Any:
+        return sum(values) / self.size
+
+
+@KIND.fault("names_independent")
+class OneStepCount(Sound):
+    """Divides every loss by the longest history."""
+
+    def mean(self, values: list[Any]) -> Any:
+        return sum(values) / max(map(len, self.values.values()))
+
+
+@KIND.fault("histogram")
+class HistogramAsMean(Sound):
+    """Gives a histogram's mean."""
+
+    def histogram(self, values: list[Any]) -> Tensor:
+        return torch.cat(values).mean()
+
+
+@KIND.fault("histogram")
+class HistogramWithUnfilledRows(Sound):
+    """Includes the rows of a histogram's buffer that were never filled."""
+
+    def histogram(self, values: list[Any]) -> Tensor:
+        return torch.cat(values + [torch.zeros_like(values[0])] * (self.size - len(values)))
+
+
+@KIND.fault("histogram")
+class StacksHistograms(Sound):
+    """Stacks a histogram's vectors, which raises when their lengths differ."""
+
+    def histogram(self, values: list[Any]) -> Tensor:
+        return torch.stack(values).flatten()
+
+
+@KIND.fault("counters")
+class IgnoresCounters(Sound):
+    """Never reports its counters."""
+
+    def as_dict(self) -> dict[str, Any]:
+        return self.losses()
+
+
+@KIND.fault("counter_collision")
+class CounterOverwritesLoss(Sound):
+    """Writes its counters over its losses."""
+
+    def as_dict(self) -> dict[str, Any]:
+        return {**self.losses(), **self.counters}
+
+
+@KIND.fault("accepts_numbers")
+class StacksWhatItWasGiven(Sound):
+    """Stacks the values in `as_dict`, which raises on floats and on mixed shapes."""
+
+    def stored(self, value: Any) -> Any:
+        return value.detach().clone() if torch.is_tensor(value) else value
+
+    def mean(self, values: list[Any]) -> Any:
+        return torch.stack(values).mean()
+
+
+@KIND.fault("accepts_numbers")
+class SumsInHalfPrecision(Sound):
+    """Sums in the dtype that it was given."""
+
+    def stored(self, value: Any) -> Any:
+        return torch.as_tensor(value).detach().clone().flatten()
+
+
+@KIND.fault("releases_graph")
+class KeepsGraph(Sound):
+    """Doesn't detach the loss."""
+
+    def stored(self, value: Any) -> Any:
+        return torch.as_tensor(value).double().clone().flatten()
+
+
+@KIND.fault("snapshots")
+class SharesMemory(Sound):
+    """Stores `loss.detach().float()`, which for float32 is the caller's own memory."""
+
+    def stored(self, value: Any) -> Any:
+        return torch.as_tensor(value).detach().float().flatten()
+
+
+@KIND.fault("read_is_pure")
+class CollapsesOnRead(Sound):
+    """Replaces a history by its mean when it is read."""
+
+    def mean(self, values: list[Any]) -> Any:
+        values[:] = [super().mean(values)]
+        return values[0]
+
+
+@KIND.fault("across_ranks")
+class SumsRanks(Sound):
+    """Sums the ranks' means."""
+
+    def all_reduce(self) -> dict[str, Any]:
+        report = self.losses()
+        for value in report.values():
+            dist.all_reduce(value)
+        return report
+
+
+@KIND.fault("across_ranks")
+class AveragesMeans(Sound):
+    """Averages the ranks' means in `as_dict`, whatever their counts."""
+
+    def mean(self, values: list[Any]) -> Any:
+        mean = super().mean(values)
+        if dist.is_initialized():
+            dist.all_reduce(mean)
+            mean /= dist.get_world_size()
+        return mean
+
+
+@KIND.fault("failed_add_is_harmless")
+class RegistersBeforeChecking(Sound):
+    """Registers the name before it looks at the value, and then reports the mean of nothing."""
+
+    def add_loss(self, name: str, value: Any) -> None:
+        self.values.setdefault(name, [])
+        super().add_loss(name, value)
+
+    def mean(self, values: list[Any]) -> Any:
+        return super().mean(values) if values else torch.tensor(torch.nan)
+
+
+@KIND.fault("no_device_sync")
+class CopiesToCpu(Sound):
+    """Copies each loss to the CPU."""
+
+    def stored(self, value: Any) -> Any:
+        return super().stored(value).cpu()

@@ -1,0 +1,108 @@
+"""Broken batch samplers. Each changes one thing in a sound one."""
+
+import random
+from collections.abc import Iterator
+
+from audioref_conformance.kinds.batch_sampler.contract import KIND
+
+Batches = list[list[int]]
+
+
+class Sound:
+    def __init__(self, lengths: list[int], budget: int, world_size: int, rank: int, seed: int, shuffle: bool) -> None:
+        self.lengths, self.budget, self.world_size, self.rank = lengths, budget, world_size, rank
+        self.seed, self.shuffle = seed, shuffle
+        self.epoch = self.start = self.position = 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def shuffled(self, items: list) -> list:
+        return random.Random(f"{self.seed}/{self.epoch}").sample(items, len(items)) if self.shuffle else items
+
+    def by_length(self) -> list[int]:
+        return sorted(self.shuffled(list(range(len(self.lengths)))), key=self.lengths.__getitem__)
+
+    def is_full(self, batch: list[int], item: int) -> bool:
+        return self.lengths[item] * (len(batch) + 1) > self.budget
+
+    def packed(self) -> Batches:
+        batches: Batches = []
+        for item in self.by_length():
+            if not batches or self.is_full(batches[-1], item):
+                batches.append([])
+            batches[-1].append(item)
+        return batches
+
+    def padded(self, batches: Batches) -> Batches:
+        return batches + (batches * self.world_size)[: -len(batches) % self.world_size]
+
+    def __iter__(self) -> Iterator[list[int]]:
+        self.position, self.start = self.start, 0
+        for batch in self.padded(self.shuffled(self.packed()))[self.rank :: self.world_size][self.position :]:
+            self.position += 1
+            yield batch
+
+    def state_dict(self) -> dict[str, int]:
+        return {"epoch": self.epoch, "position": self.position}
+
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        self.epoch, self.start = state["epoch"], state["position"]
+
+
+@KIND.fault("disjoint", "covers")
+class GlobalShuffle(Sound):
+    """Shuffles with the global RNG, so that the ranks' batches overlap."""
+
+    def shuffled(self, items: list) -> list:
+        return random.sample(items, len(items)) if self.shuffle else items
+
+
+@KIND.fault("covers")
+class LosesLastBatch(Sound):
+    """Never flushes the last batch, which holds the longest items."""
+
+    def packed(self) -> Batches:
+        return super().packed()[:-1]
+
+
+@KIND.fault("equal_steps")
+class Unpadded(Sound):
+    """Deals the batches out to the ranks without padding."""
+
+    def padded(self, batches: Batches) -> Batches:
+        return batches
+
+
+@KIND.fault("within_budget")
+class ChecksAfterAdding(Sound):
+    """Closes a batch only once it is over the budget."""
+
+    def is_full(self, batch: list[int], item: int) -> bool:
+        return self.lengths[batch[-1]] * len(batch) > self.budget
+
+
+@KIND.fault("any_lengths")
+class DividesByEmptyBucket(Sound):
+    """Divides by the size of a length bucket that is empty."""
+
+    def packed(self) -> Batches:
+        buckets = [[length for length in self.lengths if low < length <= low + 500] for low in (0, 500)]
+        self.mean_lengths = [sum(bucket) / len(bucket) for bucket in buckets]
+        return super().packed()
+
+
+@KIND.fault("resumes")
+class StateWithoutEpoch(Sound):
+    """Leaves the epoch out of its state."""
+
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        self.start = state["position"]
+
+
+@KIND.fault("regroups")
+class FixedBatches(Sound):
+    """Packs its batches once, and shuffles only their order."""
+
+    def by_length(self) -> list[int]:
+        return sorted(range(len(self.lengths)), key=self.lengths.__getitem__)

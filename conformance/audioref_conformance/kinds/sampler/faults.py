@@ -1,0 +1,201 @@
+"""Broken samplers. Each changes one thing in a sound one."""
+
+import itertools
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from audioref_conformance.kinds.sampler.contract import KIND
+
+
+class Sound:
+    def __init__(self, size: int, world_size: int, rank: int, seed: int, shuffle: bool) -> None:
+        self.size, self.world_size, self.rank, self.seed, self.shuffle = size, world_size, rank, seed, shuffle
+        self.epoch = self.start = self.position = 0
+        self.check_rank()
+
+    def check_rank(self) -> None:
+        if self.rank >= self.world_size:
+            raise ValueError("rank")
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def rng(self) -> Any:
+        return random.Random(f"{self.seed}/{self.epoch}")
+
+    def order(self) -> list[int]:
+        return self.rng().sample(range(self.size), self.size) if self.shuffle else list(range(self.size))
+
+    def padded(self, order: list[int]) -> list[int]:
+        return (order * self.world_size)[: len(self) * self.world_size]
+
+    def share(self) -> list[int]:
+        return self.padded(self.order())[self.rank :: self.world_size]
+
+    def __len__(self) -> int:
+        return -(-self.size // self.world_size)
+
+    def __iter__(self) -> Iterator[int]:
+        self.position, self.start = self.start, 0
+        for index in self.share()[self.position :]:
+            self.position += 1
+            yield index
+
+    def state_dict(self) -> dict[str, int]:
+        return {"epoch": self.epoch, "position": self.position}
+
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        self.epoch, self.start = state["epoch"], state["position"]
+
+
+@KIND.fault("in_range")
+class PadsPastTheEnd(Sound):
+    """Pads by counting on past the last item."""
+
+    def padded(self, order: list[int]) -> list[int]:
+        return order + list(range(self.size, len(self) * self.world_size))
+
+
+@KIND.fault("disjoint", "covers", "ignores_global_rng")
+class GlobalShuffle(Sound):
+    """Shuffles with the global RNG, so that shards overlap."""
+
+    def order(self) -> list[int]:
+        return torch.randperm(self.size).tolist() if self.shuffle else super().order()
+
+
+@KIND.fault("disjoint", "covers")
+class SeedsEachRank(Sound):
+    """Adds the rank to the seed."""
+
+    def rng(self) -> Any:
+        return random.Random(f"{self.seed + self.rank}/{self.epoch}")
+
+
+@KIND.fault("equal_steps", "length")
+class Unpadded(Sound):
+    """Slices by rank without padding."""
+
+    def padded(self, order: list[int]) -> list[int]:
+        return order
+
+
+@KIND.fault("equal_steps")
+class PadsOnce(Sound):
+    """Pads with one slice of the order, which is too short when the ranks outnumber the items."""
+
+    def padded(self, order: list[int]) -> list[int]:
+        return order + order[: -self.size % self.world_size]
+
+
+@KIND.fault("deterministic")
+class Unseeded(Sound):
+    """Seeds its generator from the operating system."""
+
+    def rng(self) -> Any:
+        return random.SystemRandom()
+
+
+@KIND.fault("ordered")
+class AlwaysShuffles(Sound):
+    """Ignores `shuffle=False`."""
+
+    def order(self) -> list[int]:
+        return self.rng().sample(range(self.size), self.size)
+
+
+@KIND.fault("reshuffles")
+class IgnoresEpoch(Sound):
+    """Ignores `set_epoch`."""
+
+    def rng(self) -> Any:
+        return random.Random(self.seed)
+
+
+@KIND.fault("unbiased")
+class NeverStaysInPlace(Sound):
+    """Has an off-by-one in Fisher–Yates, so that no item keeps its place."""
+
+    def order(self) -> list[int]:
+        order, rng = list(range(self.size)), self.rng()
+        for i in range(self.size - 1, 0, -1) if self.shuffle else ():
+            j = rng.randrange(i)
+            order[i], order[j] = order[j], order[i]
+        return order
+
+
+@KIND.fault("unbiased", tail="drop")
+class DropsBeforeShuffling(Sound):
+    """Drops the tail before shuffling, so that the last items are never trained on."""
+
+    def __init__(self, size: int, world_size: int, rank: int, seed: int, shuffle: bool) -> None:
+        super().__init__(size - size % world_size, world_size, rank, seed, shuffle)
+
+
+@KIND.fault("resumes")
+class StateWithoutEpoch(Sound):
+    """Leaves the epoch out of its state."""
+
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        self.start = state["position"]
+
+
+@KIND.fault("resumes")
+class CountsFromTheRestart(Sound):
+    """Counts its position from the last restart, so that a second resume replays data."""
+
+    def __iter__(self) -> Iterator[int]:
+        start, self.start = self.start, 0
+        for self.position, index in enumerate(self.share()[start:], 1):
+            yield index
+
+
+@KIND.fault("resumes")
+class SkipsInEveryEpoch(Sound):
+    """Keeps skipping to the loaded position in later epochs."""
+
+    def __iter__(self) -> Iterator[int]:
+        for self.position, index in enumerate(self.share()[self.start :], self.start + 1):
+            yield index
+
+
+@KIND.fault("seed_matters")
+class IgnoresSeed(Sound):
+    """Seeds its generator with the epoch alone."""
+
+    def rng(self) -> Any:
+        return random.Random(self.epoch)
+
+
+@KIND.fault("seed_epoch_distinct")
+class SeedPlusEpoch(Sound):
+    """Seeds its generator with `seed + epoch`."""
+
+    def rng(self) -> Any:
+        return random.Random(self.seed + self.epoch)
+
+
+@KIND.fault("rejects_bad_rank")
+class AcceptsAnyRank(Sound):
+    """Doesn't check the rank."""
+
+    def check_rank(self) -> None:
+        pass
+
+
+@KIND.fault("endless", "lazy", tail="endless")
+def thousand_passes(size: int, world_size: int, rank: int, seed: int, shuffle: bool) -> list[int]:
+    """Builds 1,000 passes as a list, and then ends."""
+    generator = torch.Generator().manual_seed(seed)
+    passes = [torch.randperm(size, generator=generator) if shuffle else torch.arange(size) for _ in range(1000)]
+    return torch.cat(passes)[rank::world_size].tolist()
+
+
+@KIND.fault("reshuffles", tail="endless")
+def cycles_one_shuffle(size: int, world_size: int, rank: int, seed: int, shuffle: bool) -> Iterator[int]:
+    """Repeats its first shuffle with `itertools.cycle`."""
+    order = Sound(size, 1, 0, seed, shuffle).order()
+    return itertools.islice(itertools.cycle(order), rank, None, world_size)

@@ -1,0 +1,74 @@
+"""Inputs for samplers, and ways to read them."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from hypothesis import strategies as st
+
+from audioref_conformance.kinds import sampling
+from audioref_conformance.kinds.toolkit import Trial
+
+# Enough to cross two boundaries between passes.
+ENDLESS_PASSES = 3
+
+
+def layouts(trial: Trial) -> dict[str, Any]:
+    # Past 32 and 256, where CPython's sets stop iterating in order and its small ints stop being shared.
+    sizes = st.one_of(st.integers(1, 40), st.integers(41, 300))
+    shuffling = {"seed": sampling.SEEDS, "shuffle": sampling.shuffles(trial), "epoch": sampling.EPOCHS}
+    return {"size": sizes, "world_size": sampling.world_sizes(trial, 8), **shuffling}
+
+
+def edge_layouts(trial: Trial) -> list[dict[str, Any]]:
+    """Even and uneven splits, and more ranks than items, where padding has to wrap more than once."""
+    pairs = [(1, 1), (24, 1), (24, 4), (3, 2), (7, 3), (25, 4), (1, 3), (2, 8), (1001, 8)]
+    return sampling.suiting(trial, [{"size": size, "world_size": world_size} for size, world_size in pairs])
+
+
+def step_size(trial: Trial, world_size: int) -> int:
+    """What the dataset is padded or cut to a multiple of."""
+    return world_size * trial.traits.batch_size
+
+
+def build(trial: Trial, size: int, world_size: int, rank: int, seed: int, shuffle: bool) -> Any:
+    return sampling.construct(
+        trial, size, world_size, rank, seed, shuffle, may_refuse=size < step_size(trial, world_size)
+    )
+
+
+def indices(trial: Trial, sampler: Any, size: int, world_size: int = 1) -> Iterator[int]:
+    """One iteration, lazily: an epoch, or the first few passes of an endless sampler."""
+    stream = map(sampling.as_index, sampler)
+    if trial.traits.tail == "endless":
+        return itertools.islice(stream, ENDLESS_PASSES * -(-size // world_size))
+    return sampling.bounded(stream, 4 * (size + step_size(trial, world_size)))
+
+
+def order(trial: Trial, size: int, seed: int, epoch: int = 0) -> list[int]:
+    """A shuffled iteration on one process."""
+    return list(indices(trial, sampling.at_epoch(build(trial, size, 1, 0, seed, True), epoch), size))
+
+
+def shards(
+    trial: Trial, size: int, world_size: int, seed: int, shuffle: bool, epoch: int, rng_seed: int = 0
+) -> list[list[int]]:
+    """Each rank's iteration. As in training, the global RNGs are in another state on each rank."""
+    result = []
+    for rank in range(world_size):
+        trial.seed_global_rngs(rng_seed + rank)
+        sampler = sampling.at_epoch(build(trial, size, world_size, rank, seed, shuffle), epoch)
+        result.append(list(indices(trial, sampler, size, world_size)))
+    return result
+
+
+def passes(trial: Trial, all_shards: list[list[int]], size: int, steps: int) -> list[list[list[int]]]:
+    """The ranks' shares of each pass over the data.
+
+    Where the ranks don't divide the dataset, endless samplers differ on where later passes begin. Only the first
+    ``steps`` indices of each rank are then given.
+    """
+    if trial.traits.tail != "endless":
+        return [all_shards]
+    count = 1 if size % step_size(trial, len(all_shards)) else ENDLESS_PASSES
+    return [[shard[number * steps : (number + 1) * steps] for shard in all_shards] for number in range(count)]

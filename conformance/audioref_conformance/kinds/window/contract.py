@@ -1,0 +1,36 @@
+"""The contract of a running mean."""
+
+from collections import deque
+from typing import Any
+
+from audioref_conformance.kinds.metering import as_number
+from audioref_conformance.kinds.toolkit import Kind, Trial, require_attributes
+
+
+def reading(window: Any, name: str) -> float:
+    """``average``, ``sum`` or ``count``, be it an attribute, a property or a method."""
+    value = getattr(window, name)
+    return as_number(value() if callable(value) else value, name)
+
+
+def offers(window: Any, name: str) -> bool:
+    """The ``count`` that a subclass of list or deque inherits is another thing."""
+    inherited = getattr(type(window), name, None) in (list.count, deque.count)
+    return not inherited and hasattr(window, name)
+
+
+def smoke(trial: Trial) -> None:
+    window = trial.call(3)
+    require_attributes(window, "append")
+    window.append(1.0)
+    require_attributes(window, "average")
+    reading(window, "average")
+
+
+KIND = Kind(
+    name="window",
+    summary="Keeps the mean of the last few numbers, for logging.",
+    arguments=("size",),
+    returns="an object with `append(x)` and `average`, optionally with the window's `sum` and `count`, and `reset()`",
+    smoke=smoke,
+)

@@ -1,0 +1,28 @@
+"""The reference's window as a subject."""
+
+from typing import Any
+
+from hypothesis import strategies as st
+
+from audioref import ValueWindow
+from audioref_conformance.kinds.metering import SIZES
+from audioref_conformance.kinds.toolkit import Trial
+from audioref_conformance.kinds.window.contract import KIND, reading
+
+
+@KIND()
+def value_window(size: int) -> Any:
+    return ValueWindow(size)
+
+
+# The tolerance admits a float32 sum of 50 values.
+@KIND.baseline(given={"size": SIZES, "values": st.lists(st.floats(0, 100), min_size=1, max_size=50)}, tolerance=1e-5)
+def _averages(trial: Trial, size: int, values: list[float]) -> tuple[list[float], ...]:
+    def averages(window: Any) -> list[float]:
+        readings = []
+        for value in values:
+            window.append(value)
+            readings.append(reading(window, "average"))
+        return readings
+
+    return averages(trial.call(size)), averages(ValueWindow(size))

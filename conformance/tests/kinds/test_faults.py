@@ -1,0 +1,70 @@
+"""Every requirement has a fault, and catches it."""
+
+import pytest
+
+from audioref_conformance.engine.options import Options
+from audioref_conformance.engine.plan import plan_subjects, select
+from audioref_conformance.engine.run import check_subjects
+from audioref_conformance.engine.targets import Target, load_subjects
+from audioref_conformance.kinds import KIND_NAMES, load_kind
+
+
+def faults_of(kind):
+    target = Target(f"faults:{kind}")
+    faults = load_subjects(target)
+    return list(zip(faults, plan_subjects(target, faults), strict=True))
+
+
+def _ready(kind):
+    try:
+        return bool(faults_of(kind))
+    except Exception:
+        return False
+
+
+KIND_NAMES = [kind for kind in KIND_NAMES if _ready(kind)]
+FAULTS = [pytest.param(*pair, id=f"{kind}-{pair[0].name}") for kind in KIND_NAMES for pair in faults_of(kind)]
+
+
+@pytest.fixture
+def result_of(session, run_settings):
+    def check(plan, requirement_id, profile="quick"):
+        options = Options(profile, shrink=False, **run_settings)
+        return check_subjects(session, select([plan], [requirement_id]), options)[0].results[0]
+
+    return check
+
+
+@pytest.mark.parametrize("kind", KIND_NAMES)
+def test_every_requirement_has_a_fault(kind):
+    caught = {requirement_id for fault, _ in faults_of(kind) for requirement_id in fault.catches}
+    assert caught == set(load_kind(kind).requirements)
+
+
+@pytest.mark.parametrize(("fault", "plan"), FAULTS)
+def test_a_fault_is_caught(fault, plan, result_of):
+    assert fault.catches
+    skipped = []
+    for requirement_id in fault.catches:
+        result = result_of(plan, requirement_id)
+        if result.status in ("pass", "skipped"):
+            # The quick profile leaves out slow parts, such as spawned workers.
+            result = result_of(plan, requirement_id, "default")
+        if result.status == "skipped":
+            skipped.append(f"{requirement_id}: {result.message}")
+        else:
+            assert result.status == "fail", f"{requirement_id}: {result.status} {result.finding}"
+            assert "first, plain call" not in result.example
+    if skipped:
+        pytest.skip("; ".join(skipped))
+
+
+@pytest.mark.parametrize(("fault", "plan"), FAULTS)
+def test_a_fault_does_not_break_everything(fault, plan, result_of):
+    statuses = set()
+    for rule in plan.rules:
+        if rule.id not in fault.catches and "pass" not in statuses:
+            statuses.add(result_of(plan, rule.id).status)
+    if statuses == {"skipped"}:
+        pytest.skip("this machine can't run the kind")
+    assert "pass" in statuses

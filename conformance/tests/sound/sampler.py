@@ -1,0 +1,66 @@
+"""Sound samplers that share no habit with the reference."""
+
+import itertools
+import random
+
+import numpy as np
+import torch
+from torch.utils.data import DistributedSampler, RandomSampler, SequentialSampler
+
+import audioref_conformance as ac
+
+
+@ac.sampler(tail="pad")
+class contiguous_blocks:
+    """Pads with random items, takes a block for each rank, yields NumPy ints, prints, and seeds the global RNG."""
+
+    def __init__(self, size, world_size, rank, seed, shuffle):
+        self.arguments, self.epoch = (size, world_size, rank, seed, shuffle), 0
+
+    def set_epoch(self, epoch):
+        print("epoch", epoch)
+        self.epoch = epoch
+
+    def __iter__(self):
+        size, world_size, rank, seed, shuffle = self.arguments
+        np.random.seed([seed, self.epoch])
+        order = np.random.permutation(size) if shuffle else np.arange(size)
+        return iter(np.append(order, np.random.randint(size, size=-size % world_size)).reshape(world_size, -1)[rank])
+
+
+@ac.sampler(tail="exact")
+def one_shot_tensor(size, world_size, rank, seed, shuffle):
+    if size < world_size:
+        raise ValueError("too few items")
+    order = torch.randperm(size, generator=torch.Generator().manual_seed(seed)) if shuffle else torch.arange(size)
+    return iter(order.tensor_split(world_size)[rank])
+
+
+@ac.sampler(tail="drop", batch_size=4, seeded=False, shuffles="always")
+class whole_batches:
+    """Moves on to the next epoch by itself."""
+
+    def __init__(self, size, world_size, rank, seed, shuffle):
+        self.size, self.world_size, self.rank, self.epoch = size, world_size, rank, 0
+
+    def __len__(self):
+        return self.size // (4 * self.world_size) * 4
+
+    def __iter__(self):
+        self.epoch += 1
+        return iter(
+            random.Random(self.epoch).sample(range(self.size), self.size)[self.rank :: self.world_size][: len(self)]
+        )
+
+
+@ac.sampler(tail="endless")
+def chained_epochs(size, world_size, rank, seed, shuffle):
+    sampler = DistributedSampler(range(size), world_size, rank, shuffle, seed * 10**6)
+    for epoch in itertools.count():
+        sampler.set_epoch(epoch)
+        yield from sampler
+
+
+@ac.sampler(sharded=False, seeded=False)
+def single_process(size, world_size, rank, seed, shuffle):
+    return (RandomSampler if shuffle else SequentialSampler)(range(size))
