@@ -86,7 +86,7 @@ class Bench:
             device="cuda" if self.hardware == "cuda" else "cpu replicas",
             size=getattr(case, case.varies),
             size_label=case.varies,
-            rounds=None if self.hardware == "cuda" else 3 if case.parameters > 10 * MILLION else 7,
+            rounds=None if self.hardware == "cuda" else 3 if case.parameters > 10 * MILLION else 5,
         )
 
 

@@ -8,6 +8,7 @@ from audioref_conformance.engine.options import Options
 from audioref_conformance.engine.trial import Trial
 from audioref_conformance.kinds.data_parallel import faults, reference
 from audioref_conformance.kinds.data_parallel.contract import KIND
+from audioref_conformance.kinds.data_parallel.requirements.where import placement_of_replicas
 from audioref_conformance.kinds.data_parallel.tiers import CPU_TIER
 
 ON_FAKE_GPUS = ("data_parallel.placement", "data_parallel.keywords")
@@ -47,6 +48,13 @@ def test_one_to_four_cpu_replicas_and_batches_of_one_to_nine_catch_the_fault(fau
 def test_the_default_profile_pins_that_whole_grid():
     pinned = cpu_part("data_parallel.gradients").pinned(Trial(reference.data_parallel, Options(), Unwatched()))
     assert pinned == [{"replicas": replicas, "rows": rows} for replicas in range(1, 5) for rows in range(1, 10)]
+
+
+def test_the_placement_check_for_real_gpus_notices_idle_devices_on_the_cpu_too():
+    devices = [torch.device("cpu")] * 3
+    placement_of_replicas(Trial(reference.data_parallel, Options(), Unwatched()), devices, 4)
+    with pytest.raises(AssertionError, match=r"replicas ran on \['cpu'\], expected"):
+        placement_of_replicas(Trial(KIND(lambda module, devices: module), Options(), Unwatched()), devices, 4)
 
 
 def test_a_wrapper_that_falls_back_to_a_plain_call_is_skipped():

@@ -1,6 +1,7 @@
 """The few ways in which text enters the page. Everything from a results file goes through ``escape``."""
 
 import html
+import re
 from collections.abc import Iterable
 
 from audioref_conformance.report.wording import printable
@@ -11,8 +12,8 @@ def escape(value: object) -> str:
 
 
 def name(text: str) -> str:
-    """An identifier that may break after an underscore or a dot."""
-    return escape(text).replace("_", "_<wbr>").replace(".", ".<wbr>")
+    """An identifier that may break between its words."""
+    return "<wbr>".join(map(escape, re.split(r"(?<=[_.])(?=[a-zA-Z])|(?<=[a-z])(?=[A-Z])", text)))
 
 
 def table(headings: Iterable[str], rows: Iterable[Iterable[str]], style: str = "") -> str:

@@ -9,10 +9,10 @@ from audioref_conformance.report.pages.verdicts import (
     MARKS,
     MEANINGS,
     Finding,
+    Grid,
     Row,
     Verdicts,
     counted,
-    grid,
     remarks,
     state,
     tally,
@@ -29,7 +29,7 @@ class VerdictSections:
             (finding.subject, id_, label): f"finding-{number}"
             for number, finding in enumerate(verdicts.findings, 1)
             for id_ in finding.ids
-            for label in finding.columns
+            for label in finding.by_column
         }
 
     def overview(self) -> str:
@@ -62,50 +62,57 @@ class VerdictSections:
         return table(["Requirement and subject", *map(escape, self.labels)], rows)
 
     def _finding(self, number: int, finding: Finding) -> str:
-        result, everywhere = finding.result, len(finding.columns) == len(self.labels)
-        only = "" if everywhere else f' <span class="quiet">on {escape("; ".join(finding.columns))}</span>'
+        result, everywhere = finding.result, len(finding.by_column) == len(self.labels)
+        only = "" if everywhere else f' <span class="quiet">on {escape("; ".join(finding.by_column))}</span>'
         level = _level(result) if len(finding.ids) == 1 else ""
         gist = (result.message or result.known_reason).partition("\n")[0]
         summary = (
             f"{_mark(state(result))} <b>{name(finding.title)}</b> {level} <code>{name(finding.subject.name)}</code>"
             f'{only}<span class="gist">{escape(gist)}</span>'
         )
-        broken = result.status in ("fail", "known")
-        facts = [
-            ("Example", "pre", result.example),
-            ("Found", "pre", result.message),
+        facts = []
+        for variant, labels in finding.variants:
+            facts.append(("Ran on", "p", "; ".join(labels) + (f" ({variant.tier})" if variant.tier else "")))
+            facts += [("Example", "pre", variant.example), ("Found", "pre", variant.message)]
+        facts += [
             ("Rule", "p", result.rule if result.status != "error" else ""),
-            ("Harm", "p", result.harm if broken else ""),
+            ("Harm", "p", result.harm if result.status in ("fail", "known") else ""),
             ("Known", "p", result.known_reason),
             ("Affects", "p", ", ".join(finding.ids) if len(finding.ids) > 1 else ""),
-            ("Ran on", "p", "; ".join(finding.columns) + (f" ({result.tier})" if result.tier else "")),
-            ("Rerun", "kbd", result.rerun),
+            *(("Rerun", "kbd", rerun) for rerun in dict.fromkeys(each.rerun for each, _ in finding.variants)),
         ]
         body = "".join(f"<dt>{term}</dt><dd><{tag}>{escape(text)}</{tag}></dd>" for term, tag, text in facts if text)
         # A link to something inside a closed <details> opens it.
         return details(summary, f'<dl id="finding-{number}">{body}</dl>', f"finding {state(result)}")
 
     def _kind(self, kind: str, rows: Sequence[Row]) -> str:
-        subjects, by_id = grid(rows)
-        lines = []
-        for id_, cells in by_id.items():
-            result = next(iter(cells.values())).worst
-            heading = (
-                f'<span title="{escape(result.rule)}">{name(id_.removeprefix(kind + "."))}</span> {_level(result)}'
+        grid, is_short = Grid(rows), len(self.verdicts.kinds) <= 2
+        if is_short or not (grid.mixed and grid.uniform):
+            body = self._matrix(kind, grid, grid.mixed | grid.uniform)
+        else:
+            folded = f"Passed on every subject: {counted(len(grid.uniform), 'more requirement')}"
+            body = self._matrix(kind, grid, grid.mixed) + details(
+                folded, self._matrix(kind, grid, grid.uniform), "notes"
             )
-            lines.append([heading, *(self._cell(cells[each]) if each in cells else _ABSENT for each in subjects)])
         notes = "".join(
             f"<li>{_mark(key)} <code>{name(subject)}</code> {escape(reason)}"
             f"<small>{escape(', '.join(id_.removeprefix(kind + '.') for id_ in ids))}</small></li>"
             for (subject, key, reason), ids in remarks(rows).items()
         )
-        body = table(["Requirement", *(name(subject.name) for subject in subjects)], lines, "matrix")
-        body += details("What was not checked, and why", f"<ul>{notes}</ul>", "notes") if notes else ""
+        body += details("What was not checked, and other remarks", f"<ul>{notes}</ul>", "notes") if notes else ""
         counts = Counter(state(row.worst) for row in rows)
         totals = " ".join(_mark(key, f" {counts[key]}") for key in MARKS if counts[key])
-        summary = f'<b>{escape(kind)}</b> <span class="quiet">{counted(len(subjects), "subject")}</span>'
-        is_open = len(self.verdicts.kinds) <= 2 or bool(counts["fail"] or counts["error"])
+        summary = f'<b>{escape(kind)}</b> <span class="quiet">{counted(len(grid.subjects), "subject")}</span>'
+        is_open = is_short or bool(counts["fail"] or counts["error"])
         return details(f'{summary}<span class="totals">{totals}</span>', body, "kind", is_open)
+
+    def _matrix(self, kind: str, grid: Grid, by_id: dict[str, list[Row | None]]) -> str:
+        lines = []
+        for id_, cells in by_id.items():
+            result, short = next(filter(None, cells)).worst, id_.removeprefix(f"{kind}.")
+            heading = f'<span title="{escape(result.rule)}">{escape(short)}</span> {_level(result)}'
+            lines.append([heading, *(self._cell(row) if row else _ABSENT for row in cells)])
+        return table(["Requirement", *(name(subject.name) for subject in grid.subjects)], lines, "matrix")
 
     def _cell(self, row: Row) -> str:
         """One mark where the environments agree, and else one for each group of them."""
@@ -113,8 +120,10 @@ class VerdictSections:
         for label, result in row.results.items():
             groups[state(result)].append(label)
         marks = []
-        for labels in groups.values():
+        for labels in sorted(groups.values(), key=len):
             where = [] if len(labels) == len(self.labels) else [label.removeprefix("torch ") for label in labels]
+            if len(groups) == 2 and len(row.results) == len(self.labels) and len(where) > len(self.labels) / 2:
+                where = ["elsewhere"]
             notes = [*where, *dict.fromkeys(filter(None, (row.results[label].tier for label in labels)))]
             marks.append(self._link(row, labels[0]) + (f"<small>{escape('; '.join(notes))}</small>" if notes else ""))
         return "".join(marks)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from audioref_conformance.report.pages.html_text import escape
 from audioref_conformance.report.pages.loading import Results
 from audioref_conformance.report.pages.timings import Benchmarks, Group, duration, figure, number, spread
-from audioref_conformance.report.pages.verdicts import MARKS, Finding, Row, Verdicts, counted, grid, state, tally
+from audioref_conformance.report.pages.verdicts import MARKS, Finding, Grid, Row, Verdicts, counted, state, tally
 from audioref_conformance.report.wording import printable
 
 # GitHub refuses a comment of more than 65,536 characters.
@@ -90,8 +90,8 @@ def _finding(finding: Finding, column_count: int) -> str:
     result = finding.result
     level = f" ({result.level})" if len(finding.ids) == 1 else ""
     summary = f"{MARKS[state(result)]} {_code_in_html(finding.title)}{level} {_code_in_html(finding.subject.name)}"
-    if len(finding.columns) < column_count:
-        summary += f" on {_code_in_html('; '.join(finding.columns))}"
+    if len(finding.by_column) < column_count:
+        summary += f" on {_code_in_html('; '.join(finding.by_column))}"
     facts = {
         "example": result.example,
         "found": result.message,
@@ -107,20 +107,20 @@ def _finding(finding: Finding, column_count: int) -> str:
 
 def _kind(kind: str, rows: Sequence[Row]) -> str:
     """The requirements that pass on every subject and environment share one line."""
-    subjects, by_id = grid(rows)
-    lines, passing = [], 0
-    for id_, cells in by_id.items():
-        if len(cells) == len(subjects) and all(row.states == {"pass"} for row in cells.values()):
-            passing += 1
-            continue
-        states = [[key for key in MARKS if each in cells and key in cells[each].states] for each in subjects]
-        lines.append([_text(id_), *(" / ".join(map(_mark, keys)) or "not run" for keys in states)])
-    if passing:
-        lines.append([f"{passing} more" if lines else f"all {passing}", *[MARKS["pass"]] * len(subjects)])
+    grid = Grid(rows)
+    lines = [[_text(id_), *map(_cell, cells)] for id_, cells in grid.mixed.items()]
+    if count := len(grid.uniform):
+        lines.append([f"{count} more" if lines else f"all {count}", *[MARKS["pass"]] * len(grid.subjects)])
     worst = [state(row.worst) for row in rows]
     totals = ", ".join(f"{MARKS[key]} {worst.count(key)}" for key in MARKS if key in worst)
-    table = _table(["Requirement", *(_text(subject.name) for subject in subjects)], lines)
-    return _folded(f"{_code_in_html(kind)}: {totals}", table)
+    table = _table(["Requirement", *(_text(subject.name) for subject in grid.subjects)], lines)
+    passes = (result for row in rows for result in row.results.values() if result.status == "pass")
+    tiers = "; ".join(dict.fromkeys(result.tier for result in passes if result.tier))
+    return _folded(f"{_code_in_html(kind)}: {totals}", table + f"\n\nPassed on: {_text(tiers)}." * bool(tiers))
+
+
+def _cell(row: Row | None) -> str:
+    return " / ".join(_mark(key) for key in MARKS if key in row.states) if row else "not run"
 
 
 def _benchmarks(runs: Sequence[Benchmarks]) -> Iterator[str]:

@@ -73,9 +73,20 @@ class Finding:
     """One thing to act on. An adapter's error, which repeats for each of its requirements, is one finding."""
 
     subject: SubjectKey
-    result: Result
     ids: list[str] = field(default_factory=list)
-    columns: list[str] = field(default_factory=list)
+    by_column: dict[str, Result] = field(default_factory=dict)
+
+    @property
+    def result(self) -> Result:
+        return next(iter(self.by_column.values()))
+
+    @property
+    def variants(self) -> list[tuple[Result, list[str]]]:
+        """Each distinct example and message, with the columns that gave it."""
+        columns = defaultdict(list)
+        for label, result in self.by_column.items():
+            columns[result.finding].append(label)
+        return [(self.by_column[labels[0]], labels) for labels in columns.values()]
 
     @property
     def title(self) -> str:
@@ -103,10 +114,11 @@ class Verdicts:
         for row in self.rows:
             for label, result in row.results.items():
                 if state(result) in _NOTABLE:
-                    what = (state(result), "" if result.status == "error" else row.id, result.finding)
-                    finding = found.setdefault((row.subject, *what), Finding(row.subject, result))
-                    finding.ids += [row.id] * (row.id not in finding.ids)
-                    finding.columns += [label] * (label not in finding.columns)
+                    cause = result.finding if result.status == "error" else row.id
+                    finding = found.setdefault((row.subject, state(result), cause), Finding(row.subject))
+                    finding.by_column.setdefault(label, result)
+                    if row.id not in finding.ids:
+                        finding.ids.append(row.id)
         return sorted(found.values(), key=lambda finding: _urgency(finding.result))
 
     @cached_property
@@ -115,7 +127,8 @@ class Verdicts:
         rows = defaultdict(list)
         for row in self.rows:
             rows[row.subject.kind].append(row)
-        return dict(sorted(rows.items(), key=lambda item: min(min(_urgency(row.worst)[0] for row in item[1]), 4)))
+        worst = {kind: min(_urgency(row.worst)[0] for row in members) for kind, members in rows.items()}
+        return dict(sorted(rows.items(), key=lambda item: min(worst[item[0]], len(_NOTABLE))))
 
     @property
     def headline(self) -> str:
@@ -144,13 +157,19 @@ def tally(results: Iterable[Result]) -> dict[str, str]:
     return {"Checked": checked} | {name: str(counts[status]) for status, name in names.items()}
 
 
-def grid(rows: Sequence[Row]) -> tuple[list[SubjectKey], dict[str, dict[SubjectKey, Row]]]:
-    """A kind's subjects, and its rows by requirement: first those with a finding, last those that pass throughout."""
-    by_id: dict[str, dict[SubjectKey, Row]] = defaultdict(dict)
-    for row in rows:
-        by_id[row.id][row.subject] = row
-    ordered = sorted(by_id.items(), key=lambda item: min(_urgency(row.worst)[0] for row in item[1].values()))
-    return list(dict.fromkeys(row.subject for row in rows)), dict(ordered)
+class Grid:
+    """A kind's requirements against its subjects. ``uniform`` ones pass throughout; ``mixed`` ones are worst first."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self.subjects = list(dict.fromkeys(row.subject for row in rows))
+        by_id: dict[str, dict[SubjectKey, Row]] = defaultdict(dict)
+        for row in rows:
+            by_id[row.id][row.subject] = row
+        self.mixed: dict[str, list[Row | None]] = {}
+        self.uniform: dict[str, list[Row | None]] = {}
+        for id_, found in sorted(by_id.items(), key=lambda item: min(_urgency(r.worst) for r in item[1].values())):
+            cells = [found.get(subject) for subject in self.subjects]
+            (self.uniform if all(row and row.states == {"pass"} for row in cells) else self.mixed)[id_] = cells
 
 
 def remarks(rows: Sequence[Row]) -> dict[tuple[str, str, str], list[str]]:

@@ -92,7 +92,7 @@ def placement(trial: Trial, gpus: list[int], rows: int, source: str) -> None:
             expect(joined.device == destination, f"gather to {destination} left the output on {joined.device}")
 
 
-def _placement_on_real_gpus(trial: Trial, devices: Devices, rows: int) -> None:
+def placement_of_replicas(trial: Trial, devices: Devices, rows: int) -> None:
     places = []
 
     def locate(replica: Probe, x: Tensor) -> Tensor:
@@ -107,7 +107,7 @@ def _placement_on_real_gpus(trial: Trial, devices: Devices, rows: int) -> None:
     expect(joined.device == devices[0], f"the output is on {joined.device}, expected {devices[0]}")
 
 
-add_tier(placement.also, CUDA_TIER, _placement_on_real_gpus, batches=[4])
+add_tier(placement.also, CUDA_TIER, placement_of_replicas, batches=[4])
 
 
 @KIND.must(applies={"finds_devices": [True]}, tier="this machine")
