@@ -1,7 +1,9 @@
-"""A target for `audioref check`. Replace the front end with your own."""
+"""Check it with: audioref check THIS_FILE.py"""
+
+from typing import Any
 
 import audioref_conformance as ac
-from audioref import LogMel
+from audioref import LogMel  # Import your own instead.
 
 
 # The suite tries several settings. If your code has only one, declare it and ignore the arguments:
@@ -12,7 +14,7 @@ from audioref import LogMel
 # Declare what your checkpoint or vocoder expects, to have it enforced. Otherwise any usual choice passes:
 #     mel_scale="htk" or "slaney", norm=None or "slaney", power=1 or 2, log="ln", "log10" or "db", mean, std
 @ac.log_mel(mel_scale="htk", power=2)
-def my_front_end(sample_rate, n_fft, win_length, hop_length, n_mels):
+def my_front_end(sample_rate: int, n_fft: int, win_length: int, hop_length: int, n_mels: int) -> Any:
     # Return a function from float32 waves (B, n) to a tensor or array (B, n_mels, frames).
     # Leave out dither, augmentation and normalisation per band.
     return LogMel(sample_rate, n_fft, win_length, hop_length, n_mels)
