@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 
 import pytest
 import torch
-from parallel_workloads import build_batch, build_model, distributed_step, train_step
 from torch import nn
 
 from audioref import parallel
+from parallel_workloads import build_batch, build_model, distributed_step, train_step
 
 MILLION = 1_000_000
 SAMPLES_PER_ROW = 16_384

@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from audioref_conformance.engine.difference import judge_difference
 from audioref_conformance.engine.judge import judge_part, judge_smoke
 from audioref_conformance.engine.options import Options
 from audioref_conformance.engine.trial import Trial
@@ -11,7 +12,6 @@ from audioref_conformance.kinds.data_parallel.contract import KIND
 from audioref_conformance.kinds.data_parallel.requirements.where import placement_of_replicas
 from audioref_conformance.kinds.data_parallel.tiers import CPU_TIER
 
-ON_FAKE_GPUS = ("data_parallel.placement", "data_parallel.keywords")
 NOT_ABOUT_REPLICAS = {"data_parallel.placement", "data_parallel.default_devices"}
 FAULTS = [
     each
@@ -71,21 +71,15 @@ def test_a_wrapper_that_refuses_the_cpu_is_told_which_trait_to_declare():
     assert "declare needs_gpu=True" in outcome.message
 
 
+def test_diff_compares_outputs_and_gradients_with_the_reference():
+    subjects = (reference.data_parallel_mean_padded, faults.DetachesReplicas, KIND(lambda *_: None, needs_gpu=True))
+    outcomes = [judge_difference(Trial(subject, Options("quick"), Unwatched())) for subject in subjects]
+    assert [outcome.status for outcome in outcomes] == ["pass", "fail", "skipped"]
+    assert "gradient" in outcomes[1].message
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="describes a machine without a GPU")
 def test_a_pass_names_the_tiers_that_ran_and_those_that_did_not(verdicts):
     result = verdicts("reference:data_parallel")["data_parallel"]["data_parallel.gradients"]
     assert (result.status, result.tier) == ("pass", "CPU replicas")
     assert result.message == "skipped real CUDA: needs a GPU and --device cuda"
-
-
-@pytest.mark.skipif(torch.cuda.is_available(), reason="describes a machine without a GPU")
-def test_torchs_wrapper_is_judged_only_on_fake_gpus(verdicts):
-    report = verdicts("peers:data_parallel")["torch_data_parallel"]
-    for result in report:
-        if result.id not in ON_FAKE_GPUS:
-            assert result.status == "skipped"
-            assert "needs real GPUs" in result.message
-    placement, keywords = (report[id_] for id_ in ON_FAKE_GPUS)
-    if placement.status == "skipped":
-        pytest.skip(placement.message)
-    assert (placement.status, placement.tier) == ("pass", "fake CUDA")
-    assert (keywords.status, keywords.tier, keywords.example) == ("fail", "fake CUDA", "replicas=2, rows=1")

@@ -1,5 +1,9 @@
 """Check a data-parallel wrapper: audioref check THIS_FILE, and on a machine with GPUs add --device cuda."""
 
+from typing import Any
+
+import torch
+
 import audioref
 import audioref_conformance as ac
 
@@ -12,7 +16,7 @@ import audioref_conformance as ac
     buffers="first",  # or "averaged" over the replicas
     pad_value=None,  # or what it pads outputs of unequal lengths with
 )
-def my_data_parallel(module, devices):
+def my_data_parallel(module: torch.nn.Module, devices: list[torch.device] | None) -> Any:
     # `devices` is a list of torch.device, such as [cpu, cpu, cpu]. The module is on the first already.
     # Return something to call in the module's place. For a class, that is: return MyDataParallel(module, devices)
     # If it has nn.DataParallel's `scatter` and `gather` methods, their placement is checked on fake GPUs.

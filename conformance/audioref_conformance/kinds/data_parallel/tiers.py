@@ -24,7 +24,7 @@ def real_gpus(trial: Trial, count: int) -> Devices:
     return [torch.device("cuda", ((trial.device.index or 0) + i) % torch.cuda.device_count()) for i in range(count)]
 
 
-def _cpu_limit(trial: Trial) -> int:
+def cpu_limit(trial: Trial) -> int:
     if trial.traits.needs_gpu:
         raise Skipped(NEEDS_GPU)
     devices, chunks = [torch.device("cpu")] * 2, []
@@ -40,7 +40,7 @@ def _cpu_limit(trial: Trial) -> int:
     return REPLICAS
 
 
-def _gpu_limit(trial: Trial) -> int:
+def gpu_limit(trial: Trial) -> int:
     if trial.device.type != "cuda":
         raise Skipped("needs a GPU and --device cuda")
     count = torch.cuda.device_count()
@@ -73,7 +73,7 @@ def add_tier(
     ``given``, Hypothesis also draws larger pairs and those further inputs, for which ``body`` has defaults.
     """
     on_cpu = tier == CPU_TIER
-    device_limit = _cpu_limit if on_cpu else _gpu_limit
+    device_limit = cpu_limit if on_cpu else gpu_limit
 
     @functools.wraps(body)
     def run(trial: Trial, replicas: int, rows: int, **inputs: Any) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 _MISSING: Any = object()
-_NAMES = {dict: "an object", list: "a list", str: "a string"}
+_NAMES: dict[type, str] = {dict: "an object", list: "a list", str: "a string"}
 
 
 class Malformed(Exception):

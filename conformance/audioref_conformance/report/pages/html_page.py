@@ -19,7 +19,8 @@ _HEAD = """<!doctype html>
 
 def render_html(results: Results) -> str:
     """The same results always give the same text."""
-    top, sections = "", {}
+    top = ""
+    sections: dict[str, str] = {}
     if results.runs:
         verdicts = Verdicts(results.runs)
         conformance = VerdictSections(verdicts)

@@ -151,7 +151,7 @@ def counted(count: int, noun: str) -> str:
 
 def tally(results: Iterable[Result]) -> dict[str, str]:
     """The cells of a summary table, by heading."""
-    counts = Counter(result.status for result in results)
+    counts: Counter[str] = Counter(result.status for result in results)
     checked = f"{sum(counts[status] for status in CHECKED)}/{counts.total()}"
     names = {"fail": "Failed", "known": "Known", "error": "Errors", "skipped": "Skipped", "not_applicable": "N/A"}
     return {"Checked": checked} | {name: str(counts[status]) for status, name in names.items()}

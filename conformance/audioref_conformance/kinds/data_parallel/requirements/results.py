@@ -61,7 +61,7 @@ def gradients(trial: Trial, devices: Devices, rows: int) -> None:
             expect_close(leaf.grad, wanted, f"in step {step}, the gradient of {name}", TOLERANCE)
             leaf.grad = None
         with torch.no_grad():
-            module.gain += 1
+            module.gain.add_(1)
 
 
 @in_tiers(KIND.must, given={})
