@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from audioref_conformance.kinds.toolkit import AdapterError, Trial, brief, expect
+from audioref_conformance.kinds.toolkit import AdapterError, Trial, as_tensor, brief, expect
 
 Hook = Callable[..., Any]
 LAYOUTS = ("BDT", "BTD", "TBD", "BDHW", "BHWD", "ND")
@@ -39,8 +39,8 @@ class Adapted:
 
     def positions(self, count: int, items: int | None = None) -> tuple[int, ...]:
         """The input's shape without D, for ``count`` vectors in ``items`` batch items."""
-        items = items or 2 - count % 2
-        length = count // items
+        items = items or min(count, 2 - count % 2)
+        length = count // items if items else 4
         width = 2 - length % 2
         return {2: (count,), 3: (items, length), 4: (items, length // width, width)}[len(self.traits.layout)]
 
@@ -70,12 +70,15 @@ class Adapted:
         values, indices, loss = (*result, None)[:3]
         if not (isinstance(values, Tensor) and values.is_floating_point()):
             raise AdapterError(f"forward's first result must be the quantised values, got {_described(values)}")
-        if not isinstance(indices, Tensor) or indices.is_floating_point():
+        if isinstance(indices, list | tuple) and indices and all(isinstance(part, Tensor) for part in indices):
+            indices = torch.stack(indices)
+        indices = as_tensor(indices, "forward's second result")
+        if indices.is_floating_point():
             raise AdapterError(f"forward's second result must be the integer indices, got {_described(indices)}")
         if loss is not None and torch.as_tensor(loss).numel() != 1:
             raise AdapterError(f"forward's third result must be a scalar loss, got {_described(loss)}: reduce it")
         expect(values.shape == x.shape, f"input of shape {tuple(x.shape)} gives values of {tuple(values.shape)}")
-        return self.rows(values), indices.long().cpu(), None if loss is None else torch.as_tensor(loss).sum().cpu()
+        return self.rows(values), indices.long(), None if loss is None else torch.as_tensor(loss).sum().cpu()
 
     def checked_codebook(self, codebook: object) -> Tensor:
         if not isinstance(codebook, Tensor) or codebook.ndim != 2:

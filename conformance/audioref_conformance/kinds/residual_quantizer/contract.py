@@ -19,7 +19,7 @@ class ResidualQuantizer(TypedDict, total=False):
         forward: ``forward(x)`` gives ``(values, indices, loss)``, with a scalar loss over all stages; or
             ``(values, indices)`` if the loss is implicit. Indices have the stages on any one axis; a stage left out
             is −1, absent, or present and unused. By default, the module itself.
-        decode: ``decode(indices)`` gives the values.
+        decode: ``decode(indices)`` gives the values. The indices come as one int64 tensor.
         project_in: ``project_in(stage, residual)`` is what that stage searches and commits.
         project_out: ``project_out(stage, codes)`` is what that stage adds to the output.
     """

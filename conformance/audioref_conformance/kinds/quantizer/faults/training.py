@@ -73,6 +73,20 @@ class RevivalKeepsStaleSums(Plain):
 
 
 @subject("revives")
+class RevivalAfterTheUpdateKeepsStaleSums(Plain):
+    """Replaces the code at the end of a step, and the next step's average drags it back."""
+
+    def revive(self, dead: Tensor, rows: Tensor) -> None:
+        pass
+
+    def learn(self, rows: Tensor) -> None:
+        super().learn(rows)
+        if self.revival and (dead := self.dead()).any():
+            self.codes[dead] = self.draw(rows)[dead]
+            self.age[dead] = 0
+
+
+@subject("revives")
 class NeverGrowsOlder(Plain):
     """Zeroes the ages of used codes, and never adds to the others."""
 
@@ -88,6 +102,15 @@ class UseNeverResetsAge(Plain):
         self.age.add_(1)
 
 
+@subject("keeps_live_codes")
+class ReplacesTheBusiestCodes(Learned):
+    """Compares each code's use with the threshold the wrong way round, after the search."""
+
+    def learn(self, rows: Tensor) -> None:
+        if self.revival:
+            self.revive(self.search(rows).bincount(minlength=len(self.codes)) > 2, rows)
+
+
 @subject("revives_in_bfloat16", patience=400)
 class AgesInFloatingPoint(Plain):
     """Counts ages in a float buffer, towards a limit above 256."""
@@ -99,9 +122,9 @@ class AgesInFloatingPoint(Plain):
         self.age = self.age.float()
 
 
-@subject("survives_nan")
+@subject("survives_nan", "mask")
 class RevivesFromAnyVector(Plain):
-    """Keeps NaN out of the averages, but not out of revival."""
+    """Keeps NaN and padding out of the averages, but not out of revival."""
 
     def flatten(self, x: Tensor) -> Tensor:
         self.batch = x.detach().flatten(0, 1)

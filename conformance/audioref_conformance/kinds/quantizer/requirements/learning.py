@@ -38,23 +38,24 @@ def ema_update(trial: Trial, seed: int) -> None:
     """
     quantizer = Driver(trial, size=4, data_init=True)
     calls = [quantizer.call(_clusters(seed, 0, 0))]
-    # Initial counts and sums vary, so only steps that follow several others with the same count are judged.
+    # Initial counts and sums vary, so only a code that has been in use for several steps is judged.
     for step in range(1, 100):
         calls = [*calls[-2 * _WINDOW :], quantizer.call(_clusters(seed, step, 0.4))]
         counts = torch.stack([call.indices.bincount(minlength=4) for call in calls])
-        steady = ((counts == counts[-1]).all(0) & (counts[-1] >= 16)).nonzero().flatten().tolist()
+        steady = (counts >= 16).all(0).nonzero().flatten().tolist()
         if len(calls) > 2 * _WINDOW and steady:
             for code in steady:
                 _expect_moving_average(quantizer, calls[-_WINDOW:], code)
             return
-    raise NotApplicable("no code kept the same vectors for long enough to measure its average")
+    raise NotApplicable("no code stayed in use for long enough to measure its average")
 
 
 def _expect_moving_average(quantizer: Driver, calls: list[Call], code: int) -> None:
-    decay, expected = quantizer.traits.decay, None
+    decay, weight = quantizer.traits.decay, 0.0
     for call in calls:
         old, new = quantizer.geometry(call.before)[code], quantizer.geometry(call.after)[code]
-        means = targets(quantizer, call)[1][:, code]
+        counts, all_means = targets(quantizer, call)
+        count, means = int(counts[code]), all_means[:, code]
         move, way = new - old, means[0] - old
         rounding = 16 * EPS * old.norm()
         expect(move.norm() > rounding, f"code {code} is in use, but a training step leaves it where it was")
@@ -67,11 +68,12 @@ def _expect_moving_average(quantizer: Driver, calls: list[Call], code: int) -> N
             aside = (move - rate * way).norm()
             moved = f"code {code} moves {rate:.4g} of the way to the mean of its vectors"
             expect(0 < rate <= 1 + _STEP_TOLERANCE, moved)
-            expected = expected or rate
-            close = abs(rate - expected) <= _STEP_TOLERANCE * expected + 2 * rounding / way.norm()
-            expect(close, f"{moved}; after the steps before it, decay={decay} gives {expected:.4g}")
-            # With n vectors a step, the rate is (1 − decay) · n / count, and count ← decay · count + (1 − decay) · n.
-            expected = None if decay is None else 1 / (1 + decay / expected)
+            if decay is not None and weight:
+                # The average is over vectors, where this batch weighs its count against the past's; or over batches.
+                rates = count / (decay * weight + count), 1 - decay
+                close = any(abs(rate - r) <= _STEP_TOLERANCE * r + 2 * rounding / way.norm() for r in rates)
+                expect(close, f"{moved}; after the step before, decay={decay} gives {rates[0]:.4g}")
+            weight = count / rate
         expect(
             aside <= _STEP_TOLERANCE * move.norm() + rounding,
             f"code {code} moves by {move.norm():.3g}, of which {aside:.3g} is not towards the mean of its vectors",
@@ -114,11 +116,13 @@ def init_from_data(trial: Trial, seed: int) -> None:
     call = quantizer.call(scene.batch(FIRST, 64))
     far = ~scene.near(call.after, FIRST)
     expect(not far.any(), f"after the first training batch, {int(far.sum())} of 64 codes lie far from it")
-    gaps = distances(quantizer.geometry(call.after), quantizer.geometry(quantizer.latents(call.x)))
-    on_a_vector = gaps.amin(1) < 1e-3 * scene.radii[FIRST]
-    twins = int((on_a_vector & (call.indices.bincount(minlength=64) == 0)).sum())
-    # Two vectors may be too close for float32 to tell apart, most of all on a small sphere. A third would be repeats.
-    expect(twins <= 6, f"started from 64 different vectors, {twins} of 64 codes repeat another code")
+    latents = quantizer.geometry(quantizer.latents(call.x))
+    gaps, places = distances(quantizer.geometry(call.after), latents).min(1)
+    # A code on a vector goes unused only if it has a twin, or if float32 can't tell that vector from its neighbour.
+    alone = distances(latents, latents).kthvalue(2).values.square() > 256 * EPS * latents.square().sum(1)
+    unused = call.indices.bincount(minlength=64) == 0
+    twins = int((unused & (gaps < 1e-3 * scene.radii[FIRST]) & alone[places]).sum())
+    expect(not twins, f"started from 64 different vectors, {twins} of 64 codes repeat another code")
 
 
 @KIND.must(**TRAINING_RUN, applies={"data_init": ENABLED})

@@ -1,9 +1,11 @@
 """Replacing dead codes, and only those, with sound vectors."""
 
 import torch
+from torch import Tensor
 
 from audioref_conformance.kinds.quantizer.contract import KIND
-from audioref_conformance.kinds.quantizer.driver import Driver
+from audioref_conformance.kinds.quantizer.driver import Call, Driver
+from audioref_conformance.kinds.quantizer.oracle import distances
 from audioref_conformance.kinds.quantizer.requirements.inputs import ENABLED, TRAINING_RUN
 from audioref_conformance.kinds.quantizer.requirements.learning import targets
 from audioref_conformance.kinds.quantizer.scene import FIRST, SECOND, VECTORS_PER_CODE, Scene
@@ -27,7 +29,9 @@ def revives(trial: Trial, seed: int) -> None:
     scene = full_scene(trial, seed)
     arrived, finish = torch.zeros(8, dtype=torch.bool), None
     for step, call in scene.migrate():
-        remoteness = scene.remoteness(call.after, SECOND)
+        earlier, remoteness = (scene.remoteness(codebook, SECOND) for codebook in (call.before, call.after))
+        # A code that wins vectors from much further off than another was replaced before the search.
+        arrived |= (call.indices.bincount(minlength=8) > 0) & (earlier > earlier.min() + 4)
         for code in (arrived & (remoteness > 4)).nonzero().flatten().tolist():
             expect(False, f"code {code} reached the data, but at step {step} is {remoteness[code]:.3g} radii from it")
         arrived |= scene.near(call.after, SECOND)
@@ -38,6 +42,17 @@ def revives(trial: Trial, seed: int) -> None:
         arrived.all(),
         f"{int((~arrived).sum())} of 8 codes never came near the data in patience={trial.traits.patience} steps",
     )
+
+
+def _traded_vectors(quantizer: Driver, call: Call, steady: Tensor) -> list[int]:
+    """Steady codes between which vectors changed hands, which only a replacement before the search explains."""
+    latents = quantizer.geometry(quantizer.latents(call.x))
+    old, new = (distances(latents, quantizer.geometry(side)).argmin(1) for side in (call.before, call.after))
+    traded = (old != call.indices) & steady[old] & steady[call.indices]
+    # Near ties account for a few vectors. Some code searches again after its update, and so agrees with `new`.
+    if traded.sum() < VECTORS_PER_CODE or (new != call.indices).sum() < 4:
+        return []
+    return torch.cat([old[traded], call.indices[traded]]).unique().tolist()
 
 
 @KIND.must(**TRAINING_RUN, applies={"revival": ENABLED})
@@ -52,16 +67,17 @@ def keeps_live_codes(trial: Trial, seed: int) -> None:
     for step in quantizer.steps():
         call = quantizer.train(scene.batch(SECOND, 4 * VECTORS_PER_CODE * 4))
         counts, means = targets(quantizer, call)
-        streaks = (streaks + 1) * (counts >= VECTORS_PER_CODE)
+        steady = streaks >= _STEADY_STEPS
         before, after = (quantizer.geometry(codebook) for codebook in (call.before, call.after))
         # Learning takes a code no further than its vectors' mean; a vector of the cloud lies about half a radius off.
         excess = ((after - before).norm(dim=1) - (means - before).norm(dim=2).amax(0)) / scene.radii[SECOND]
-        for code in ((streaks > _STEADY_STEPS) & (excess > 0.2)).nonzero().flatten().tolist():
-            expect(
-                False,
-                f"code {code} was replaced at step {step}, after {int(streaks[code]) - 1} steps running in which "
-                f"at least {VECTORS_PER_CODE} of 512 vectors chose it",
-            )
+        jumped = (steady & (excess > 0.2)).nonzero().flatten().tolist() or _traded_vectors(quantizer, call, steady)
+        expect(
+            not jumped,
+            f"code {' or '.join(map(str, jumped))} was replaced at step {step}, though at least {VECTORS_PER_CODE} "
+            f"of 512 vectors had chosen it in each of the last {_STEADY_STEPS} steps",
+        )
+        streaks = (streaks + 1) * (counts >= VECTORS_PER_CODE)
         revived_at = revived_at or (step if scene.mostly_near(call.after) else None)
         if revived_at and step > 2 * revived_at + 2 * _STEADY_STEPS:  # Every code has had time to expire again.
             return

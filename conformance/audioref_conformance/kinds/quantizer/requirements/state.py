@@ -89,7 +89,7 @@ def resumes(trial: Trial, seed: int) -> None:
             revived = ~scene.near(previous, SECOND) & scene.near(expected, SECOND)
             if (revived & differs).any() and torch.equal(scene.near(expected, SECOND), scene.near(actual, SECOND)):
                 return  # Both replaced the same codes, with other vectors; from here on they may differ.
-        expect_close(actual, expected, f"{step} steps after resuming, the codebook", rounding(expected))
+        expect_close(actual, expected, f"at step {step} after resuming, the codebook", rounding(expected))
         previous = expected
 
 
@@ -100,13 +100,14 @@ def mask(trial: Trial, seed: int) -> None:
     Codes are otherwise spent on padding, and the model changes with how batches are put together.
     """
     scene, twin = _twins(trial, seed)
-    real = torch.arange(512) % 256 < 128 + 64 * (torch.arange(512) < 256)  # Two items, of 192 and 128 vectors.
+    # Mostly padding, so that seven blind draws miss it with probability 5e-7.
+    real = (torch.arange(512) < torch.tensor([[80], [48]])).flatten()
     for step in twin.steps(None if trial.traits.revival != "never" else 6):
-        batch = scene.batch(FIRST if step <= 3 else SECOND, 512)
-        zeros, junk = (torch.where(real[:, None], batch, padding) for padding in (0, 5 * noise(step, 512, 8)))
+        batch = scene.batch(FIRST if step <= 3 else SECOND, 1024)
+        zeros, junk = (torch.where(real[:, None], batch, padding) for padding in (0, 5 * noise(step, 1024, 8)))
         expected, actual = _train_alike(trial, step, (scene.quantizer, zeros, real), (twin, junk, real))
         expect_close(actual, expected, f"with noise for padding, step {step}'s codebook", rounding(expected))
-        if step > 3 and scene.mostly_near(expected):
+        if step > 3 and scene.near(expected, SECOND).all():
             return
 
 

@@ -1,0 +1,74 @@
+"""Sound residual quantisers that are unlike the reference."""
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import audioref_conformance as ac
+from audioref_conformance.kinds.residual_quantizer.faults import PlainStack, subject
+
+# What the faults are made from.
+textbook = subject()(PlainStack)
+
+
+class FactorisedStack(nn.Module):
+    """Projects at each stage, keeps the residual attached, and draws a depth for each item; returns every index."""
+
+    def __init__(self, dim, size, stages):
+        super().__init__()
+        self.down = nn.ModuleList(nn.Conv1d(dim, 4, 1) for _ in range(stages))
+        self.up = nn.ModuleList(nn.Conv1d(4, dim, 1) for _ in range(stages))
+        self.tables = nn.Parameter(torch.randn(stages, size, 4))
+
+    def forward(self, x):
+        depths = torch.full((len(x), 1, 1), len(self.up), device=x.device)
+        if self.training:
+            depths[: len(x) // 2].random_(1, len(self.up) + 1)
+        residual, total, loss, indices = x, 0, 0, []
+        for stage, table in enumerate(self.tables):
+            z = self.down[stage](residual)
+            indices.append((F.normalize(z).mT @ F.normalize(table).T).argmax(2))
+            e = table[indices[-1]].mT
+            part, kept = self.up[stage](z + (e - z).detach()), stage < depths
+            loss = loss + (kept * (0.25 * (z - e.detach()).square() + (e - z.detach()).square())).mean()
+            residual, total = residual - part, total + kept * part
+        return total, torch.stack(indices, 1), loss
+
+    def decode(self, indices):
+        return sum(
+            up(table[chosen].mT) for up, table, chosen in zip(self.up, self.tables, indices.unbind(1), strict=True)
+        )
+
+
+@ac.residual_quantizer(layout="BDT", metric="cosine", dropout="always")
+def factorised(dim, size, stages, dropout):
+    module = FactorisedStack(dim, size, stages)
+    return {
+        "module": module,
+        "codebooks": lambda: module.tables,
+        "decode": module.decode,
+        "project_in": lambda stage, x: module.down[stage](x),
+        "project_out": lambda stage, codes: module.up[stage](codes),
+    }
+
+
+class SharedCodebook(nn.Module):
+    """One codebook for all stages, one loss on their sum, and indices only for the stages that ran."""
+
+    def __init__(self, dim, size, stages, dropout):
+        super().__init__()
+        self.codes = nn.Parameter(0.5 * torch.randn(size, dim))
+        self.depths = [stages, stages // 2] if dropout else [stages]
+
+    def forward(self, x):
+        total, indices = torch.zeros_like(x), []
+        for _ in range(self.depths[torch.randint(len(self.depths), ())] if self.training else self.depths[0]):
+            indices.append(((x - total)[..., None, :] - self.codes).square().sum(-1).argmin(-1))
+            total = total + self.codes[indices[-1]]
+        return x + (total - x).detach(), torch.stack(indices, -1), (x - total).square().sum()
+
+
+@ac.residual_quantizer(layout="BHWD", dropout="optional")
+def shared_codebook(dim, size, stages, dropout):
+    module = SharedCodebook(dim, size, stages, dropout)
+    return {"module": module, "codebooks": lambda: [module.codes] * stages}
