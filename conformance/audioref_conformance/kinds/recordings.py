@@ -35,7 +35,7 @@ class Recording:
         format: libsndfile's name for the container, such as "WAV" or "OGG".
         encoding: Its name for the encoding, such as "PCM_16" or "VORBIS".
         header_frames: The length that the header gives, which for an MP3 may be too great.
-        is_whole: False if ``samples`` is only the beginning of a long file.
+        is_whole: False if ``samples`` may be only the beginning of the file.
     """
 
     path: Path
@@ -107,7 +107,7 @@ def decode(path: Path, name: str | None = None) -> Recording:
                 raise Undecodable("its header gives no length")
             wanted = min(file.frames, _MOST_SAMPLES // file.channels)
             samples = file.read(wanted, dtype="float32", always_2d=True)
-            is_whole = wanted == file.frames or len(samples) < wanted
+            is_whole = len(samples) < wanted or (wanted == file.frames and not _is_estimate(path, file.format))
             recording = Recording(
                 path, name or path.name, file.samplerate, samples, file.format, file.subtype, file.frames, is_whole
             )
@@ -121,6 +121,14 @@ def decode(path: Path, name: str | None = None) -> Recording:
     if _looks_truncated(recording, wanted, log):
         raise Undecodable("it is shorter than its header says")
     return recording
+
+
+def _is_estimate(path: Path, container: str) -> bool:
+    """libsndfile guesses the length of an MP3 without a Xing header, and stops there even if more follows."""
+    if container != "MP3":
+        return False
+    with path.open("rb") as file:
+        return not re.search(rb"(?:Xing|Info)\0\0\0", file.read(2**22))  # a tag with cover art may come first
 
 
 def _looks_truncated(recording: Recording, promised: int, log: str) -> bool:

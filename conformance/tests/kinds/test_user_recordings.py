@@ -52,6 +52,16 @@ def test_a_truncated_file_is_no_oracle(tmp_path, suffix):
         recordings.decode(path)
 
 
+def test_a_decode_that_stops_at_a_guessed_length_is_not_taken_for_the_whole(verdicts, tmp_path):
+    path = tmp_path / "a.mp3"
+    sf.write(path, np.concatenate([NOISE, np.zeros(40000), NOISE / 999, NOISE]), 44100)
+    assert recordings.decode(path).is_whole
+    path.write_bytes(path.read_bytes()[417:])  # the Xing frame
+    assert not recordings.decode(path).is_whole
+    report = verdicts("reference:clip_reader", [SEEKING], ["clip_dataset"], audio=tmp_path)["clip_dataset"]
+    assert (report[SEEKING].status, report[SEEKING].message[:22]) == ("pass", "checked only the first")
+
+
 def test_only_the_beginning_of_a_long_file_is_decoded(tmp_path, monkeypatch):
     monkeypatch.setattr(recordings, "_MOST_SAMPLES", 1000)
     sf.write(tmp_path / "a.wav", NOISE.reshape(-1, 2), 16000)

@@ -9,7 +9,7 @@ import scipy.signal
 import soundfile as sf
 
 from audioref import ClipDataset
-from audioref.datasets import containers
+from audioref.datasets import mp3
 from audioref.datasets.audio import find_recordings, read_recording
 from audioref.datasets.audio_file import AudioFile
 
@@ -59,7 +59,7 @@ def test_mp3_windows_match_where_the_bit_reservoir_reaches_far_back(tmp_path, ra
 
 def test_the_mp3_lead_in_follows_the_smallest_frame():
     layouts = [(48000, 2), (48000, 1), (32000, 2), (24000, 2), (24000, 1), (8000, 1)]
-    assert [containers.mp3_lead_in(*layout) for layout in layouts] == [8064, 5760, 3456, 47808, 12672, 1728]
+    assert [mp3.lead_in(*layout) for layout in layouts] == [8064, 5760, 3456, 47808, 12672, 1728]
 
 
 def test_a_short_mp3_gives_the_same_bits_whatever_was_read_before(tmp_path):
@@ -116,6 +116,19 @@ def test_windows_end_where_the_audio_ends_and_not_where_the_header_says(tmp_path
     np.testing.assert_allclose(read_recording(tmp_path / name, 44100), whole, 0, MP3_ROUNDING)
 
 
+def test_an_mp3_longer_than_its_estimated_length_is_read_to_its_end(tmp_path):
+    path = tmp_path / "a.mp3"
+    sf.write(path, bursts(210000)[::-1] * np.geomspace(1, 0.1, 210000)[:, None], 44100)
+    whole = sf.read(path, dtype="float32")[0]
+    path.write_bytes(path.read_bytes()[417:])  # without the Xing frame, the codec's delay of 1,105 samples stays
+    assert sf.info(path).frames < 150000
+    np.testing.assert_allclose(read_recording(path, 44100)[1105:211105], whole, 0, MP3_ROUNDING)
+    dataset = ClipDataset({"fn": ["a.mp3"] * 2, "pos": [4.25, 4.9]}, tmp_path, 44100, 0.5, standardize=False)
+    np.testing.assert_allclose(dataset[0][0], whole[176400 - 1105 :][:22050], 0, MP3_ROUNDING)
+    with pytest.raises(ValueError, match=r"past the end \(4.807 s\)"):
+        dataset[1]
+
+
 @pytest.mark.parametrize("suffix", ["wav", "aiff", "au", "caf", "w64", "rf64", "nist", "flac", "ogg", "mp3"])
 @pytest.mark.parametrize("share", [0.5, 0.9])
 def test_a_truncated_file_is_refused_even_for_a_window_in_what_is_left(tmp_path, suffix, share):
@@ -130,9 +143,9 @@ def test_a_truncated_file_is_refused_even_for_a_window_in_what_is_left(tmp_path,
 def test_a_truncated_mp3_is_noticed_behind_a_tag_and_a_tag_after_an_ogg_is_harmless(tmp_path):
     for suffix in ("mp3", "ogg"):
         sf.write(tmp_path / f"a.{suffix}", bursts(40000), 16000)
-    mp3, ogg = tmp_path / "a.mp3", tmp_path / "a.ogg"
-    mp3.write_bytes(b"ID3\3\0\0\0\0\2\1" + bytes(257) + mp3.read_bytes()[:-1000])
-    assert containers.missing_mp3_bytes(mp3) == 1000
+    tagged, ogg = tmp_path / "a.mp3", tmp_path / "a.ogg"
+    tagged.write_bytes(b"ID3\3\0\0\0\0\2\1" + bytes(257) + tagged.read_bytes()[:-1000])
+    assert mp3.missing_bytes(tagged) == 1000
     ogg.write_bytes(ogg.read_bytes() + b"TAG" + bytes(125))
     assert len(read_recording(ogg, 16000)) == 40000
 

@@ -16,10 +16,10 @@ class Dataset(ClipDataset):
     """``ClipDataset`` with ``on_error="skip"``: ``(clip, row id)``, the label too with ``retType``, or None."""
 
     def __init__(
-        self, df: Any, audiopath: str | os.PathLike[str], sr: int, sampleDur: float, retType: bool = False
+        self, df: Any, audiopath: str | os.PathLike[str], sr: float, sampleDur: float, retType: bool = False
     ) -> None:
         # The copied code takes a rate such as 16e3.
-        rate = int(sr) if isinstance(sr, float) and sr.is_integer() else sr
+        rate: Any = int(sr) if isinstance(sr, float) and sr.is_integer() else sr
         super().__init__(df, audiopath, rate, sampleDur, bool(retType), on_error="skip")
         self.df, self.audiopath, self.sr, self.sampleDur, self.retType = df, audiopath, sr, sampleDur, retType
 

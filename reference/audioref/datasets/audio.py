@@ -1,6 +1,7 @@
 """Whole recordings, and the recordings in a folder."""
 
 import os
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -47,7 +48,7 @@ def read_recording(
     with closing(AudioFile(os.fspath(path))) as file:
         if sample_rate > _MOST_UPSAMPLING * file.rate:
             raise ValueError(f"{path} has a sample rate of {file.rate} Hz, too low to resample to {sample_rate} Hz")
-        samples = file.read(0, file.frames, channel)
+        samples = file.read(0, sys.maxsize, channel)
     return resample(samples, file.rate, sample_rate, max(1, round(len(samples) * sample_rate / file.rate)), resampler)
 
 

@@ -1,20 +1,16 @@
 """An open recording whose every window holds the samples of the full decode."""
 
-import os
-import stat
-import sys
-
 import numpy as np
 import soundfile
 
-from audioref.datasets import containers
+from audioref.datasets import containers, mp3
+from audioref.datasets.decoding import open_decoder, to_mono
 
 _UNKNOWN_LENGTH = 2**63 - 1
 # Reads are split into blocks, so that memory follows what decodes and not what a header claims.
 _BLOCK_SAMPLES = 2**20
 # The rate sizes the zero padding of a short window. The fastest ultrasound recorders stay under 2 MHz.
 _HIGHEST_RATE = 4_000_000
-_MP3_FRAME = 1152
 # The last bit of an MP3 decoder's output depends on how much it has decoded before. A new decoder gives repeatable
 # bits, but walks through the file from its start, which only a short file can afford.
 _MOST_MP3_FRAMES_REOPENED = 2**19
@@ -23,19 +19,12 @@ _INT16_ENCODINGS = {"PCM_16", "PCM_S8", "PCM_U8"}
 _FLOAT_ENCODINGS = {"FLOAT", "DOUBLE"}
 
 
-class _Decoder(soundfile.SoundFile):
-    def seekable(self) -> bool:
-        # soundfile otherwise seeks after each read. That resets an MP3 decoder in mid-stream, and fails at the end
-        # of a FLAC file of unknown length. Explicit seeks still work.
-        return False
-
-
 class AudioFile:
     """A recording, open for reading by one thread of one process.
 
     Attributes:
         rate: Frames per second.
-        frames: The length. For MP3, and FLAC without a length, an upper bound until a read has met the end.
+        frames: The length. For MP3, and FLAC without a length, provisional until a read has met the end.
 
     Raises:
         OSError: The file is missing or may not be read.
@@ -44,7 +33,8 @@ class AudioFile:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self._decoder = self._open()
+        self._decoder = open_decoder(path)
+        self._source: mp3.OverstatedFile | None = None
         self.rate: int = self._decoder.samplerate
         self.channels: int = self._decoder.channels
         self.frames: int = self._decoder.frames
@@ -52,7 +42,7 @@ class AudioFile:
         self._encoding: str = self._decoder.subtype
         self._length_is_exact = self._format != "MP3" and self.frames != _UNKNOWN_LENGTH
         self._last_safe_seek = self.frames if soundfile.SoundFile.seekable(self._decoder) else 0
-        self._lead_in = containers.mp3_lead_in(self.rate, self.channels) if self._format == "MP3" else 0
+        self._lead_in = mp3.lead_in(self.rate, self.channels) if self._format == "MP3" else 0
         self._is_unused = True
         try:
             self._inspect()
@@ -67,6 +57,8 @@ class AudioFile:
         """
         if isinstance(channel, int) and channel >= self.channels:
             raise ValueError(f"{self.path} has {self.channels} channel(s), counted from 0, so no channel {channel}")
+        if self._format == "MP3" and not self._length_is_exact and start + count > self.frames - mp3.LONGEST_FRAME:
+            self._look_past_estimate()
         count = min(count, self.frames - start)
         samples = self._decode(start, count, channel)
         if len(samples) < count:
@@ -80,20 +72,12 @@ class AudioFile:
 
     def close(self) -> None:
         self._decoder.close()
+        if self._source:
+            self._source.close()
 
-    def _open(self) -> _Decoder:
-        status = os.stat(self.path)
-        if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
-            raise ValueError(f"{self.path} is not a regular file")
-        if status.st_size == 0:
-            raise ValueError(f"{self.path} is empty (0 bytes)")
-        try:
-            # As bytes, a name that isn't valid UTF-8 opens too.
-            return _Decoder(self.path if sys.platform == "win32" else os.fsencode(self.path))
-        except (soundfile.LibsndfileError, TypeError) as error:  # TypeError: soundfile wants a rate for *.raw
-            open(self.path, "rb").close()  # libsndfile reports a lack of permission as just "System error"
-            reason = getattr(error, "error_string", error)
-            raise ValueError(f"{self.path} is truncated, or not audio that libsndfile reads: {reason}") from None
+    def __del__(self) -> None:
+        if hasattr(self, "_source"):
+            self.close()
 
     def _inspect(self) -> None:
         if self._format == "RAW":  # libsndfile takes any bytes at all for audio if they are named *.au or *.snd
@@ -121,13 +105,33 @@ class AudioFile:
         if self._format != "MP3":
             return containers.missing_chunk_bytes(self._decoder.extra_info) > 0
         # Some encoders count a tag that is later removed, so missing bytes alone prove nothing.
-        if containers.missing_mp3_bytes(self.path):
+        if mp3.missing_bytes(self.path):
             self._settle_length(promised, is_end=False)
-        return self.frames < promised - 2 * _MP3_FRAME
+        return self.frames < promised - 2 * mp3.LONGEST_FRAME
+
+    def _look_past_estimate(self) -> None:
+        """Goes over to a decoder that reads on, if an MP3 holds audio beyond the length that was estimated for it."""
+        if self._source or mp3.states_length(self.path):
+            return
+        source = mp3.OverstatedFile(self.path)
+        decoder = open_decoder(self.path, source)
+        try:
+            decoder.seek(self.frames)
+            goes_on = len(decoder.read(1)) > 0
+        except soundfile.LibsndfileError:  # bytes that aren't audio follow the last frame
+            goes_on = False
+        if not goes_on:
+            decoder.close()
+            source.close()
+            self._settle_length(self.frames, is_end=False)
+            return
+        self._decoder.close()
+        self._decoder, self._source, self._is_unused = decoder, source, False
+        self.frames = self._last_safe_seek = decoder.frames
 
     def _settle_length(self, bound: int, is_end: bool) -> None:
         """Finds the true end, which is at or before frame ``bound``, by stepping back ever further."""
-        step = 4 * _MP3_FRAME
+        step = 4 * mp3.LONGEST_FRAME
         while not is_end and bound > 0:
             start = max(0, bound - step)
             found = len(self._decode(start, 1, 0))
@@ -142,7 +146,7 @@ class AudioFile:
         parts = []
         if self._move_to(start):
             while count > 0 and len(block := self._next_block(count)):
-                parts.append(_to_mono(block, channel))
+                parts.append(to_mono(block, channel))
                 count -= len(block)
         return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.float32), *parts])
 
@@ -159,7 +163,7 @@ class AudioFile:
             if entry > 0:
                 self._decoder.seek(entry)
         except soundfile.LibsndfileError:
-            self.close()  # a FLAC decoder never recovers from a failed seek
+            self._decoder.close()  # a FLAC decoder never recovers from a failed seek
             return False
         finally:
             self._is_unused = False
@@ -169,29 +173,16 @@ class AudioFile:
 
     def _restart(self) -> None:
         if not self._is_unused:
-            self.close()
-            self._decoder, self._is_unused = self._open(), True
+            self._decoder.close()
+            if self._source:
+                self._source.seek(0)
+            self._decoder, self._is_unused = open_decoder(self.path, self._source), True
 
     def _next_block(self, count: int) -> np.ndarray:
         """Up to ``count`` frames (n, channels), in the narrowest dtype that holds them exactly."""
-        dtype = np.int16 if self._encoding in _INT16_ENCODINGS else np.float32
+        dtype = "int16" if self._encoding in _INT16_ENCODINGS else "float32"
         block = np.empty((min(count, _BLOCK_SAMPLES // self.channels), self.channels), dtype)
         try:
-            return block[: self._decoder.buffer_read_into(block, block.dtype.name)] if count else block
+            return block[: self._decoder.buffer_read_into(block, dtype)] if count else block
         except soundfile.LibsndfileError as error:
             raise ValueError(f"{self.path} is damaged or truncated: {error.error_string}") from None
-
-
-def _to_mono(block: np.ndarray, channel: int | str) -> np.ndarray:
-    scale = 2.0**-15 if block.dtype == np.int16 else 1.0
-    if isinstance(channel, int):
-        samples = np.ascontiguousarray(block[:, channel], np.float32)
-    else:
-        # Column by column: NumPy is many times slower at reducing a short last axis.
-        samples = block[:, 0].astype(np.float32)
-        for column in block.T[1:]:
-            samples += column
-        scale /= block.shape[1]
-    if scale != 1.0:
-        samples *= np.float32(scale)
-    return samples

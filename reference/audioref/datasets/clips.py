@@ -134,7 +134,7 @@ class ClipDataset(torch.utils.data.Dataset[Item | None]):
     def _read_window(self, file: AudioFile, position: float) -> np.ndarray:
         count = max(1, round(self.duration * file.rate))
         frames = None
-        while frames != file.frames:  # a second time if the read finds the file shorter than its header says
+        while frames != file.frames:  # again if the read finds the length to be other than the header says
             frames = file.frames
             seconds = frames / file.rate
             start = max(0.0, min(position - self.duration / 2, seconds - self.duration))

@@ -1,6 +1,5 @@
-"""What libsndfile doesn't report about a file: whether it was cut short, and where decoding can safely begin."""
+"""What libsndfile doesn't report about a file: whether it was cut short, and where its last Ogg page begins."""
 
-import math
 import os
 import re
 import struct
@@ -31,33 +30,6 @@ def promised_sphere_frames(path: str) -> int:
     with open(path, "rb") as file:
         match = re.search(rb"sample_count -i (\d+)", file.read(1024))
     return int(match[1]) if match else 0
-
-
-def missing_mp3_bytes(path: str) -> int:
-    """How many bytes an MP3's Xing header promises and the file lacks. 0 without that header."""
-    with open(path, "rb") as file:
-        tag = file.read(10)
-        audio_start = 10 + sum(byte << 7 * i for i, byte in enumerate(tag[:5:-1])) if tag[:3] == b"ID3" else 0
-        file.seek(audio_start)
-        first_frame = file.read(64)
-        size = file.seek(0, os.SEEK_END)
-    # The two lowest flag bits say that a frame count and a byte count follow.
-    match = re.search(rb"(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})", first_frame, re.DOTALL)
-    return max(0, int.from_bytes(match[1], "big") - (size - audio_start)) if match else 0
-
-
-def mp3_lead_in(rate: int, channels: int) -> int:
-    """How many samples to decode and discard after a seek, so that those that follow are right.
-
-    A frame's data may begin in earlier frames (the bit reservoir). It lies furthest back after a silence, where even
-    a high-quality file drops to the lowest bit rate.
-    """
-    is_mpeg1 = rate >= 32_000
-    samples, reservoir, lowest_bit_rate = (1152, 511, 32_000) if is_mpeg1 else (576, 255, 8_000)
-    header_and_side_info = 4 + ((17, 32) if is_mpeg1 else (9, 17))[channels > 1]
-    payload = samples * lowest_bit_rate // (8 * rate) - header_and_side_info
-    # The filter banks overlap two more frames, and libmpg123 itself begins four frames early.
-    return (math.ceil(reservoir / payload) + 2 - 4) * samples
 
 
 class OggEnding(NamedTuple):

@@ -35,7 +35,7 @@ class OpenFiles:
         self._idle[path] = (identity, file)
         if len(self._idle) > MAX_OPEN_FILES:
             for oldest in list(self._idle)[:-MAX_OPEN_FILES]:
-                self._idle.pop(oldest, None)  # soundfile closes a file with its last reference
+                self._idle.pop(oldest, None)  # a file closes with its last reference
 
     def __reduce__(self) -> tuple[Any, ...]:
         return shared_open_files, ()

@@ -2,6 +2,9 @@
 
 import numpy as np
 
+# Samples summed in float32 before float64 takes over, so that rounding doesn't grow with the clip.
+_ROW = 512
+
 
 def standardize_exactly(samples: np.ndarray) -> np.ndarray:
     """Float64 ``samples`` of any shape with mean 0 and population deviation 1. Constant input gives zeros."""
@@ -14,13 +17,15 @@ def standardize_exactly(samples: np.ndarray) -> np.ndarray:
 
 
 def standardize_clip(samples: np.ndarray) -> np.ndarray:
-    """``standardize_exactly`` to within float32 rounding, for float32 (n,), and several times faster."""
+    """``standardize_exactly`` to within float32 rounding, and several times faster. Overwrites float32 (n,)."""
+    split = len(samples) - len(samples) % _ROW
+    rows, rest = samples[:split].reshape(-1, _ROW), samples[split:].astype(np.float64)
     with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-        mean = samples.sum() / np.float32(len(samples))
-        centred = samples - mean
-        deviation = float(np.sqrt(np.square(centred).sum() / len(samples)))
-    # Float32 will do unless the squares leave its range, or the mean's rounding error shows beside the deviation.
-    if not (1e-15 < deviation < 1e15 and abs(mean) < 8 * deviation):
+        mean = (np.einsum("ij->i", rows).sum(dtype=np.float64) + rest.sum()) / len(samples)
+        power = (np.einsum("ij,ij->i", rows, rows).sum(dtype=np.float64) + (rest * rest).sum()) / len(samples)
+    # Float32 will do unless the squares leave its range, or the mean's square cancels most of theirs.
+    if not (1e-30 < power < 1e30 and mean**2 < power / 2):
         return standardize_exactly(samples).astype(np.float32)
-    centred *= np.float32(1 / deviation)
-    return centred
+    samples -= np.float32(mean)
+    samples *= np.float32((power - mean**2) ** -0.5)
+    return samples

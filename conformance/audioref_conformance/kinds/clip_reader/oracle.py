@@ -42,7 +42,7 @@ def expect_decoded_window(trial: Trial, recording: Recording, center: float, dur
     nearby = recording.samples[first : int(ideals[-1] + duration * rate) + _FURTHEST_SHIFT]
     declared = trial.traits.channel
     tracks = [
-        nearby.mean(axis=1) if name == "mean" else nearby[:, name]
+        nearby.mean(axis=1) if name == "mean" else nearby[:, int(name)]
         for name in ((0, "mean")[: nearby.shape[1]] if declared is None else (declared,))
     ]
     window = slice(max(0, int(ideals[0]) - first), int(ideals[0] + duration * rate) - first)

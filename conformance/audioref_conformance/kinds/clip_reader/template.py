@@ -1,5 +1,7 @@
 """Check a clip reader: audioref check THIS_FILE. Add --audio DIR to try it on your own recordings too."""
 
+from typing import Any
+
 import audioref
 import audioref_conformance as ac
 
@@ -15,7 +17,7 @@ import audioref_conformance as ac
     duration=None,  # or the only duration that it gives, in seconds
     formats=("wav", "flac", "ogg", "mp3"),
 )
-def my_clip_reader(path, center, duration, sample_rate):
+def my_clip_reader(path: str, center: float, duration: float, sample_rate: int) -> Any:
     # Return `duration` seconds around `center` seconds of the file, as a 1-D tensor or array; or None to skip it.
     # For a dataset over a table, build a table of one row. For code that takes a start, pass center - duration / 2.
     dataset = audioref.ClipDataset({"fn": [path], "pos": [center]}, "", sample_rate, duration)
