@@ -1,5 +1,7 @@
 """Check a vector quantiser: put yours in place of VectorQuantizer, then run `audioref check` on this file."""
 
+from typing import Any
+
 import audioref_conformance as ac
 from audioref import VectorQuantizer
 
@@ -18,7 +20,7 @@ from audioref import VectorQuantizer
     mask=True,  # Whether forward takes a second argument: a bool mask without the D axis, True on real vectors.
     distributed=True,  # False if it never trains on several ranks.
 )
-def my_quantizer(dim, size, data_init, revival):
+def my_quantizer(dim: int, size: int, data_init: bool, revival: bool) -> Any:
     # A new quantiser with `size` codes, for vectors of `dim` numbers. Where you can, choose a quick decay and an
     # early revival: checks wait up to 1,500 steps for codes to move (the trait `patience`).
     # Rank checks call this inside a process group, so torch.distributed.is_initialized() says when to synchronise.
@@ -26,7 +28,7 @@ def my_quantizer(dim, size, data_init, revival):
         dim, size, decay=0.8, init_mode="kmeans" if data_init else "normal", max_age=5 if revival else None
     )
 
-    def forward(x, mask=None):
+    def forward(x: Any, mask: Any = None) -> Any:
         # Values shaped as x, one index per vector, and the whole scalar loss (None if it is added in backward).
         values, indices, loss = module(x, mask)
         return values, indices, loss

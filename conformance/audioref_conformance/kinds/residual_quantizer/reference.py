@@ -1,10 +1,12 @@
 """The reference's residual quantiser as subjects."""
 
+from typing import Any
+
 from audioref.quantization.residual import ResidualVQ
 from audioref_conformance.kinds.residual_quantizer.contract import KIND, ResidualQuantizer
 
 
-def _adapted(module: ResidualVQ) -> ResidualQuantizer:
+def _adapted(module: Any) -> ResidualQuantizer:
     return {
         "module": module,
         "codebooks": lambda: [stage.embedding.weight for stage in module.stages],

@@ -3,6 +3,8 @@
 These checks are about the stack. Check one stage as well: `audioref init quantizer`.
 """
 
+from typing import Any
+
 import audioref_conformance as ac
 from audioref import ResidualVQ
 
@@ -15,12 +17,12 @@ from audioref import ResidualVQ
     per_stage_gradient=False,  # True if the input is meant to get the task gradient once from each stage.
     distributed=True,  # False if it never trains on several ranks.
 )
-def my_residual_quantizer(dim, size, stages, dropout):
+def my_residual_quantizer(dim: int, size: int, stages: int, dropout: bool) -> Any:
     # A new stack of `stages` codebooks with `size` codes each, for vectors of `dim` numbers. Turn revival off if you
     # can. Rank checks call this inside a process group, so torch.distributed.is_initialized() says when to synchronise.
-    module = ResidualVQ(dim, size, stages, dropout=1.0 if dropout else 0.0, max_age=None)
+    module: Any = ResidualVQ(dim, size, stages, dropout=1.0 if dropout else 0.0, max_age=None)
 
-    def forward(x):
+    def forward(x: Any) -> Any:
         # Values shaped as x; indices with the stages on any axis (−1 or absent if left out); one scalar loss.
         values, indices, loss = module(x)
         return values, indices, loss.sum()

@@ -81,7 +81,7 @@ def _train_from(trial: Trial, state: dict[str, Any], batches: list[list[Tensor]]
     parameters = quantizer.codebook_parameters()
     if trial.world_size > 1:
         quantizer.distribute()
-    history = []
+    history: list[tuple[Tensor, ...]] = []
     for shares in batches:
         call = quantizer.call(shares[trial.rank])
         call.objective().backward()
