@@ -42,12 +42,6 @@ def clip_dataset_soxr_mean(path: str, center: float, duration: float, sample_rat
     return _clip(path, center, duration, sample_rate, standardize=False, channel="mean", resampler="soxr")
 
 
-@KIND(channel=0)
-def compat_clip_dataset(path: str, center: float, duration: float, sample_rate: int) -> Any:
-    item = audioref.compat.Dataset({"fn": [path], "pos": [center]}, "", sample_rate, duration)[0]
-    return item and item[0]
-
-
 # Float32 FFTs of this length round to about 1e-6 of the peak. A different resampler or start shows far above that.
 @KIND.baseline(
     tolerance=1e-5,
