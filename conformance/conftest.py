@@ -1,8 +1,11 @@
 import contextlib
 import os
+import pickle
 from pathlib import Path
 
+import cloudpickle
 import pytest
+import torch
 
 from audioref_conformance.engine.options import Options
 from audioref_conformance.engine.run import check_subjects, plan_run
@@ -10,6 +13,11 @@ from audioref_conformance.engine.session import Session
 from audioref_conformance.engine.targets import Target
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA GPU, and this machine has none")
 
 
 @pytest.fixture(scope="session")
@@ -43,3 +51,15 @@ def verdicts(session, run_settings):
         return {report.name: report for report in check_subjects(session, plans, options, jobs=1)}
 
     return check
+
+
+@pytest.fixture
+def on_ranks(session):
+    """Runs a nested function of the trial on real ranks, and gives each rank's result."""
+
+    def run(function, world_size):
+        plan = session.load(Target("reference:window"), Options())[0]
+        results = session.ranks.run(plan, Options(), world_size, cloudpickle.dumps((function, ())))
+        return [pickle.loads(result) for result in results]
+
+    return run

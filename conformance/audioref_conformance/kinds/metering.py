@@ -30,7 +30,7 @@ def as_number(value: Any, what: str) -> float:
 
 
 def expect_mean(actual: Any, values: Sequence[float], what: str, added: int = 0, largest: float = 100.0) -> None:
-    """``actual`` is the mean of ``values``, as a meter that has taken ``added`` values up to ``largest`` can hold it."""
+    """``actual`` is the mean of ``values``, within the rounding of ``added`` values up to ``largest``."""
     # A float32 meter may round once for each value that it has taken.
     tolerance = (max(added, len(values)) + 2) * torch.finfo(torch.float32).eps * largest
     got, wanted = as_number(actual, what), sum(values) / len(values)

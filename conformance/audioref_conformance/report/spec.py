@@ -68,7 +68,8 @@ def _page(kind: Kind) -> str:
 
 
 def _contract(kind: Kind) -> str:
-    return f"An adapter decorated with `@ac.{kind.name}(...)` takes `({', '.join(kind.arguments)})` and returns {kind.returns}."
+    arguments = ", ".join(kind.arguments)
+    return f"An adapter decorated with `@ac.{kind.name}(...)` takes `({arguments})` and returns {kind.returns}."
 
 
 def _applies(requirement: Requirement) -> str:

@@ -71,7 +71,9 @@ def print_run(run: Run, verbose: bool) -> None:
             *(counts[s] for s in ("fail", "not_applicable", "skipped")),
         )
         table.add_row(*(Text(str(cell)) for cell in cells))
-    console.print(table, soft_wrap=False, width=None if console.is_terminal else 200)
+    if not console.is_terminal:
+        console.width = 200
+    console.print(table, soft_wrap=False)
     console.print(f"\n{describe_summary(run)}", style="bold")
     if not run.summary["checked"]:
         console.print("Nothing was checked.", style="bold")

@@ -15,14 +15,6 @@ def faults_of(kind):
     return list(zip(faults, plan_subjects(target, faults), strict=True))
 
 
-def _ready(kind):
-    try:
-        return bool(faults_of(kind))
-    except Exception:
-        return False
-
-
-KIND_NAMES = [kind for kind in KIND_NAMES if _ready(kind)]
 FAULTS = [pytest.param(*pair, id=f"{kind}-{pair[0].name}") for kind in KIND_NAMES for pair in faults_of(kind)]
 
 

@@ -9,7 +9,6 @@ import audioref_conformance as ac
 from audioref_conformance.kinds import KIND_NAMES
 
 SOUND = Path(__file__).parents[1] / "sound"
-KIND_NAMES = [k for k in KIND_NAMES if (Path(ac.__file__).parent / "kinds" / k / "template.py").exists()]
 SETTINGS = {"seed": int(os.environ.get("AUDIOREF_SEED", "0")), "device": os.environ.get("AUDIOREF_DEVICE", "cpu")}
 
 

@@ -20,11 +20,12 @@ def spread(trial: Trial, count: int) -> list[int]:
 
 def layouts(trial: Trial) -> dict[str, Any]:
     """``room`` is how many of the longest item fit in the budget."""
-    few = st.lists(st.integers(*length_range(trial)), min_size=1, max_size=24)
-    many = st.integers(25, 150).map(lambda count: spread(trial, count))
+    # Joined lists run longer than Hypothesis's usual handful, and still shrink to one.
+    runs = st.lists(st.lists(st.integers(*length_range(trial)), min_size=1), min_size=1, max_size=12)
+    lengths = runs.map(lambda lists: [length for run in lists for length in run])
     sharing = {"world_size": sampling.world_sizes(trial, 4), "seed": sampling.SEEDS}
     order = {"shuffle": sampling.shuffles(trial), "epoch": sampling.EPOCHS}
-    return {"lengths": st.one_of(few, many), "room": st.integers(1, 6), **sharing, **order}
+    return {"lengths": lengths, "room": st.integers(1, 6), **sharing, **order}
 
 
 def edge_layouts(trial: Trial) -> list[dict[str, Any]]:

@@ -149,7 +149,8 @@ class CountsFromTheRestart(Sound):
 
     def __iter__(self) -> Iterator[int]:
         start, self.start = self.start, 0
-        for self.position, index in enumerate(self.share()[start:], 1):
+        for position, index in enumerate(self.share()[start:], 1):
+            self.position = position
             yield index
 
 
@@ -158,7 +159,8 @@ class SkipsInEveryEpoch(Sound):
     """Keeps skipping to the loaded position in later epochs."""
 
     def __iter__(self) -> Iterator[int]:
-        for self.position, index in enumerate(self.share()[self.start :], self.start + 1):
+        for position, index in enumerate(self.share()[self.start :], self.start + 1):
+            self.position = position
             yield index
 
 

@@ -214,6 +214,9 @@ def _drops_any_item(trial: Trial, world_size: int) -> None:
     size = 2 * step_size(trial, world_size) + 1
     draws = (shards(trial, size, world_size, draw, True, draw) for draw in range(30))
     never = set(range(size)).difference(*itertools.chain(*draws))
+    # Some samplers move on by themselves each time they are iterated.
+    for sampler in [build(trial, size, world_size, rank, 0, True) for rank in range(world_size)]:
+        never = never.difference(*(list(indices(trial, at_epoch(sampler, e), size, world_size)) for e in range(30)))
     expect(not never, f"of {size} items, {brief(sorted(never))} was dropped under each of 30 seeds and epochs")
 
 

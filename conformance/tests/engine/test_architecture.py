@@ -1,0 +1,65 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import audioref
+import audioref_conformance as ac
+from audioref_conformance.kinds import KIND_NAMES
+from audioref_conformance.report.spec import spec_pages
+
+SUITE, REFERENCE = Path(ac.__file__).parent, Path(audioref.__file__).parent
+DOCS = Path(__file__).parents[3] / "docs"
+
+
+def imports(path):
+    nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+    plain = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
+    return plain | {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+
+
+def importers(paths, *packages):
+    return [path for path in paths for name in imports(path) if any(f"{name}.".startswith(f"{p}.") for p in packages)]
+
+
+def test_the_reference_imports_nothing_of_the_suite():
+    assert importers(REFERENCE.rglob("*.py"), "audioref_conformance", "pytest", "hypothesis") == []
+
+
+def test_no_requirement_imports_the_reference():
+    assert {path.name for path in importers((SUITE / "kinds").rglob("*.py"), "audioref")} == {
+        "reference.py",
+        "template.py",
+    }
+
+
+def test_the_engine_knows_no_kind_by_name():
+    assert importers((SUITE / "engine").glob("*.py"), *(f"audioref_conformance.kinds.{k}" for k in KIND_NAMES)) == []
+
+
+@pytest.mark.parametrize("package", [audioref, audioref.compat, ac])
+def test_every_export_exists(package):
+    assert all(getattr(package, name) is not None and name in dir(package) for name in package.__all__)
+
+
+def test_loading_everything_needs_no_soundfile_and_changes_no_global_state():
+    code = """if True:
+        import logging, random, sys, numpy, torch
+        sys.modules["soundfile"] = sys.modules["soxr"] = None
+        def state():
+            rngs = random.getstate(), numpy.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+            return rngs, torch.get_num_threads(), logging.root.level, list(logging.root.handlers)
+        before = state()
+        from audioref_conformance.engine.plan import plan_subjects
+        from audioref_conformance.engine.targets import REFERENCE, Target, load_subjects
+        assert plan_subjects(Target(REFERENCE), load_subjects(Target(REFERENCE)))
+        assert state() == before
+    """
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_the_spec_pages_are_current():
+    written = {path.name: path.read_text(encoding="utf-8") for path in (DOCS / "spec").iterdir()}
+    assert written == spec_pages(), "run: python -m audioref_conformance.report.spec docs/spec"

@@ -1,0 +1,172 @@
+import shlex
+import subprocess
+import sys
+import textwrap
+from xml.etree import ElementTree
+
+import pytest
+
+from audioref_conformance.cli import main
+
+UNPADDED = """
+    @ac.sampler(tail="pad")
+    def train_sampler(size, world_size, rank, seed, shuffle):
+        print("noise from the subject")
+        return audioref.ShardedSampler(range(size), world_size, rank, shuffle, seed, tail="exact")
+"""
+WINDOW = """
+    @ac.window()
+    def any_size(size):
+        return audioref.ValueWindow(max(1, size))
+"""
+KNOWN = 'schema = 1\n[[known]]\nsubject = "{}"\nid = "{}"\nreason = "why"\n'
+
+
+def test_a_failure_is_shrunk_and_explained_and_its_rerun_command_repeats_it(write, cli, tmp_path):
+    write("it's my targets.py", UNPADDED)
+    run = cli("check", "it's my targets.py", "--json", "out.json", "--junit", "out.xml", "--html", "out.html")
+    result = run.results["train_sampler"]["sampler.equal_steps"]
+    assert run.code == 1
+    assert (
+        "FAIL  sampler.equal_steps (must)  train_sampler\n"
+        "      size=1, world_size=2, seed=0, shuffle=False, epoch=0: rank 0 yields 1 indices, rank 1 yields 0\n"
+        "      Ranks that take different numbers of steps hang in the last all-reduce.\n"
+        f"      rerun: {result['rerun']}\n"
+    ) in run.out
+    assert "Checked 14/16: 13 passed, 1 failed (1 must, 0 should), 2 not applicable." in run.out
+    assert "noise" not in run.out + run.err
+    assert "[16/16] train_sampler" in run.err
+    assert run.json["schema"] == 1
+    assert {"torch", "device", "seed"} <= run.json["environment"].keys()
+    suites = ElementTree.parse(tmp_path / "out.xml").getroot()
+    assert suites.attrib == {"name": "audioref", "tests": "16", "failures": "1", "errors": "0", "skipped": "2"}
+    assert "sampler.equal_steps" in (tmp_path / "out.html").read_text(encoding="utf-8")
+    assert {path.name for path in tmp_path.iterdir()} <= {
+        "it's my targets.py",
+        "__pycache__",
+        "out.json",
+        "out.xml",
+        "out.html",
+    }
+
+    rerun = cli(*shlex.split(result["rerun"])[1:], "--json", "out.json")
+    assert rerun.code == 1
+    assert rerun.results["train_sampler"]["sampler.equal_steps"] | {"seconds": 0} == result | {"seconds": 0}
+
+
+def test_a_should_fails_only_a_strict_run_and_not_when_it_is_known(write, cli):
+    write("t.py", WINDOW)
+    write(
+        "known.toml", KNOWN.format("any_*", "window.rejects_bad_size") + KNOWN.format("any_size", "window.reset")[11:]
+    )
+    only = ("--only", "window.rej*", "--only", "window.reset")
+    assert (cli("check", "t.py", *only).code, cli("check", "t.py", *only, "--strict").code) == (0, 1)
+    run = cli("check", "t.py", *only, "--strict", "--known", "known.toml", "--json", "out.json")
+    assert (run.code, run.results["any_size"]["window.rejects_bad_size"]["status"]) == (0, "known")
+    assert "XPASS window.reset" in run.out
+    assert "1 passed unexpectedly" in run.out
+
+
+def test_a_run_that_checks_nothing_is_no_success(write, cli):
+    run = cli("check", write("t.py", UNPADDED), "--only", "sampler.endless")
+    assert run.code == 2
+    assert "the subject declares tail='pad'" in run.out
+    assert "Nothing was checked" in run.out
+
+
+def test_a_wrong_adapter_is_exit_2_and_the_others_are_still_checked(write, cli):
+    write("t.py", WINDOW + "\n    @ac.window()\n    def wrong(size):\n        return 3\n")
+    run = cli("check", "t.py", "--profile", "quick", "--json", "out.json")
+    assert run.code == 2
+    assert run.out.count("the adapter returned int, which has no append") == 1
+    assert {result["status"] for result in run.results["wrong"].values()} == {"error"}
+    assert run.results["any_size"]["window.last_n"]["status"] == "pass"
+
+
+def test_a_subjects_text_stays_text(write, cli, tmp_path):
+    source = r"""
+        @ac.window()
+        class hostile(audioref.ValueWindow):
+            def reset(self):
+                if hasattr(self, "_values"):
+                    raise ValueError("[/red] <b>&\x00\x1b[2J \udc80")
+                super().reset()
+    """
+    run = cli("check", write("t.py", source), "--only", "window.reset", "--junit", "out.xml", "--html", "out.html")
+    assert r"[/red] <b>&\x00\x1b[2J \udc80" in run.out
+    assert r"<b>&\x00" in ElementTree.parse(tmp_path / "out.xml").find(".//failure").get("message")
+    assert "<b>&" not in (tmp_path / "out.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "known", "message"),
+    [
+        (["check", "absent.py"], "", "target absent.py does not exist"),
+        (["check", "./"], "", "is a folder"),
+        (["check", "peers:torchdat"], "", "Did you mean 'torchdata'?"),
+        (["check", "reference:samplers"], "", "Did you mean 'sampler'?"),
+        (["check", "--audio", "absent"], "", "absent is not one"),
+        (["check", "--timeout", "nan"], "", "timeout must be a positive"),
+        (["check", "--jobs", "0"], "", "--jobs must be at least 1"),
+        (["check", "--json", "absent/out.json"], "", "can't write absent/out.json"),
+        (["check", "--html", "."], "", "it is a folder"),
+        (["check", "t.py", "--json", "t.py"], "", "already reads or writes"),
+        (["check", "--known", "absent.toml"], "", "can't read the known-failures file absent.toml"),
+        (["check", "--known", "k.toml"], "{oops", "k.toml is not TOML"),
+        (["check", "--known", "k.toml"], "", "has no schema line"),
+        (["check", "--known", "k.toml"], "schema = 2", "has schema 2"),
+        (["check", "--known", "k.toml"], "schema = 1\nknwon = []", "unknown key 'knwon'"),
+        (["check", "--known", "k.toml"], "schema = 1\nknown = 3", "not a list of tables"),
+        (["check", "--known", "k.toml"], "schema = 1\nknown = [3]", "entry 1 is 3"),
+        (["check", "--known", "k.toml"], KNOWN.replace("why", " "), "entry 1 needs a reason"),
+        (["explain", "sampler.disjoin"], "", "Did you mean 'sampler.disjoint'?"),
+        (["explain", "no.such"], "", "no requirement 'no.such'"),
+        (["init", "quantiser"], "", "Did you mean 'quantizer'?"),
+        (["list", "nothing*"], "", "matches no requirement"),
+        (["report", "k.toml"], "{", "k.toml"),
+    ],
+)
+def test_a_wrong_call_is_exit_2_and_one_message(arguments, known, message, write, tmp_path, monkeypatch, capsys):
+    write("t.py", WINDOW)
+    write("k.toml", known)
+    monkeypatch.chdir(tmp_path)
+    assert main(arguments) == 2
+    printed = capsys.readouterr()
+    assert message in printed.err
+    assert (printed.out, printed.err.count("\n")) == ("", 1)
+
+
+def test_list_explain_and_init_come_from_the_kind(capsys):
+    for arguments, expected in (
+        (["list", "window"], "window.rejects_bad_size  should  A size below 1 raises"),
+        (["list", "--peers"], "peers:torchdata\n"),
+        (["explain", "sampler.equal_steps"], "Harm: Ranks that take different numbers of steps"),
+        (["explain", "sampler"], "- tail ('pad' | 'drop' | 'exact' | 'endless'; default 'pad')"),
+        (["init", "window"], "@ac.window()"),
+    ):
+        assert main(arguments) == 0
+        assert expected in capsys.readouterr().out
+
+
+def test_diff_gives_the_largest_difference_and_the_smallest_input(write, cli):
+    source = """
+        @ac.window()
+        class caps_values(audioref.ValueWindow):
+            def append(self, x):
+                super().append(min(x, 50))
+    """
+    run = cli("diff", write("t.py", WINDOW + textwrap.indent(textwrap.dedent(source), "    ")))
+    assert run.code == 1
+    assert "SAME  any_size (window)\n      largest difference: 0\n" in run.out
+    assert "smallest input that differs: size=1, values=[51.0]: output[0] is 50, the reference's 51" in run.out
+    assert "largest difference: 50, at " in run.out
+    assert cli("diff", "reference:batch_sampler").code == 2
+
+
+def test_importing_and_checking_leave_torch_out_of_the_calling_process():
+    code = """if True:
+        import sys, audioref, audioref_conformance, audioref_conformance.cli
+        assert audioref_conformance.cli.main(["check", "reference:window", "--only", "window.empty"]) == 0
+        assert not {"torch", "numpy", "hypothesis", "pytest"} & sys.modules.keys()
+    """
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,0 +1,218 @@
+import math
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from audioref import nearest_code
+from audioref.quantization import search
+from audioref.quantization.search import blocked
+from audioref.quantization.search.definition import squared_distances
+
+
+def cases(rows=300, codes=70, width=9, seed=0):
+    generator = torch.Generator().manual_seed(seed)
+    x, codebook = (torch.randn(count, width, generator=generator) for count in (rows, codes))
+    midpoints = (codebook[torch.arange(rows) % codes] + codebook[(torch.arange(rows) + 1) % codes]) / 2
+    sides = 1e4 * (-1) ** torch.arange(max(rows, codes))[:, None]
+    return {
+        "random": (x, codebook),
+        "tied": (x.round(), codebook.round()),
+        "midpoints": (midpoints, codebook),
+        "duplicated": (x, codebook[torch.arange(codes) % 5]),
+        "all codes equal": (x, torch.zeros_like(codebook)),
+        "off origin": (x + 1e4, codebook + 1e4),
+        "two far clusters": (x + sides[:rows], codebook + sides[:codes]),
+        "rows far from codes": (x + 1e6, codebook),
+        "float16": ((x + 100).half(), (codebook + 100).half()),
+        "bfloat16": (x.bfloat16(), codebook.bfloat16()),
+        "mixed dtypes": (x.half(), codebook.double()),
+        "finer than float32": (1 + 1e-12 * x.double(), 1 + 1e-12 * codebook.double()),
+        "non-contiguous": (x.T.contiguous().T, codebook.repeat_interleave(2, 1)[:, ::2]),
+        "tiny": (x * 1e-23, codebook * 1e-23),
+        "huge": (x * 1e19, codebook * 1e19),
+        "beyond float64 squares": (x.double() * 1e154, codebook.double() * 1e154),
+        "below float64 squares": (x.double() * 1e-162, codebook.double() * 1e-162),
+        "one huge code": (x, codebook.index_fill(0, torch.tensor([0]), 1e30)),
+        "NaN and infinite codes": (
+            x,
+            codebook.masked_fill(codebook > 2, math.nan).masked_fill(codebook < -2, math.inf),
+        ),
+        "NaN and infinite rows": (x.masked_fill(x > 2, math.nan).masked_fill(x < -2, -math.inf), codebook),
+        "only NaN codes": (x, codebook * math.nan),
+    }
+
+
+CASES = list(cases())
+BACKENDS = [
+    ("auto", "cpu"),
+    ("torch", "cpu"),
+    ("numba", "cpu"),
+    pytest.param("torch", "cuda", marks=pytest.mark.cuda),
+    pytest.param("triton", "cuda", marks=pytest.mark.cuda),
+]
+
+
+def assert_exact(x, codebook, backend, device="cpu"):
+    if backend in ("numba", "triton"):
+        pytest.importorskip(backend)
+    indices = nearest_code(x.to(device), codebook.to(device), backend)
+    assert (indices.dtype, indices.device.type) == (torch.int64, device)
+    assert torch.equal(indices.cpu(), nearest_code(x, codebook, "definition"))
+
+
+def run_python(code, **environment):
+    prelude = f"import runpy, torch; globals().update(runpy.run_path({__file__!r}))\n"
+    command = [sys.executable, "-c", prelude + textwrap.dedent(code)]
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_definition_is_a_plain_loop_in_float64(name):
+    x, codebook = cases(rows=12, codes=7, width=40)[name]
+
+    def distance(row, code):
+        total = 0.0
+        for a, b in zip(row, code, strict=True):
+            total += (a - b) * (a - b)
+        return math.inf if math.isnan(total) else total
+
+    distances = [[distance(row, code) for code in codebook.tolist()] for row in x.tolist()]
+    assert squared_distances(x[:, None], codebook).tolist() == distances
+    assert nearest_code(x, codebook, "definition").tolist() == [row.index(min(row)) for row in distances]
+
+
+@pytest.mark.parametrize(("backend", "device"), BACKENDS)
+@pytest.mark.parametrize("name", CASES)
+def test_every_backend_equals_the_definition(name, backend, device):
+    # The second shape has enough rows to look for duplicates, and a ragged last tile and group.
+    for shape in ((40, 70, 9), (1111, 67, 33)):
+        assert_exact(*cases(*shape)[name], backend, device)
+
+
+@pytest.mark.parametrize(("backend", "device"), BACKENDS)
+@settings(max_examples=60, deadline=None, database=None, derandomize=True)
+@given(st.sampled_from(CASES), st.integers(1, 200), st.integers(1, 100), st.integers(1, 40), st.integers(0, 99))
+def test_backends_are_exact_at_any_shape(backend, device, name, rows, codes, width, seed):
+    assert_exact(*cases(rows, codes, width, seed)[name], backend, device)
+
+
+@pytest.mark.parametrize(("backend", "device"), BACKENDS)
+@pytest.mark.parametrize("shape", [(9000, 130, 4), (900, 2100, 64)])
+def test_backends_are_exact_across_blocks_and_threads(shape, backend, device):
+    x, codebook = cases(*shape)["midpoints"]
+    assert_exact(torch.cat([x[:100], x + 0.3]), codebook, backend, device)
+
+
+@pytest.mark.parametrize("name", ["random", "off origin", "one huge code"])
+@pytest.mark.parametrize("backend", ["torch", "numba"])
+def test_ordinary_rows_need_no_second_look(name, backend):
+    pytest.importorskip(backend)
+    _, close = search._load(backend).search(*cases(2000, 200, 16)[name])
+    assert close.sum() <= 10
+
+
+@pytest.mark.parametrize(("backend", "device"), BACKENDS)
+def test_autocast_and_reduced_matmul_precision_change_nothing(backend, device):
+    x, codebook = cases(600, 128, 64)["midpoints"]
+    with torch.autocast(device, dtype=torch.bfloat16):
+        assert_exact(x + 1e-3, codebook, backend, device)
+    assert blocked._multiplies_in_full_float32(torch.device(device))
+    torch.set_float32_matmul_precision("medium")
+    try:
+        assert not blocked._multiplies_in_full_float32(torch.device(device))
+        assert_exact(x + 1e-3, codebook, backend, device)
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
+def test_the_triton_kernel_is_exact_in_the_interpreter():
+    pytest.importorskip("triton")
+    code = """
+        for x, codebook in cases(70, 67, 17).values():
+            assert_exact(x, codebook, "triton")
+        print(int(search._load("triton").search(*cases(70, 67, 17)["random"])[1].sum()))
+    """
+    assert run_python(code, TRITON_INTERPRET="1") == "0\n"
+
+
+def test_the_triton_kernel_compiles_for_sm_90_without_tf32(tmp_path):
+    pytest.importorskip("triton", minversion="3.3")
+    code = """
+        import triton
+        from triton.backends.compiler import GPUTarget
+        from audioref.quantization.search.fused_cuda import BLOCKS, best_two_kernel
+        constants = {"CODE_COUNT": 1024, "WIDTH": 64, **BLOCKS}
+        pointers = {"x": "*fp32", "weights": "*fp32", "bias": "*fp32", "indices": "*i64", "gaps": "*fp32"}
+        signature = pointers | {"row_count": "i32"} | dict.fromkeys(constants, "constexpr")
+        source = triton.compiler.ASTSource(best_two_kernel, signature, constants)
+        built = triton.compile(source, target=GPUTarget("cuda", 90, 32)).asm
+        print(len(built["cubin"]) > 0, "sm_90" in built["ptx"], "tf32" in built["ptx"])
+    """
+    assert run_python(code, TRITON_INTERPRET="0", TRITON_CACHE_DIR=str(tmp_path)) == "True True False\n"
+
+
+@pytest.mark.parametrize(("cpu", "features", "lanes"), [("haswell", "+avx,+avx2,+fma", 8), ("generic", "", 4)])
+def test_the_fused_kernel_is_exact_with_narrower_vectors(cpu, features, lanes, tmp_path):
+    pytest.importorskip("numba")
+    if lanes == 8 and "AVX" not in torch.backends.cpu.get_cpu_capability():
+        pytest.skip("this processor has no AVX2")
+    code = """
+        for x, codebook in cases(500, 67, 17).values():
+            assert_exact(x, codebook, "numba")
+        print(search.simd.LANES)
+    """
+    settings = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
+    assert run_python(code, **settings) == f"{lanes}\n"
+
+
+def test_without_numba_auto_falls_back_and_the_backend_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "numba", None)
+    monkeypatch.delitem(sys.modules, f"{search.__name__}.fused_cpu", raising=False)
+    monkeypatch.setattr(search, "_has_fused_cpu", search._has_fused_cpu.__wrapped__)
+    x, codebook = cases(2048, 128, 16)["random"]
+    assert_exact(x, codebook, "auto")
+    with pytest.raises(ImportError, match="pip install numba"):
+        nearest_code(x, codebook, "numba")
+
+
+def test_auto_takes_the_fused_kernel_for_large_cpu_inputs_and_never_triton():
+    pytest.importorskip("numba")
+    assert [search._choose(products, True) for products in (10, 10**6, 10**9)] == ["definition", "torch", "numba"]
+    assert search._choose(10**9, False) == "torch"
+
+
+def test_nan_rows_get_index_zero_and_nan_codes_are_passed_over():
+    codebook = torch.tensor([[math.nan], [5.0], [1.0]], requires_grad=True)
+    assert nearest_code(torch.tensor([[math.nan], [0.0], [9.0]]), codebook).tolist() == [0, 2, 1]
+
+
+def test_no_rows_give_no_indices():
+    indices = nearest_code(torch.zeros(0, 3), torch.zeros(2, 3), "torch")
+    assert (indices.shape, indices.dtype) == ((0,), torch.int64)
+
+
+@pytest.mark.parametrize(
+    ("x", "codebook", "backend", "error", "message"),
+    [
+        (torch.zeros(4, 3), torch.zeros(5, 2), "auto", ValueError, r"\(4, 3\).*\(5, 2\)"),
+        (torch.zeros(4, 3), torch.zeros(0, 3), "auto", ValueError, r"empty.*\(4, 3\).*\(0, 3\)"),
+        (torch.zeros(3), torch.zeros(5, 3), "auto", ValueError, r"\(3,\).*\(5, 3\)"),
+        (torch.zeros(4, 3), torch.zeros(3), "auto", ValueError, r"\(4, 3\).*\(3,\)"),
+        ([[1.0]], torch.zeros(5, 1), "auto", TypeError, "x must be .* got list"),
+        (torch.zeros(4, 3), torch.zeros(5, 3, dtype=torch.int64), "auto", TypeError, "codebook .* torch.int64"),
+        (torch.zeros(4, 3), torch.zeros(5, 3, device="meta"), "auto", ValueError, "cpu.*meta"),
+        (torch.zeros(4, 3, device="meta"), torch.zeros(5, 3, device="meta"), "numba", ValueError, "needs CPU"),
+        (torch.zeros(4, 3), torch.zeros(5, 3), "fast", ValueError, "backend .* 'fast'"),
+    ],
+)
+def test_bad_input_is_named(x, codebook, backend, error, message):
+    with pytest.raises(error, match=message):
+        nearest_code(x, codebook, backend)

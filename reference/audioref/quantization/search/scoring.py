@@ -1,0 +1,68 @@
+"""Fast scores with a proven error bound, which tell the rows that are sure from those that are close.
+
+With x and c centred, the score |c|² − 2·x·c orders the codes as the distance does. Computed in floating point, in any
+order of summation, it is off by at most e·(|x|² + |c|²), where e covers the centring, the norm and the dot product.
+Each code's bias is lowered by its own share of that. The best code is then surely the nearest if every other score
+exceeds its score by more than the margin 2e·(|x|² + |c|²), which depends on no other code's norm.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+# The centre is a median, which a few far-off dead codes can't move, of about this many codes.
+_CENTRE_SAMPLE = 32
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """A codebook prepared so that ``bias + centred(x) @ weights.T`` gives the scores.
+
+    Attributes:
+        centre: (D,), wide enough for both inputs.
+        weights: (K, D), −2 times the centred codes.
+        bias: (K,).
+        code_margins: (K,), each code's part of the margin.
+        row_factor: Times a centred row's squared norm, that row's part of the margin.
+        row_limit: A row whose squared norm isn't below this may overflow, and is never sure.
+    """
+
+    centre: Tensor
+    weights: Tensor
+    bias: Tensor
+    code_margins: Tensor
+    row_factor: float
+    row_limit: float
+
+    def centred(self, x: Tensor) -> Tensor:
+        return (x.to(self.centre.dtype) - self.centre).to(self.weights.dtype)
+
+    def margins(self, centred: Tensor, best_codes: Tensor) -> Tensor:
+        """For each row, how far above the best score another code's may lie and that code still be the nearest."""
+        norms = torch.linalg.vector_norm(centred, dim=1).square_()
+        return torch.where(norms < self.row_limit, norms * self.row_factor + self.code_margins[best_codes], torch.inf)
+
+
+def prepare(codebook: Tensor, x_dtype: torch.dtype, dtype: torch.dtype) -> Scoring:
+    """For scoring rows of ``x_dtype`` in ``dtype``, which is float32 or float64."""
+    count, dimensions = codebook.shape
+    limits = torch.finfo(dtype)
+    # Roundings: D for the norm, 2D for the dot product, and a few for centring and comparing. In float64 the
+    # definition's own rounding is of the same size, so they count double.
+    error = math.expm1((3 * dimensions + 16) * limits.eps * (1 if dtype == torch.float64 else 0.5))
+    underflow = 16 * dimensions * limits.tiny
+    code_limit = limits.max / 64
+
+    codes = codebook.to(torch.float64 if torch.float64 in (codebook.dtype, x_dtype, dtype) else torch.float32)
+    centre = codes[:: max(1, count // _CENTRE_SAMPLE)].median(0).values.nan_to_num_(0, 0, 0)
+    weights = (codes - centre).to(dtype).contiguous()
+    norms = torch.linalg.vector_norm(weights, dim=1).square_()
+    # A NaN, infinite or huge code gets a constant score below its true one, and is never a sure winner.
+    tame = norms < code_limit
+    if not weights.is_cpu or not tame.all():
+        weights.masked_fill_(~tame[:, None], 0)
+    bias = torch.where(tame, norms * (1 - error), code_limit / 2)
+    code_margins = torch.where(tame, norms * (2 * error) + underflow, torch.inf)
+    return Scoring(centre, weights.mul_(-2), bias, code_margins, 2 * error, code_limit / 64)
