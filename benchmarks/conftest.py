@@ -14,6 +14,7 @@ their ratios hold where absolute times drift. Each row's ``extra_info`` has:
 The group is pytest-benchmark's own field, and ``machine_info["audioref"]`` holds torch, threads, cpu and gpu.
 """
 
+import os
 import time
 
 import pytest
@@ -69,6 +70,7 @@ def pytest_benchmark_update_machine_info(config, machine_info):
         "version": __version__,
         "torch": str(torch.__version__),
         "threads": torch.get_num_threads(),
+        "openblas_coretype": os.environ.get("OPENBLAS_CORETYPE", ""),
         "cpu": machine_info.get("cpu", {}).get("brand_raw", "unknown"),
         "gpu": [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())],
     }

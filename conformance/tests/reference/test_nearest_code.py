@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import threading
 
 import pytest
 import torch
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 from audioref import nearest_code
 from audioref.quantization import search
-from audioref.quantization.search import blocked
+from audioref.quantization.search import blocked, threads
 from audioref.quantization.search.definition import squared_distances
 
 
@@ -187,6 +188,18 @@ def test_auto_takes_the_fused_kernel_for_large_cpu_inputs_and_never_triton():
     pytest.importorskip("numba")
     assert [search._choose(products, True) for products in (10, 10**6, 10**9)] == ["definition", "torch", "numba"]
     assert search._choose(10**9, False) == "torch"
+
+
+@pytest.mark.parametrize("own_threads", [False, True])
+def test_threads_do_each_piece_once_and_pass_errors_on(own_threads, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    if own_threads:
+        monkeypatch.setattr(threads, "_torch_pool", lambda: None)
+    both_running, done = threading.Barrier(2, timeout=60), []
+    threads.in_threads(lambda piece: done.append((piece, both_running.wait())), range(6))
+    assert sorted(piece for piece, _ in done) == list(range(6))
+    with pytest.raises(ZeroDivisionError):
+        threads.in_threads(lambda piece: 1 / (piece - 3), range(6))
 
 
 def test_nan_rows_get_index_zero_and_nan_codes_are_passed_over():

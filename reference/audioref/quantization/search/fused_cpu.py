@@ -1,6 +1,5 @@
 """Scoring on the CPU without ever writing the scores out. Importing this module needs numba."""
 
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +10,7 @@ from torch import Tensor
 
 from audioref.quantization.search.scoring import prepare
 from audioref.quantization.search.simd import GROUP, TILE, scan
+from audioref.quantization.search.threads import in_threads
 
 # The tiles of one batch take turns on a slice of the codebook, and both stay in the second-level cache.
 _TILES_PER_BATCH = 8
@@ -41,30 +41,8 @@ def search(x: Tensor, codebook: Tensor) -> tuple[Tensor, Tensor]:
         block = np.ascontiguousarray(x[piece].to(scoring.centre.dtype).numpy())
         _search_rows(block, *prepared, scoring.row_factor, scoring.row_limit, indices[piece], close[piece])
 
-    _in_threads(search_piece, range(0, len(x), rows))
+    in_threads(search_piece, range(0, len(x), rows))
     return torch.from_numpy(indices), torch.from_numpy(close)
-
-
-def _in_threads(work: Callable[[int], None], pieces: range) -> None:
-    """Plain threads: numba's own pools are unsafe either after a fork or under concurrent callers."""
-    waiting = iter(pieces)
-    errors: list[BaseException] = []
-
-    def drain() -> None:
-        try:
-            while not errors and (piece := next(waiting, None)) is not None:
-                work(piece)
-        except BaseException as error:
-            errors.append(error)
-
-    helpers = [threading.Thread(target=drain) for _ in range(min(torch.get_num_threads(), len(pieces)) - 1)]
-    for helper in helpers:
-        helper.start()
-    drain()
-    for helper in helpers:
-        helper.join()
-    if errors:
-        raise errors[0]
 
 
 @_compiled
