@@ -1,0 +1,64 @@
+"""Looks for verdicts that depend on the seed: python tools/seeds.py [TARGET ...]
+
+By default it takes the reference, every peer and every fault. A fault must be caught under each seed. Exit 1 if
+anything flickers or escapes.
+"""
+
+import argparse
+import contextlib
+import sys
+from collections import defaultdict
+from dataclasses import replace
+
+from audioref_conformance.engine.options import PROFILES, Options
+from audioref_conformance.engine.plan import select
+from audioref_conformance.engine.run import check_subjects
+from audioref_conformance.engine.session import Session
+from audioref_conformance.engine.targets import Target, load_subjects, peer_names
+from audioref_conformance.kinds import KIND_NAMES
+
+# These only gather other peers.
+BUNDLES = {"lhotse", "librosa"}
+
+
+def unsteady(session: Session, target: Target, options: Options, seeds: int, jobs: int | None) -> tuple[int, list[str]]:
+    """How many verdicts the target has, and a line for each that isn't the same, or the right one, every time."""
+    plans = session.load(target, options)
+    if faults := target.name.startswith("faults:"):
+        plans = [select([plan], fault.catches)[0] for plan, fault in zip(plans, load_subjects(target), strict=True)]
+    seen: defaultdict[str, defaultdict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for seed in range(seeds):
+        reports = check_subjects(session, plans, replace(options, seed=seed), jobs=jobs)
+        for plan, report in zip(plans, reports, strict=True):
+            for result in report:
+                if faults and options.profile == "quick" and result.status in ("pass", "skipped"):
+                    # The quick profile leaves out slow parts, such as spawned workers.
+                    fuller = replace(options, seed=seed, profile="default")
+                    result = check_subjects(session, select([plan], [result.id]), fuller)[0].results[0]
+                seen[f"{plan.name} {result.id}"][result.status].append(seed)
+    wrong = {"error", "pass", "not_applicable"} if faults else {"error"}
+    lines = [f"{name}: {dict(found)}" for name, found in seen.items() if len(found) > 1 or wrong & found.keys()]
+    return len(seen), lines
+
+
+def main() -> int:
+    everything = [f"{scheme}:{kind}" for scheme in ("reference", "faults") for kind in KIND_NAMES]
+    everything += [f"peers:{name}" for name in peer_names() if name not in BUNDLES]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("targets", nargs="*", default=everything)
+    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--profile", choices=PROFILES, default="quick")
+    parser.add_argument("--jobs", type=int)
+    parser.add_argument("--timeout", type=float)
+    arguments = parser.parse_args()
+    options, steady = Options(arguments.profile, timeout=arguments.timeout, shrink=False), True
+    with contextlib.closing(Session()) as session:
+        for name in arguments.targets:
+            count, lines = unsteady(session, Target(name), options, arguments.seeds, arguments.jobs)
+            print(f"{name}: {count} verdicts, {len(lines)} unsteady", *lines, sep="\n  ", flush=True)
+            steady &= not lines
+    return int(not steady)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
