@@ -42,6 +42,8 @@ def blocked_mel_spectrogram(
         mel = torch.cat([weights @ energy[:, bins].T for bins, weights in groups])
         return mel.unflatten(1, (piece.shape[0], -1)).transpose(0, 1)
 
+    if frames * len(padded) <= block:
+        return transform(padded).contiguous()
     starts = range(0, frames * hop_length, block * hop_length)
     rows = [
         torch.cat([transform(clips[:, start : start + span]) for start in starts], dim=2)

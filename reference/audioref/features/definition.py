@@ -14,7 +14,8 @@ def mel_spectrogram(
     """(B, n) → (B, n_mels, frames): ``filters`` (n_mels, bins) applied to ``(|STFT|² + eps) ** (power / 2)``."""
     spectrum = stft(padded, window, hop_length)
     # Complex abs() takes a careful square root for each bin, which costs more than the FFT.
-    energy = spectrum.real.square() + spectrum.imag.square() + eps
+    real, imaginary = torch.view_as_real(spectrum).square().unbind(-1)
+    energy = real + imaginary + eps if eps else real + imaginary
     if power != 2:
         # A root has an infinite slope at 0, so that digital silence would give NaN gradients.
         silent = energy == 0
