@@ -51,7 +51,9 @@ def stored(path: Path) -> Ratios:
 
 def slowdowns(now: Ratios, before: Ratios) -> dict[str, float]:
     """For each case in both, the least that any of its ratios has grown by."""
-    changes = {case: [now[case][n] / r for n, r in before[case].items() if n in now[case]] for case in now.keys() & before}
+    changes = {
+        case: [now[case][n] / r for n, r in before[case].items() if n in now[case]] for case in now.keys() & before
+    }
     return {case: min(factors) for case, factors in sorted(changes.items()) if factors}
 
 

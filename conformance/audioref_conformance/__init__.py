@@ -1,9 +1,15 @@
 """The conformance suite: ``ac.KIND`` decorates an adapter, and ``ac.check`` and ``ac.parametrize`` check it."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from audioref._lazy import lazy_exports
 from audioref_conformance.kinds import KIND_NAMES, load_kind
+
+if TYPE_CHECKING:
+    from audioref_conformance.api import check as check, parametrize as parametrize
+    from audioref_conformance.engine.errors import UsageError as UsageError
+    from audioref_conformance.engine.kind import Subject as Subject
+    from audioref_conformance.engine.results import Result as Result, SubjectReport as SubjectReport
 
 _get_export, _list_exports, _exports = lazy_exports(
     __name__,

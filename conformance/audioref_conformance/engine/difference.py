@@ -22,7 +22,8 @@ def judge_difference(trial: Trial) -> Outcome:
     seen: list[tuple[float, str]] = []
 
     def compare(trial: Trial, **inputs: Any) -> None:
-        gaps = list(_gaps(*baseline.part.body(trial, **inputs), baseline.tolerance))
+        actual, expected = baseline.part.body(trial, **inputs)
+        gaps = list(_gaps(actual, expected, baseline.tolerance))
         seen.append((max((gap for gap, _ in gaps), default=0.0), trial.example))
         if complaints := [complaint for _, complaint in gaps if complaint]:
             raise Violation(complaints[0])

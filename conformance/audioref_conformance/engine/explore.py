@@ -3,11 +3,10 @@
 import reprlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import hypothesis
-from hypothesis import HealthCheck, Phase, Verbosity
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, Phase, Verbosity, strategies as st
 from hypothesis.errors import Flaky, HypothesisException, StopTest, Unsatisfiable, UnsatisfiedAssumption
 from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 
@@ -27,6 +26,9 @@ _brief.maxdict = 12
 
 class Machine(RuleBasedStateMachine):
     """A requirement as a state machine. Each rule calls ``self.trial.step`` with what it is about to do."""
+
+    # For type checkers, which don't see that the decorator makes the class a Requirement.
+    also: ClassVar[Callable[..., Any]]
 
     def __init__(self, trial: Trial) -> None:
         super().__init__()
@@ -109,11 +111,9 @@ class _Search:
 
 
 def _run_machine(part: Part, trial: Trial) -> Counterexample | None:
-    def factory() -> RuleBasedStateMachine:
-        return part.body(trial)
-
+    factory: Any = hypothesis.seed(trial.options.seed)(lambda: part.body(trial))
     try:
-        run_state_machine_as_test(hypothesis.seed(trial.options.seed)(factory), settings=_settings(part, trial))
+        run_state_machine_as_test(factory, settings=_settings(part, trial))
     except Flaky as flaky:
         return Counterexample(trial.example, getattr(flaky, "exceptions", [flaky])[0])
     except (Interruption, HypothesisException):

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import send_handle
@@ -26,6 +26,7 @@ _BOOT = (
     "from audioref_conformance.engine.forkserver import serve; serve(int(descriptor), scratch)"
 )
 _POLL_SECONDS = 0.25
+_IN_WORKER = "AUDIOREF_WORKER"
 
 
 class Lost(Exception):
@@ -42,6 +43,9 @@ class Launcher:
     def __init__(self) -> None:
         if os.name != "posix":
             raise UsageError("checks need Linux or macOS; on Windows, run them under WSL")
+        if _IN_WORKER in os.environ:
+            # Each worker would import the module and start workers of its own, without end.
+            raise UsageError('ac.check ran while its module was imported; put it under `if __name__ == "__main__":`')
         self.scratch = Path(tempfile.mkdtemp(prefix="audioref-"))
         self._lock = threading.Lock()
         self._control, theirs = Pipe()
@@ -49,10 +53,11 @@ class Launcher:
         defaults = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
         # With the last, asking whether there is a GPU doesn't spoil CUDA for forked workers.
         defaults |= {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1", "PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
+        fixed = {_IN_WORKER: "1", "HYPOTHESIS_STORAGE_DIRECTORY": str(self.scratch / "hypothesis")}
         paths = [os.path.abspath(path) for path in sys.path]
         self._server = subprocess.Popen(
             [sys.executable, "-c", _BOOT, str(theirs.fileno()), str(self.scratch), *paths],
-            env={**defaults, **os.environ, "HYPOTHESIS_STORAGE_DIRECTORY": str(self.scratch / "hypothesis")},
+            env={**defaults, **os.environ, **fixed},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             pass_fds=[theirs.fileno()],
@@ -62,15 +67,23 @@ class Launcher:
 
     def start(self, preload: Sequence[str] = ()) -> "Worker":
         ours, theirs = Pipe()
-        with self._lock, theirs:
+        with self._talking(), theirs:
             self._control.send(("start", list(preload)))
             send_handle(self._control, theirs.fileno(), self._server.pid)
             return Worker(self, self._control.recv(), ours)
 
     def kill(self, pid: int) -> int:
-        with self._lock:
+        with self._talking():
             self._control.send(("kill", pid))
             return self._control.recv()
+
+    @contextlib.contextmanager
+    def _talking(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except (EOFError, OSError):
+            raise UsageError("the process that starts the workers has ended; it may have run out of memory") from None
 
     def close(self) -> None:
         # A shutdown, unlike a close, also wakes the threads that wait on the socket.

@@ -1,7 +1,8 @@
 import json
 
-import gate
 import pytest
+
+import gate
 
 
 @pytest.fixture

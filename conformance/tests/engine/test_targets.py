@@ -25,6 +25,7 @@ ARGUMENTS = "size, world_size, rank, seed, shuffle"
         ("ac.sampler(batch_size=0)", r"must be int \(at least 1\), got 0"),
         ("ac.accumulator(bounded=1)", "must be bool, got 1"),
         ("ac.sampler('pad')", "takes its traits by keyword"),
+        ("ac.check(ac.window(audioref.ValueWindow))", "put it under `if __name__"),
         ("ac.samplr()", "has no attribute 'samplr'"),
     ],
 )

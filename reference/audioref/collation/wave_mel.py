@@ -13,7 +13,7 @@ from audioref.collation.padding import pad_rows
 
 def collate(
     batch: Iterable[Sequence[Any] | None], *, mel_pad: float = MEL_PAD
-) -> tuple[Tensor, Tensor, Tensor, Tensor] | None:
+) -> tuple[Tensor, Tensor, Tensor, Tensor] | Any:  # Any stands for None, which few callers can meet.
     """Pad ``(wave, mel)`` items into a batch. Those with most frames come first, and equals keep their order.
 
     Args:

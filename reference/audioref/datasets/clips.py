@@ -19,10 +19,11 @@ from audioref.datasets.tables import read_table
 
 __all__ = ["ClipDataset"]
 
-Item = tuple[torch.Tensor, Any] | tuple[torch.Tensor, Any, Any]
+# Any stands for None, which only callers that skip errors can meet.
+Item = tuple[Any, ...] | Any
 
 
-class ClipDataset(torch.utils.data.Dataset[Item | None]):
+class ClipDataset(torch.utils.data.Dataset[Item]):
     """One clip for each row of an annotation table: ``(clip, row id)``, or ``(clip, row id, label)``.
 
     The clip is float32 (round(duration · sample_rate),). Its window is centred on the row's position, moved to lie
@@ -96,7 +97,7 @@ class ClipDataset(torch.utils.data.Dataset[Item | None]):
     def __len__(self) -> int:
         return len(self.table)
 
-    def __getitem__(self, index: int) -> Item | None:
+    def __getitem__(self, index: int) -> Item:
         index = operator.index(index)
         row = self.table[index]
         try:

@@ -9,6 +9,7 @@ from torch.utils.data import DataLoader
 
 from audioref._arguments import check_int
 from audioref._seeding import derive_seed, seeded_generator
+from audioref._state import check_settings, check_state
 from audioref.loading.seeded import BatchOrder, SeededBatches
 
 STATE_VERSION = 1
@@ -80,15 +81,8 @@ class ResumableLoader(DataLoader[Any]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass go on from ``state``. The number of workers may differ; the batches may not."""
-        if not isinstance(state, Mapping):
-            raise TypeError(f"state must be a dict from state_dict(), got {state!r}")
-        if state.get("version") != STATE_VERSION:
-            raise ValueError(f"state has version {state.get('version')!r}; this release reads {STATE_VERSION}")
-        if missing := sorted({"settings", "epoch", "consumed"} - state.keys()):
-            raise ValueError(f"state lacks {', '.join(missing)}")
-        for name, value in self._settings().items():
-            if (saved := state["settings"].get(name)) != value:
-                raise ValueError(f"state was saved with {name}={saved!r}, but this loader has {name}={value!r}")
+        check_state(state, STATE_VERSION, ("settings", "epoch", "consumed"))
+        check_settings(state["settings"], self._settings(), "loader")
         epoch = check_int("state['epoch']", state["epoch"], minimum=0)
         total = self._batches_in(epoch)
         consumed = check_int("state['consumed']", state["consumed"], minimum=0, maximum=total)

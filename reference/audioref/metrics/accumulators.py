@@ -10,6 +10,7 @@ from torch import Tensor
 
 from audioref import _distributed
 from audioref._arguments import check_int
+from audioref._state import check_state
 from audioref.metrics.series import Series
 from audioref.metrics.values import real_scalar, real_tensor
 
@@ -74,12 +75,7 @@ class _Accumulator:
         return {"version": STATE_VERSION, "buffer_sz": self.buffer_sz, "losses": losses, "counters": counters}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        if not isinstance(state, Mapping):
-            raise TypeError(f"state must be a dict from state_dict(), got {state!r}")
-        if state.get("version") != STATE_VERSION:
-            raise ValueError(f"state has version {state.get('version')!r}; this release reads {STATE_VERSION}")
-        if missing := sorted({"buffer_sz", "losses", "counters"} - state.keys()):
-            raise ValueError(f"state lacks {', '.join(missing)}")
+        check_state(state, STATE_VERSION, ("buffer_sz", "losses", "counters"))
         if state["buffer_sz"] != self.buffer_sz:
             raise ValueError(f"state was saved with buffer_sz={state['buffer_sz']}, but this has {self.buffer_sz}")
         loaded = {name: self._new_series(name) for name in state["losses"]}

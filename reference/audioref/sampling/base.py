@@ -7,6 +7,7 @@ from torch.utils.data import Sampler
 
 from audioref import _distributed
 from audioref._arguments import check_int
+from audioref._state import check_settings, check_state
 
 T = TypeVar("T")
 
@@ -73,15 +74,8 @@ class ResumableSampler(Sampler[T]):
             self.seed, self.epoch, self._position, self._resuming = seed, epoch, position, True
 
     def _checked_place(self, state: Mapping[str, Any]) -> tuple[int, int, int]:
-        if not isinstance(state, Mapping):
-            raise TypeError(f"state must be a dict from state_dict(), got {state!r}")
-        if state.get("version") != STATE_VERSION:
-            raise ValueError(f"state has version {state.get('version')!r}; this release reads {STATE_VERSION}")
-        if missing := sorted(self.state_dict().keys() - state.keys()):
-            raise ValueError(f"state lacks {', '.join(missing)}")
-        for name, value in self._settings().items():
-            if (saved := state["settings"].get(name)) != value:
-                raise ValueError(f"state was saved with {name}={saved!r}, but this sampler has {name}={value!r}")
+        check_state(state, STATE_VERSION, self.state_dict())
+        check_settings(state["settings"], self._settings(), "sampler")
         epoch, position = (check_int(f"state[{key!r}]", state[key], minimum=0) for key in ("epoch", "position"))
         return _check_seed(state["seed"]), epoch, position
 

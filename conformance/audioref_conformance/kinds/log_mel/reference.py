@@ -1,5 +1,6 @@
 """The reference's front ends as subjects, and as the baseline of ``audioref diff``."""
 
+import functools
 import math
 from typing import Any
 
@@ -59,7 +60,8 @@ def _beside_log_mel(trial: Trial, settings: Settings, hops: int) -> tuple[np.nda
     front_end = FrontEnd(trial, settings)
     wave = signals.sweep(settings.n_fft + hops * settings.hop_length, settings.hop_length)
     candidates = [{}] if traits.log == "any" else _compressions(front_end, convention.power)
-    outputs = [LogMel(*settings, **options, **more, allow_empty_filters=True)(wave) for more in candidates]
+    build = functools.partial(LogMel, *settings, allow_empty_filters=True)
+    outputs = [build(**options, **more)(wave) for more in candidates]
     outputs = [output[:, : convention.count_frames(len(wave))] for output in outputs]
     actual = front_end(wave).values
     comparable = actual.shape == outputs[0].shape

@@ -11,7 +11,8 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-_FEATURES = config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
+_CHOSEN = getattr(config, "CPU_FEATURES", None)
+_FEATURES = binding.get_host_cpu_features().flatten() if _CHOSEN is None else _CHOSEN
 # As many sums as leave registers for the operands: there are 32 with AVX-512 and NEON, and 16 with AVX2.
 LANES, VECTORS, GROUP = (16, 3, 8) if "+avx512f" in _FEATURES else (8, 2, 6) if "+avx" in _FEATURES else (4, 3, 4)
 TILE = LANES * VECTORS
@@ -20,14 +21,16 @@ _INT = ir.IntType(32)
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_INT, LANES)
 
 
-@intrinsic
-def scan(typing: Any, tile: Any, weights: Any, bias: Any, first: Any, last: Any, best: Any, codes: Any) -> Any:
+def _scan(typing: Any, tile: Any, weights: Any, bias: Any, first: Any, last: Any, best: Any, codes: Any) -> Any:
     """Score the groups ``first`` to ``last − 1``, and update each row's two least scores and best code.
 
     All arrays are contiguous: ``tile`` (D, TILE), ``weights`` (groups, D, GROUP), ``bias`` (groups·GROUP,) and
     ``best`` (2, TILE) in float32, and ``codes`` (TILE,) in int32.
     """
     return types.void(tile, weights, bias, types.intp, types.intp, best, codes), _emit_scan
+
+
+scan: Any = intrinsic(_scan)
 
 
 def _emit_scan(context: Any, builder: Any, signature: Any, args: Any) -> None:

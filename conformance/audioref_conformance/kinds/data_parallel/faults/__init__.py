@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from audioref_conformance.kinds.data_parallel.contract import KIND
 from audioref_conformance.kinds.data_parallel.faults.wrapper import Devices, Wrapper
+from audioref_conformance.kinds.toolkit import Skipped
 
 
 @KIND.fault("output")
@@ -231,4 +232,6 @@ class IndexesAnEmptyListOfGpus(Wrapper):
 
     def __init__(self, module: nn.Module, devices: Devices | None) -> None:
         super().__init__(module, devices)
+        if devices is None and self.devices:
+            raise Skipped("this fault shows only on a machine without a GPU")
         self.output_device = self.devices[0]
