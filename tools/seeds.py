@@ -21,11 +21,14 @@ from audioref_conformance.kinds import KIND_NAMES
 BUNDLES = {"lhotse", "librosa"}
 
 
-def unsteady(session: Session, target: Target, options: Options, seeds: int, jobs: int | None) -> tuple[int, list[str]]:
+def unsteady(
+    session: Session, target: Target, options: Options, seeds: int, jobs: int | None, only: list[str]
+) -> tuple[int, list[str]]:
     """How many verdicts the target has, and a line for each that isn't the same, or the right one, every time."""
     plans = session.load(target, options)
     if faults := target.name.startswith("faults:"):
         plans = [select([plan], fault.catches)[0] for plan, fault in zip(plans, load_subjects(target), strict=True)]
+    plans = select(plans, only)
     seen: defaultdict[str, defaultdict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for seed in range(seeds):
         reports = check_subjects(session, plans, replace(options, seed=seed), jobs=jobs)
@@ -48,13 +51,14 @@ def main() -> int:
     parser.add_argument("targets", nargs="*", default=everything)
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--profile", choices=PROFILES, default="quick")
+    parser.add_argument("--only", action="append", default=[], metavar="GLOB")
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--timeout", type=float)
     arguments = parser.parse_args()
     options, steady = Options(arguments.profile, timeout=arguments.timeout, shrink=False), True
     with contextlib.closing(Session()) as session:
         for name in arguments.targets:
-            count, lines = unsteady(session, Target(name), options, arguments.seeds, arguments.jobs)
+            count, lines = unsteady(session, Target(name), options, arguments.seeds, arguments.jobs, arguments.only)
             print(f"{name}: {count} verdicts, {len(lines)} unsteady", *lines, sep="\n  ", flush=True)
             steady &= not lines
     return int(not steady)

@@ -107,14 +107,16 @@ def unusual_input(trial: Trial, case: str) -> None:
     expect(call.after.isfinite().all(), "the codebook is no longer finite")
 
 
-@KIND.should(pinned=[{"dtype": "float32"}, {"dtype": "bfloat16"}])
-def autocast(trial: Trial, dtype: str) -> None:
+# Several starts: a quantiser that has lost most of its codes while warming up has no near ties to get wrong.
+@KIND.should(pinned=[{"dtype": dtype, "seed": seed} for seed in range(3) for dtype in ("float32", "bfloat16")])
+def autocast(trial: Trial, dtype: str, seed: int) -> None:
     """Under bfloat16 autocast a training step runs, and the search is still right to float32 rounding.
 
     Distances with 8 bits of precision send many vectors to the wrong code, in training only.
     """
-    quantizer = warmed(trial, size=32)
-    x = noise(0, 2000, 8).to(getattr(torch, dtype))
+    trial.seed_global_rngs(seed)
+    quantizer = warmed(trial, size=32, seed=seed)
+    x = noise(seed, 2000, 8).to(getattr(torch, dtype))
     for context, training in _modes(quantizer).items():
         quantizer.module.train(training)
         with torch.autocast(trial.device.type, torch.bfloat16):
