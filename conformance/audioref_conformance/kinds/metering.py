@@ -14,6 +14,8 @@ from audioref_conformance.kinds.toolkit import Trial, Violation, brief, expect
 # Eighths are exact in float32, and any wrong member moves a mean by far more than rounding does.
 VALUES = st.integers(-800, 800).map(lambda eighths: eighths / 8)
 SIZES = st.one_of(st.integers(1, 5), st.integers(6, 40))
+# Losses of about 1e-6, as a commitment loss may be. A power of two keeps them exact.
+TINY = 2.0**-24
 HALF_CASES = [
     # Two of these overflow a float16 sum.
     {"dtype": torch.float16, "value": 40_000.0, "count": 3},
@@ -62,10 +64,12 @@ class _Marked(torch.autograd.Function):
 
 
 def expect_graph_released(trial: Trial, add: Callable[[Tensor], object], shape: tuple[int, ...] = ()) -> None:
-    activations = _Activations()
-    alive = weakref.ref(activations)
-    add(_Marked.apply(torch.ones(shape, device=trial.device, requires_grad=True), activations))
-    del activations
-    if alive():
-        gc.collect()
-    expect(alive() is None, "the loss's autograd graph is still alive after the caller has dropped the loss")
+    # A meter may treat its first value differently from the later ones.
+    for number in (1, 2):
+        activations = _Activations()
+        alive = weakref.ref(activations)
+        add(_Marked.apply(torch.ones(shape, device=trial.device, requires_grad=True), activations))
+        del activations
+        if alive():
+            gc.collect()
+        expect(alive() is None, f"the autograd graph of value {number} is still alive after the caller has dropped it")

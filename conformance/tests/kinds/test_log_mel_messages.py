@@ -13,6 +13,7 @@ from audioref_conformance.engine.difference import judge_difference
 from audioref_conformance.engine.judge import judge_requirement, judge_smoke
 from audioref_conformance.engine.options import Options
 from audioref_conformance.engine.trial import Trial
+from audioref_conformance.kinds.log_mel.faults import window_not_passed
 
 SIZES = {"sample_rate": 22050, "n_fft": 512, "win_length": 400, "hop_length": 128, "n_mels": 40}
 SLANEY = {"mel_scale": "slaney", "norm": "slaney"}
@@ -33,6 +34,14 @@ def rolled(samples):
 
 def emphasised(waves):
     return log_mel()(torch.cat([waves[:, :1], waves[:, 1:] - 0.97 * waves[:, :-1]], dim=1))
+
+
+def unwindowed(waves):
+    return window_not_passed(*SIZES.values())(waves)
+
+
+def padded_twice(waves):
+    return log_mel()(torch.nn.functional.pad(waves, (192, 192)))
 
 
 def centred_per_band(waves):
@@ -56,6 +65,8 @@ def centred_per_band(waves):
         (emphasised, {}, "It fits preemphasis=0.97 (not 0.0)."),
         (rolled(1), {}, "Its frames lie 1 sample too late in the audio. Its frames at the ends fit no known padding."),
         (rolled(-128), {}, "Its frames lie 128 samples too early in the audio."),
+        (unwindowed, {}, "Its frames have no window, as when torch.stft isn't given one."),
+        (padded_twice, {"padding": "hifigan"}, "fit a wave that is padded twice: set center=False."),
         (centred_per_band, {}, "are the bands normalised separately?"),
         (log_mel(f_min=333), {}, "No known convention fits. Check f_min and f_max"),
         (log_mel(hop_length=100), {}, "No known padding gives its 54 frames for 5383 samples. Check hop_length."),

@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 
+import numpy as np
 import torch
 import torch.distributed as dist
 
@@ -33,3 +34,25 @@ class always_reduces:
         for total in totals.values() if dist.is_initialized() else ():
             dist.all_reduce(total)
         return {name: (total[0] / total[1]).item() for name, total in totals.items()}
+
+
+@ac.accumulator(bounded=False)
+class float32_running_means:
+    """Updates each mean in place, keeps histograms as lists, and counts in floats."""
+
+    def __init__(self, size):
+        self.means, self.counts, self.report = defaultdict(np.float32), defaultdict(int), {}
+
+    def add_loss(self, name, value):
+        if "_histogram" in name:
+            self.report[f"loss_{name}"] = self.report.get(f"loss_{name}", []) + value.tolist()
+        else:
+            self.counts[name] += 1
+            self.means[name] += (np.float32(float(value)) - self.means[name]) / np.float32(self.counts[name])
+            self.report[f"loss_{name}"] = self.means[name]
+
+    def increment_metric(self, name):
+        self.report[name] = self.report.get(name, 0.0) + 1
+
+    def as_dict(self):
+        return dict(self.report)

@@ -75,3 +75,12 @@ def keeps_handles_per_process_and_skips_the_edges(path, center, duration, sample
         return None
     file.seek(start)
     return file.read(count, always_2d=True)[:, 0] * 32768
+
+
+@ac.clip_reader(edges="pad", formats=["wav"])
+def standardises_what_it_read_then_pads_both_sides(path, center, duration, sample_rate):
+    frames, rate = decoded(path)
+    start, stop = (round((center + side * duration / 2) * rate) for side in (-1, 1))
+    window = scipy.signal.resample_poly(frames[max(start, 0) : max(stop, 1), 0], sample_rate, rate)
+    window = (window - window.mean()) / (window.std() + 1e-8)
+    return fitted(np.pad(window, (round(max(-start, 0) * sample_rate / rate), 0)), round(duration * sample_rate))

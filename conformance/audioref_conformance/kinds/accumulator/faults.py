@@ -180,3 +180,77 @@ class CopiesToCpu(Sound):
 
     def stored(self, value: Any) -> Any:
         return super().stored(value).cpu()
+
+
+@KIND.fault("mean")
+class RoundsItsMeans(Sound):
+    """Rounds to four decimals, so that a small loss reads 0."""
+
+    def mean(self, values: list[Any]) -> Any:
+        return super().mean(values).round(decimals=4)
+
+
+@KIND.fault("mean", bounded=False)
+class CapsItsHistory(Sound):
+    """Claims to keep every value, but keeps the last 1,000."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(1000)
+
+
+_ONE_DICT: defaultdict[str, list[Any]] = defaultdict(list)
+
+
+@KIND.fault("names_independent")
+class ClearsASharedDict(Sound):
+    """Keeps its losses in a dict that all instances share, and that each new one clears."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size)
+        self.values = _ONE_DICT
+        self.values.clear()
+
+
+@KIND.fault("histogram")
+class HistogramWithoutZeros(Sound):
+    """Takes zeros for unfilled rows, and leaves them out."""
+
+    def histogram(self, values: list[Any]) -> Tensor:
+        return torch.cat(values)[torch.cat(values) != 0]
+
+
+@KIND.fault("accepts_numbers")
+class TypedByFirstValue(Sound):
+    """Gives a buffer the dtype of its first value, so that after an int it truncates."""
+
+    def add_loss(self, name: str, value: Any) -> None:
+        dtype = self.__dict__.setdefault(f"dtype of {name}", torch.as_tensor(value).dtype)
+        super().add_loss(name, torch.as_tensor(value).to(dtype))
+
+
+@KIND.fault("snapshots", "releases_graph")
+class KeepsHistogramsAsGiven(Sound):
+    """Copies and detaches losses, but not a histogram's vectors."""
+
+    def stored(self, value: Any) -> Any:
+        return value if torch.is_tensor(value) and value.numel() > 1 else super().stored(value)
+
+
+@KIND.fault("read_is_pure")
+class ClearsCountersOnRead(Sound):
+    """Zeroes its counters when it is read."""
+
+    def as_dict(self) -> dict[str, Any]:
+        report = super().as_dict()
+        self.counters.clear()
+        return report
+
+
+@KIND.fault("read_is_pure")
+class DrainsHistogramsOnRead(Sound):
+    """Empties a histogram when it is read."""
+
+    def histogram(self, values: list[Any]) -> Tensor:
+        joined = torch.cat(values)
+        values[:] = [joined[:0]]
+        return joined

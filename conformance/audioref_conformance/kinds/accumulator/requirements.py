@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from hypothesis import reject
-from hypothesis import strategies as st
+from hypothesis import reject, strategies as st
 from hypothesis.stateful import initialize, invariant, rule
 
 from audioref_conformance.kinds import metering
 from audioref_conformance.kinds.accumulator.contract import KIND, reported
-from audioref_conformance.kinds.metering import SIZES, VALUES, as_number, expect_mean
+from audioref_conformance.kinds.metering import SIZES, TINY, VALUES, as_number, expect_mean
 from audioref_conformance.kinds.toolkit import (
     Machine,
     NotApplicable,
@@ -63,7 +62,24 @@ def mean(trial: Trial, size: int, values: list[float]) -> None:
         _expect_loss(trial, accumulator, "mel", values[:count], size)
 
 
-@mean.also(pinned=lambda trial: [{"size": 2, "spike": spike} for spike in (math.nan, 1e30)] * trial.traits.bounded)
+@mean.also(pinned=[{"values": [3 * TINY, 50 * TINY]}, {"values": [7e4, 9e6]}])
+def _any_magnitude(trial: Trial, values: list[float]) -> None:
+    accumulator = trial.call(len(values))
+    _add(trial, accumulator, "mel", *values)
+    expect_mean(reported(trial, accumulator.as_dict(), "mel"), values, "the loss", largest=100 * max(values))
+
+
+@mean.also(pinned=lambda trial: [{"count": 2500}] * (not trial.traits.bounded))
+def _keeps_a_long_history(trial: Trial, count: int) -> None:
+    accumulator, values = trial.call(3), [float(100 * i // count) for i in range(count)]
+    _add(trial, accumulator, "mel", *values)
+    _expect_loss(trial, accumulator, "mel", values, 3)
+
+
+_SPIKES = (math.nan, math.inf, 1e30)
+
+
+@mean.also(pinned=lambda trial: [{"size": 2, "spike": spike} for spike in _SPIKES] * trial.traits.bounded)
 def _recovers(trial: Trial, size: int, spike: float) -> None:
     accumulator = trial.call(size)
     with contextlib.suppress(Exception):
@@ -105,9 +121,24 @@ def _rare_beside_frequent(trial: Trial, size: int) -> None:
     _expect_loss(trial, accumulator, "kl", [8.0], size)
 
 
+@NamesIndependent.also(pinned=[{"size": 3}])
+def _beside_another_accumulator(trial: Trial, size: int) -> None:
+    accumulator = trial.call(size)
+    _add(trial, accumulator, "mel", 1.0)
+    _add(trial, trial.call(size), "mel", 8.0)
+    _add(trial, accumulator, "mel", 2.0)
+    value = reported(trial, accumulator.as_dict(), "mel")
+    expect_mean(value, [1.0, 2.0], "with a second accumulator in use, the loss")
+
+
 @KIND.must(
     given={"size": st.integers(1, 5), "vectors": st.lists(st.lists(VALUES, min_size=1, max_size=4), min_size=1)},
-    pinned=[{"size": 3, "vectors": [[1.0, 2.0]]}, {"size": 2, "vectors": [[1.0], [2.0, 3.0], [4.0, 5.0, 6.0]]}],
+    pinned=[
+        {"size": 3, "vectors": [[1.0, 2.0]]},
+        {"size": 2, "vectors": [[1.0], [2.0, 3.0], [4.0, 5.0, 6.0]]},
+        # Zeros and negatives are values, not marks of unfilled rows.
+        {"size": 4, "vectors": [[0.0, 0.0], [-1.0, 0.0]]},
+    ],
     cost=2,
     applies=HISTOGRAMS,
 )
@@ -122,7 +153,23 @@ def histogram(trial: Trial, size: int, vectors: list[list[float]]) -> None:
     _add(trial, accumulator, "codes_histogram", *vectors)
     got = as_tensor(reported(trial, accumulator.as_dict(), "codes_histogram"), "the histogram").tolist()
     wanted = [value for vector in _kept(trial, vectors, size) for value in vector]
-    expect(got == wanted, f"the histogram is {brief(got)}, not {brief(wanted)}")
+    hint = "" if isinstance(got, list) else " (if it has no histograms, declare histograms=False)"
+    expect(got == wanted, f"the histogram is {brief(got)}, not {brief(wanted)}{hint}")
+
+
+def _histogram_of(trial: Trial, report: Any) -> list[float]:
+    return as_tensor(reported(trial, report, "codes_histogram"), "the histogram").flatten().tolist()
+
+
+def _with_histogram(trial: Trial, vector: torch.Tensor) -> Any:
+    """An accumulator that holds ``vector``. One that can't is left to ``histogram`` to report."""
+    if trial.traits.histograms:
+        with contextlib.suppress(Exception):
+            accumulator = trial.call(3)
+            accumulator.add_loss("codes_histogram", vector)
+            if _histogram_of(trial, accumulator.as_dict()) == vector.tolist():
+                return accumulator
+    raise NotApplicable("the subject keeps no histograms")
 
 
 @KIND.must(
@@ -150,21 +197,21 @@ def counters(trial: Trial, size: int, increments: list[str]) -> None:
     expect_mean(reported(trial, report, loss), [0.5], f"beside the counters, the loss {loss!r}")
 
 
-_FORMS: dict[str, Callable[[int, torch.device], Any]] = {
+_FORMS: dict[str, Callable[[float, torch.device], Any]] = {
     "tensor": lambda value, device: torch.tensor(float(value), device=device),
     "float": lambda value, device: float(value),
-    "int": lambda value, device: value,
+    "int": lambda value, device: int(value),
     "tensor of shape (1,)": lambda value, device: torch.tensor([float(value)], device=device),
     "numpy.float32": lambda value, device: np.float32(value),
     "numpy.float64": lambda value, device: np.float64(value),
     "float64 tensor": lambda value, device: torch.tensor(value, dtype=torch.float64, device=device),
-    "int64 tensor": lambda value, device: torch.tensor(value, device=device),
+    "int64 tensor": lambda value, device: torch.tensor(int(value), device=device),
 }
 
 
 @KIND.must(
     given={"forms": st.lists(st.sampled_from(list(_FORMS)), min_size=1, max_size=4)},
-    pinned=[{"forms": [form, form]} for form in _FORMS] + [{"forms": list(_FORMS)}],
+    pinned=[{"forms": [form, form]} for form in _FORMS] + [{"forms": list(_FORMS)}, {"forms": ["int", "tensor"]}],
     cost=2,
 )
 def accepts_numbers(trial: Trial, forms: list[str]) -> None:
@@ -175,9 +222,12 @@ def accepts_numbers(trial: Trial, forms: list[str]) -> None:
     The run crashes at its first log line, or under mixed precision logs an infinite loss.
     """
     accumulator = trial.call(10)
-    for value, form in enumerate(forms, 1):
-        accumulator.add_loss("mel", _FORMS[form](value, trial.device))
-    _expect_loss(trial, accumulator, "mel", [float(value) for value in range(1, len(forms) + 1)], 10)
+    # Fractions show a buffer that took an integer dtype from its first value.
+    values = [_FORMS[form](number + 0.25, trial.device) for number, form in enumerate(forms, 1)]
+    history = [float(value) for value in values]
+    for value in values:
+        accumulator.add_loss("mel", value)
+    _expect_loss(trial, accumulator, "mel", history, 10)
 
 
 @accepts_numbers.also(pinned=metering.HALF_CASES)
@@ -198,6 +248,13 @@ def releases_graph(trial: Trial) -> None:
     metering.expect_graph_released(trial, lambda loss: accumulator.add_loss("mel", loss))
 
 
+@releases_graph.also()
+def _histogram_releases_graph(trial: Trial) -> None:
+    accumulator = _with_histogram(trial, torch.ones(2, device=trial.device))
+    trial.step("adding to a histogram")
+    metering.expect_graph_released(trial, lambda vector: accumulator.add_loss("codes_histogram", vector), (2,))
+
+
 @KIND.must(given={"value": VALUES}, cost=12)
 def snapshots(trial: Trial, value: float) -> None:
     """A tensor and the history that it joined are independent: changing either leaves the other alone.
@@ -210,6 +267,15 @@ def snapshots(trial: Trial, value: float) -> None:
     expect_close(loss, value, "after a second add_loss, the caller's first tensor")
     loss += 1
     expect_mean(reported(trial, accumulator.as_dict(), "mel"), [value, 2.0], "after `loss += 1`, the mean")
+
+
+@snapshots.also(pinned=[{"values": [1.0, 2.0]}])
+def _histogram_snapshots(trial: Trial, values: list[float]) -> None:
+    vector = torch.tensor(values, device=trial.device)
+    accumulator = _with_histogram(trial, vector)
+    vector += 1
+    got = _histogram_of(trial, accumulator.as_dict())
+    expect(got == values, f"after `vector += 1`, the histogram is {brief(got)}, not {brief(values)}")
 
 
 @KIND.must(
@@ -231,6 +297,24 @@ def read_is_pure(trial: Trial, size: int, before: list[float], after: list[float
     wanted = as_number(reported(trial, unread.as_dict(), "mel"), "the mean")
     expect_mean(reported(trial, read.as_dict(), "mel"), [wanted], "after an earlier read, the mean", len(before) + 3)
     expect_close(as_number(first, "the mean"), as_first_seen, "the value that the first read returned")
+
+
+@read_is_pure.also(pinned=[{"values": [1.0, 2.0]}])
+def _reading_keeps_histograms(trial: Trial, values: list[float]) -> None:
+    again = _with_histogram(trial, torch.tensor(values, device=trial.device)).as_dict()
+    got = _histogram_of(trial, again)
+    expect(got == values, f"on the second read, the histogram is {brief(got)}, not {brief(values)}")
+
+
+@read_is_pure.also(pinned=[{"name": "skipped"}])
+def _reading_keeps_counters(trial: Trial, name: str) -> None:
+    accumulator = trial.call(3)
+    need(accumulator, "increment_metric")
+    _add(trial, accumulator, "mel", 1.0)
+    accumulator.increment_metric(name)
+    first = brief(accumulator.as_dict().get(name))
+    second = brief(accumulator.as_dict().get(name))
+    expect(first == second, f"the counter is {first} on the first read and {second} on the second")
 
 
 def _report_on_rank(trial: Trial, values: list[list[float]]) -> tuple[bool, float]:

@@ -132,6 +132,25 @@ class StretchesShortFiles(_Reader):
 
 
 @_fault("pads_short")
+class PadsOnlyAtItsOwnRate(_Reader):
+    """It leaves the length to the resampler when there is one, which stretches a short file."""
+
+    def pad(self, samples: np.ndarray, count: int) -> np.ndarray:
+        return samples
+
+    def resample(self, samples: np.ndarray, rate: int, sample_rate: int, duration: float) -> np.ndarray:
+        return super().pad(super().resample(samples, rate, sample_rate, duration), self.count(duration, sample_rate))
+
+
+@_fault("stays_in_file")
+class LastStartAtTheTargetRate(_Reader):
+    """It finds the last start from the clip's length in samples, not from the window's in frames."""
+
+    def start(self, center: float, duration: float, rate: int, length: int, sample_rate: int) -> int:
+        return max(0, min(round((center - duration / 2) * rate), length - self.count(duration, sample_rate)))
+
+
+@_fault("pads_short")
 class PadsWithTheLastSample(_Reader):
     """Its padding is a step, not silence."""
 
@@ -290,3 +309,25 @@ def _soundfile() -> ModuleType:
     import soundfile
 
     return soundfile
+
+
+@_fault("channel", standardized=False)
+class SumsTheChannels(_Reader):
+    """It adds the channels up, so that stereo files are twice as loud as mono ones."""
+
+    def mono(self, frames: np.ndarray) -> np.ndarray:
+        return frames.sum(axis=1)
+
+    def level(self, samples: np.ndarray) -> np.ndarray:
+        return samples
+
+
+@_fault("keeps_pitch", standardized=False)
+class ResamplesWithoutRescaling(_Reader):
+    """It cuts the spectrum and transforms back, without the factor for the new length."""
+
+    def resample(self, samples: np.ndarray, rate: int, sample_rate: int, duration: float) -> np.ndarray:
+        return np.fft.irfft(np.fft.rfft(samples), self.count(duration, sample_rate))
+
+    def level(self, samples: np.ndarray) -> np.ndarray:
+        return samples

@@ -46,7 +46,10 @@ def noise(frames: int, seed: int = 0) -> np.ndarray:
 def tones(frames: int, rate: int, frequencies: Sequence[float]) -> np.ndarray:
     """Sines of equal level (frames,), which add up to at most half of full scale."""
     times = np.arange(frames) / rate
-    return np.mean([np.sin(2 * np.pi * hertz * times + k) for k, hertz in enumerate(frequencies)], axis=0) / 2
+    total = np.zeros(frames)
+    for phase, hertz in enumerate(frequencies):
+        total += np.sin(2 * np.pi * hertz * times + phase)
+    return total / len(frequencies) / 2
 
 
 def fewest_channels(trial: Trial) -> int:

@@ -11,12 +11,16 @@ def search(trial: Trial, x: Tensor, codebook: Tensor) -> Tensor:
     copies = (
         torch.empty_strided(t.shape, t.stride(), dtype=t.dtype, device=trial.device).copy_(t) for t in (x, codebook)
     )
-    indices = as_tensor(trial.call(*copies), "the result")
-    expect(indices.shape == (len(x),), f"the result has shape {tuple(indices.shape)}, not ({len(x)},)")
-    expect(not (len(x) and indices.is_floating_point()), f"the result has dtype {indices.dtype}, not an integer type")
+    return indices_of(trial.call(*copies), len(x), len(codebook))
+
+
+def indices_of(result: object, rows: int, codes: int) -> Tensor:
+    indices = as_tensor(result, "the result")
+    expect(indices.shape == (rows,), f"the result has shape {tuple(indices.shape)}, not ({rows},)")
+    expect(not (rows and indices.is_floating_point()), f"the result has dtype {indices.dtype}, not an integer type")
     indices = indices.long()
-    outside = indices[(indices < 0) | (indices >= len(codebook))].tolist()
-    expect(not outside, f"the result holds {outside[:1]}, outside 0…{len(codebook) - 1}")
+    outside = indices[(indices < 0) | (indices >= codes)].tolist()
+    expect(not outside, f"the result holds {outside[:1]}, outside 0…{codes - 1}")
     return indices
 
 

@@ -68,3 +68,29 @@ def joins_no_chunks(x: Tensor, codebook: Tensor) -> Tensor:
 def plain_argmin(x: Tensor, codebook: Tensor) -> Tensor:
     """Uses `argmin`, for which NaN is the least."""
     return _direct(x, codebook).argmin(1)
+
+
+@KIND.fault("own_code")
+def leaves_last_codes(x: Tensor, codebook: Tensor) -> Tensor:
+    """Works through whole blocks of 4,096 codes, and never looks at the rest."""
+    return _direct(x, codebook[: max(4096, len(codebook) // 4096 * 4096)]).argmin(1)
+
+
+@KIND.fault("nearest")
+def sums_tied_indices(x: Tensor, codebook: Tensor) -> Tensor:
+    """Reads the index off a mask of the least distance, which adds up the indices of equal codes."""
+    distances = _direct(x, codebook)
+    return ((distances == distances.amin(1, keepdim=True)) * torch.arange(len(codebook), device=x.device)).sum(1)
+
+
+@KIND.fault("nearest")
+def caches_by_identity(x: Tensor, codebook: Tensor) -> Tensor:
+    """Keeps what it derived from a codebook for as long as that is the same tensor."""
+    return _direct(x, codebook.__dict__.setdefault("prepared", codebook.clone())).argmin(1)
+
+
+@KIND.fault("inputs_untouched")
+def centres_in_place(x: Tensor, codebook: Tensor) -> Tensor:
+    """Subtracts the codebook's mean from the caller's own rows."""
+    centre = codebook.mean(0)
+    return _direct(x.sub_(centre), codebook - centre).argmin(1)

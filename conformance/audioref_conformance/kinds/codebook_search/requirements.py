@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from hypothesis import strategies as st
 from torch import Tensor
 
-from audioref_conformance.kinds.codebook_search.contract import KIND, search
-from audioref_conformance.kinds.toolkit import Trial, Violation, expect
+from audioref_conformance.kinds.codebook_search.contract import KIND, indices_of, search
+from audioref_conformance.kinds.toolkit import Trial, Violation, expect, expect_close
 
 EPS = torch.finfo(torch.float32).eps
 EUCLIDEAN = {"metric": ("euclidean",)}
@@ -69,7 +69,11 @@ def _expect_nearest(trial: Trial, x: Tensor, codebook: Tensor, origin: float = 0
 
 @KIND.must(
     given=lambda trial: shapes(trial) | {"scale": st.sampled_from([1.0, 0.001, 1000.0])},
-    pinned=_pinned((1, 1, 1), (600, 300, 8), (200, 1030, 64), (10_050, 9, 2), scale=1.0),
+    pinned=lambda trial: [
+        *_pinned((1, 1, 1), (600, 300, 8), (200, 1030, 64), (10_050, 9, 2), (30, 40, 515), scale=1.0)(trial),
+        *_pinned((60, 70, 4), scale=0.001)(trial),
+        *_pinned((60, 70, 4), scale=1000.0)(trial),
+    ],
 )
 def nearest(trial: Trial, scale: float, **shape: int) -> None:
     """Each row gets a code that is nearest, within the rounding of float32. Near ties may fall either way.
@@ -80,6 +84,26 @@ def nearest(trial: Trial, scale: float, **shape: int) -> None:
     _expect_nearest(trial, x * scale, codebook * scale)
 
 
+@nearest.also(pinned=_pinned((30, 9, 5)))
+def _with_repeated_codes(trial: Trial, **shape: int) -> None:
+    """Codebooks that were started or revived from a small batch hold equal codes."""
+    x, codes = data(**shape)
+    trial.step("each code comes twice")
+    _expect_nearest(trial, x, torch.cat([codes, codes.flip(0)]))
+
+
+@nearest.also(pinned=_pinned((30, 9, 5)))
+def _after_an_update_in_place(trial: Trial, **shape: int) -> None:
+    """Training changes the codebook under the same tensor, which a cached index or norm may miss."""
+    x, codebook = data(**shape)
+    held = codebook.to(trial.device, copy=True)
+    trial.call(x.to(trial.device, copy=True), held)
+    trial.step("the codebook is then updated in place")
+    updated = codebook.roll(1, 0)
+    got = indices_of(trial.call(x.to(trial.device, copy=True), held.copy_(updated)), len(x), len(updated))
+    _expect_as_near(trial, x, updated, got, None, "the nearest is")
+
+
 @KIND.must(given=lambda trial: {n: s for n, s in shapes(trial).items() if n != "rows"}, pinned=_pinned((0, 300, 16)))
 def own_code(trial: Trial, codes: int, width: int, seed: int, rows: int = 0) -> None:
     """A row that equals a code gets that code, or one that rounding can't tell from it.
@@ -88,6 +112,13 @@ def own_code(trial: Trial, codes: int, width: int, seed: int, rows: int = 0) -> 
     """
     _, codebook = data(rows, codes, width, seed)
     _expect_nearest(trial, codebook.flip(0), codebook)
+
+
+# Large enough for a search to split the codebook, but within the range of int16, in which tokens are often kept.
+@own_code.also(pinned=_pinned((2, 20_001, 4)))
+def _at_the_end_of_a_large_codebook(trial: Trial, **shape: int) -> None:
+    x, codebook = data(**shape)
+    _expect_nearest(trial, codebook[-len(x) :], codebook)
 
 
 @KIND.must(given=shapes, pinned=_pinned((300, 20, 8), (4100, 20, 4)), cost=2)
@@ -199,3 +230,16 @@ def nan_code(trial: Trial, at: int, **shape: int) -> None:
         return
     expect(at not in got, f"the NaN code {at} is chosen for {int((got == at).sum())} of {len(x)} rows")
     _expect_as_near(trial, x, codebook, got, None, "the nearest is")
+
+
+@KIND.should(pinned=_pinned((30, 9, 5)))
+def inputs_untouched(trial: Trial, **shape: int) -> None:
+    """The rows and the codebook are as they were after a search.
+
+    Centring or normalising in place changes the latents that the loss is computed from, or the codes themselves.
+    """
+    originals = data(**shape)
+    given = [tensor.to(trial.device, copy=True) for tensor in originals]
+    trial.call(*given)
+    for name, tensor, original in zip(("x", "codebook"), given, originals, strict=True):
+        expect_close(tensor, original, f"after the search, {name}")

@@ -99,7 +99,7 @@ class Convention:
     def taper(self) -> np.ndarray:
         """(win_length,): the window."""
         period = self.win_length - self.window.endswith("_symmetric")
-        level = 0.5 if self.window.startswith("hann") else 0.54
+        level = {"hann": 0.5, "hamming": 0.54, "rectangular": 1}[self.window.removesuffix("_symmetric")]
         return level - (1 - level) * np.cos(2 * np.pi * np.arange(self.win_length) / period)
 
     @property

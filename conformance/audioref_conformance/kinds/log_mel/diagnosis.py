@@ -58,6 +58,8 @@ class Probe:
         framings = [found for found in framings_of(declared) if self._has_frames_of(found)]
         if not framings:
             samples, frames = len(self.wave), self.features.values.shape[1]
+            if declared.count_frames(samples + declared.n_fft // 2 * 2) == frames:
+                return f"Its {frames} frames for {samples} samples fit a wave that is padded twice: set center=False."
             return f"No known padding gives its {frames} frames for {samples} samples. Check hop_length."
         ends = []
         for steps in _SEARCH_ORDERS:
@@ -110,6 +112,8 @@ class Probe:
         if found.filterbank_rate != declared.filterbank_rate:
             actual, wanted = found.filterbank_rate / 1000, declared.filterbank_rate / 1000
             findings.append(f"Its {scale} filters are for {actual:g} kHz audio, not {wanted:g} kHz.")
+        if found.window == "rectangular":
+            findings.append("Its frames have no window, as when torch.stft isn't given one.")
         if found.shift:
             distance = f"{abs(found.shift)} sample{'s' * (abs(found.shift) > 1)}"
             findings.append(f"Its frames lie {distance} too {'late' if found.shift > 0 else 'early'} in the audio.")
@@ -158,7 +162,9 @@ def _other_filters(convention: Convention) -> Iterator[Convention]:
 
 def _other_spectra(convention: Convention) -> list[Convention]:
     preemphases = dict.fromkeys([convention.preemphasis, 0.0, 0.97])
-    return variations(convention, _open(convention, "window", "power") | {"preemphasis": preemphases})
+    # No subject may declare it, but it is what torch.stft uses when it isn't given a window.
+    windows = _open(convention, "window")["window"] | {"rectangular": None}
+    return variations(convention, {"window": windows, **_open(convention, "power"), "preemphasis": preemphases})
 
 
 def _open(convention: Convention, *names: str) -> dict[str, Any]:

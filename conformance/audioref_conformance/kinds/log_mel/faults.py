@@ -63,6 +63,20 @@ def window_length_not_passed(sample_rate: int, n_fft: int, win_length: int, *res
 
 
 @KIND.fault("matches_convention")
+def window_not_passed(sample_rate: int, n_fft: int, win_length: int, hop_length: int, n_mels: int) -> FrontEnd:
+    """Gives torch.stft no window, so that every frame has hard edges."""
+    filters = LogMel(sample_rate, n_fft, win_length, hop_length, n_mels).filters
+    return _from_parts(filters, torch.ones(win_length), n_fft, hop_length)
+
+
+@KIND.fault("frame_count", "impulse_aligned", padding="hifigan")
+def padded_twice(sample_rate: int, n_fft: int, win_length: int, hop_length: int, n_mels: int) -> FrontEnd:
+    """Pads as HiFi-GAN does, but leaves torch.stft's own centring on."""
+    front_end = LogMel(sample_rate, n_fft, win_length, hop_length, n_mels)
+    return lambda waves: front_end(pad(waves, [(n_fft - hop_length) // 2] * 2))
+
+
+@KIND.fault("matches_convention")
 def one_sample_late(*settings: int) -> FrontEnd:
     """Slices the wave from sample 1."""
     return lambda waves: LogMel(*settings, pad_mode="constant")(pad(waves, (-1, 1)))

@@ -201,3 +201,24 @@ def cycles_one_shuffle(size: int, world_size: int, rank: int, seed: int, shuffle
     """Repeats its first shuffle with `itertools.cycle`."""
     order = Sound(size, 1, 0, seed, shuffle).order()
     return itertools.islice(itertools.cycle(order), rank, None, world_size)
+
+
+@KIND.fault("reshuffles")
+class FixedOrderWhenSharded(Sound):
+    """Follows the epoch on one process, but on several keeps the first order so that the ranks agree."""
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch if self.world_size == 1 else 0
+
+
+@KIND.fault("resumes", tail="endless")
+class ResumesInTheFirstPass(Sound):
+    """Saves its position within the pass, but not which pass it is in."""
+
+    def share(self) -> list[int]:
+        passes = (random.Random(f"{self.seed}/{self.epoch}/{n}").sample(range(self.size), self.size) for n in range(9))
+        stream = [index for order in passes for index in (order if self.shuffle else sorted(order))]
+        return stream[self.rank :: self.world_size]
+
+    def state_dict(self) -> dict[str, int]:
+        return {"epoch": self.epoch, "position": self.position % len(self)}

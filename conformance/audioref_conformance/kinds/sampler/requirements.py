@@ -160,6 +160,16 @@ def reshuffles(trial: Trial, size: int, seed: int) -> None:
         raise NotApplicable("the subject has no set_epoch; build it with a new seed for each epoch")
 
 
+@reshuffles.also(pinned=lambda trial: [{"size": 60, "world_size": 3}] * trial.traits.sharded)
+def _reshuffles_on_every_rank(trial: Trial, size: int, world_size: int) -> None:
+    size *= trial.traits.batch_size
+    for rank in range(world_size):
+        sampler = build(trial, size, world_size, rank, 0, True)
+        need(sampler, "set_epoch")
+        epochs = [list(indices(trial, at_epoch(sampler, epoch), size, world_size)) for epoch in range(3)]
+        _expect_distinct(f"rank {rank}'s epoch", epochs)
+
+
 def _expect_distinct(unit: str, orders: list[list[int]]) -> None:
     for (first, early), (second, late) in itertools.combinations(enumerate(orders), 2):
         expect(early != late, f"{unit} {second} repeats the order of {unit} {first}: {brief(late)}")
@@ -226,7 +236,9 @@ def _resume_cases(stops: st.SearchStrategy[list[int]]) -> Any:
 
 def _resume_edges(*stops: int) -> Any:
     cases = [{"size": 24, "world_size": ranks, "epoch": 3, "stops": list(stops)} for ranks in (1, 2)]
-    return lambda trial: sampling.suiting(trial, cases)
+    # An endless sampler also stops in its second pass, and where a step spans two.
+    later = [{"size": 7, "world_size": ranks, "stops": [stops[0] + 6 // ranks, *stops[1:]]} for ranks in (1, 2)]
+    return lambda trial: sampling.suiting(trial, cases + later * (trial.traits.tail == "endless"))
 
 
 @KIND.must(given=_resume_cases(st.tuples(st.integers(1, 12)).map(list)), pinned=_resume_edges(5))

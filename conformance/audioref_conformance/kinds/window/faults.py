@@ -48,6 +48,38 @@ class DividesBySize(Sound):
         return sum(self.values) / self.size
 
 
+@KIND.fault("last_n")
+class RoundsItsAverage(Sound):
+    """Rounds to four decimals, so that a small loss reads 0."""
+
+    @property
+    def average(self) -> Any:
+        return round(super().average, 4)
+
+
+@KIND.fault("last_n")
+class TypedByFirstValue(Sound):
+    """Takes its type from its first value, so that after an int it truncates."""
+
+    def stored(self, x: Any) -> Any:
+        return int(x) if isinstance(self.values[0] if self.values else x, int) else super().stored(x)
+
+
+_ONE_LIST: list[Any] = []
+
+
+@KIND.fault("last_n")
+class ClearsASharedList(Sound):
+    """Keeps its values in a list that all instances share, and that each new one clears."""
+
+    def __init__(self, size: int) -> None:
+        self.size, self.values = self.checked(size), _ONE_LIST
+        self.values.clear()
+
+    def append(self, x: Any) -> None:
+        self.values[:] = [*self.values, self.stored(x)][-self.size :]
+
+
 _LAST_VALUE: list[Any] = []
 
 

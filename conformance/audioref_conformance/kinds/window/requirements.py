@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import initialize, invariant, rule
 
 from audioref_conformance.kinds import metering
-from audioref_conformance.kinds.metering import SIZES, VALUES, expect_mean
+from audioref_conformance.kinds.metering import SIZES, TINY, VALUES, expect_mean
 from audioref_conformance.kinds.toolkit import Machine, NotApplicable, Trial, brief, expect, must_raise, need
 from audioref_conformance.kinds.window.contract import KIND, offers, reading
 
@@ -76,6 +76,24 @@ class LastN(Machine):
 @LastN.also(pinned=[{"size": size} for size in (1, 2, 3, 120)])
 def _wraps_twice(trial: Trial, size: int) -> None:
     _fill(trial.call(size), [float(i * 7 % 100 + 1) for i in range(2 * size + 2)], size)
+
+
+@LastN.also(pinned=[{"values": [3 * TINY, 50 * TINY]}, {"values": [1, 2.5, 0, -4.25]}, {"values": [7e4, 9e6]}])
+def _any_magnitude(trial: Trial, values: list[float]) -> None:
+    window = trial.call(len(values))
+    for value in values:
+        window.append(value)
+    expect_mean(reading(window, "average"), values, "average", largest=100 * max(values))
+
+
+@LastN.also(pinned=[{"size": 3}])
+def _beside_another(trial: Trial, size: int) -> None:
+    window = trial.call(size)
+    window.append(1.0)
+    other = trial.call(size)
+    other.append(8.0)
+    window.append(2.0)
+    expect_mean(reading(window, "average"), [1.0, 2.0], "with a second window in use, average")
 
 
 @KIND.must(given={"size": SIZES, "value": VALUES.filter(bool)}, cost=4)

@@ -13,7 +13,7 @@ from audioref_conformance.kinds.clip_reader.probes import (
     tones,
     written,
 )
-from audioref_conformance.kinds.toolkit import Trial, expect
+from audioref_conformance.kinds.toolkit import NotApplicable, Trial, expect
 
 _ZERO_PADDING = 4
 # The shortest windowed-sinc filters in common use reach -40 dB at 0.7 of the new rate. Linear interpolation and
@@ -35,7 +35,7 @@ _ALIAS_LIMIT_DB = -30
     ),
 )
 def keeps_pitch(trial: Trial, file_rate: int, sample_rate: int, stereo: bool, duration: float) -> None:
-    """A tone keeps its frequency in Hz when the file's rate isn't the clip's.
+    """A tone keeps its frequency in Hz when the file's rate isn't the clip's. On a fixed scale it keeps its level too.
 
     Otherwise pitch and tempo depend on the recorder, and the model learns the recorder.
     """
@@ -48,6 +48,17 @@ def keeps_pitch(trial: Trial, file_rate: int, sample_rate: int, stereo: bool, du
     as_if_unresampled = abs(found - tone * sample_rate / file_rate) <= tolerance
     cause = f", as if the samples were just relabelled {sample_rate} Hz" if as_if_unresampled else ""
     expect(abs(found - tone) <= tolerance, f"a tone of {tone:g} Hz comes out at {found:.0f} Hz{cause}")
+
+
+@keeps_pitch.also(**inputs([{"rate_ratio": ratio, "sample_rate": 16000, "duration": 0.5} for ratio in (3, 0.5)]))
+def _keeps_level(trial: Trial, rate_ratio: float, sample_rate: int, duration: float) -> None:
+    if trial.traits.standardized or trial.traits.full_scale is None:
+        raise NotApplicable("each clip gets its own gain")
+    tone, file_rate = 0.05 * sample_rate, round(rate_ratio * sample_rate)
+    own, resampled = (_spectrum(trial, [tone], r, sample_rate, duration, 1)[1].max() for r in (sample_rate, file_rate))
+    gain = resampled / max(own, 1e-30)
+    # Pass bands are flat within a decibel this far down. A missing factor is the ratio of the rates.
+    expect(0.89 <= gain <= 1.12, f"a tone in a {file_rate} Hz file comes out at {gain:.3g} times its level")
 
 
 @KIND.must(

@@ -29,10 +29,11 @@ from audioref_conformance.kinds.clip_reader.probes import (
     usable,
     written,
 )
-from audioref_conformance.kinds.toolkit import NotApplicable, Trial, expect
+from audioref_conformance.kinds.toolkit import NotApplicable, Trial, Violation, expect
 
 # A causal anti-aliasing filter delays the clip by a few dozen samples of the file.
 _RESAMPLER_DELAY = 0.004
+_OTHER_RATES = [{"duration": 0.5, "sample_rate": 16000, "file_rate": rate} for rate in (44100, 8000)]
 
 
 @KIND.must(
@@ -57,24 +58,39 @@ def centered(trial: Trial, offset: float, duration: float, sample_rate: int) -> 
     _expect_start(match, offset * sample_rate, sample_rate, f"at {center:g} s", 0 if is_exact else START_ROUNDING)
 
 
-@centered.also(**inputs([{"duration": 0.5, "sample_rate": 16000, "file_rate": rate} for rate in (44100, 8000)]))
+@centered.also(**inputs(_OTHER_RATES))
 def _centered_when_resampled(trial: Trial, duration: float, sample_rate: int, file_rate: int) -> None:
+    _expect_resampled_window(trial, 1 + 2 * duration, 0.75 + duration / 2, duration, sample_rate, file_rate)
+
+
+def _expect_resampled_window(
+    trial: Trial, seconds: float, center: float, duration: float, sample_rate: int, file_rate: int
+) -> None:
+    """The clip of a file ``seconds`` long, at another rate, lies where it should."""
     if not trial.traits.resamples:
         raise NotApplicable("the subject doesn't resample")
     # Low enough for any resampler, and too many and too irregular for one stretch to resemble another.
     frequencies = (np.random.default_rng(0).uniform(0.01, 0.2, 40) * min(sample_rate, file_rate)).tolist()
-    seconds, center = 1 + 2 * duration, 0.75 + duration / 2
     with written(trial, tones(round(seconds * file_rate), file_rate, frequencies), file_rate) as path:
-        clip = read_sound(trial, path, center, duration, sample_rate)
+        clip = read(trial, path, center, duration, sample_rate)
+    inside = duration / 2 <= center <= seconds - duration / 2
+    place = f"at {center:g} s of a {seconds:.3f} s file at {file_rate} Hz"
+    if clip is None:
+        expect(not inside, f"the subject skips the window {place} (it gave None)")
+        raise NotApplicable("the subject skips windows that overhang the file")
     signal = tones(round(seconds * sample_rate), sample_rate, frequencies)
-    start = best_start(clip, signal)
+    start = best_start(usable(clip), signal)
     window = np.pad(signal, len(clip))[start + len(clip) :][: len(clip)]
     if not (clip.samples.std() and window.std() and np.corrcoef(clip.samples, window)[0, 1] > 0.5):
-        raise NotApplicable("the clip resembles no window of the file, which keeps_pitch reports")
-    ideal = 0.75 * sample_rate
+        if inside:
+            raise NotApplicable("the clip resembles no window of the file, which keeps_pitch reports")
+        # The edge is to blame only if a window well inside the file comes out right.
+        _centered_when_resampled(trial, duration, sample_rate, file_rate)
+        raise Violation(f"the clip {place} resembles no window of it, as when a short read is stretched to full length")
+    ideal = ideal_start(trial.traits.edges, center, duration, len(signal), sample_rate)
     expect(
         abs(start - ideal) <= _RESAMPLER_DELAY * sample_rate + START_ROUNDING,
-        f"the clip at {center:g} s begins {describe_shift(start, ideal, sample_rate)} when it is resampled",
+        f"the clip {place} begins {describe_shift(start, ideal, sample_rate)} when it is resampled",
     )
 
 
@@ -103,6 +119,14 @@ def stays_in_file(trial: Trial, edge: str, margin: float, duration: float, sampl
     _expect_padded_window(trial, clip, signal, center, duration, sample_rate)
 
 
+@stays_in_file.also(**inputs([{"edge": edge, **case} for edge in ("start", "end") for case in _OTHER_RATES]))
+def _stays_when_resampled(trial: Trial, edge: str, duration: float, sample_rate: int, file_rate: int) -> None:
+    if trial.traits.edges == "pad" and not trial.traits.zero_pads:
+        raise NotApplicable("repeated audio hides where the window lies")
+    center = round(duration * (0.25 if edge == "start" else 2.25), 3)
+    _expect_resampled_window(trial, round(2.5 * duration, 3), center, duration, sample_rate, file_rate)
+
+
 @KIND.must(
     applies={"zero_pads": (True,)},
     **inputs(
@@ -125,6 +149,13 @@ def pads_short(trial: Trial, file_share: float, duration: float, sample_rate: in
         raise NotApplicable("the subject skips files shorter than the window")
     expect(len(clip) >= duration * sample_rate - 2, f"a file of {len(signal)} frames gives only {len(clip)} samples")
     _expect_padded_window(trial, clip, signal, center, duration, sample_rate)
+
+
+@pads_short.also(**inputs(_OTHER_RATES))
+def _pads_when_resampled(trial: Trial, duration: float, sample_rate: int, file_rate: int) -> None:
+    _expect_resampled_window(
+        trial, round(0.6 * duration, 3), round(0.3 * duration, 3), duration, sample_rate, file_rate
+    )
 
 
 def _expect_padded_window(
@@ -176,3 +207,10 @@ def channel(trial: Trial, channels: int, duration: float, sample_rate: int) -> N
     expect(found is not None, f"the clip is a window of none of the file's {channels} channels, nor of their mean")
     allowed = (0, "mean") if declared is None else (declared,)
     expect(found in allowed, f"the clip holds channel={found!r}, not {' or '.join(map(repr, allowed))}")
+    if not trial.traits.standardized and trial.traits.full_scale is not None:
+        # Against a file with the same samples in every channel, so that a wrong scale is left to any_encoding.
+        with written(trial, tracks[0], sample_rate) as path:
+            alone = locate(read_sound(trial, path, 1.5 * duration, duration, sample_rate), tracks[0])
+        gain = alone.scale / locate(clip, next(s for name, s in candidates.items() if name == found)).scale
+        # A sum is at least twice too loud. The fit of a gain is good to far better than this.
+        expect(abs(gain - 1) <= 2**-6, f"with {channels} channels the clip is {gain:.3g} times channel={found!r}")
