@@ -6,8 +6,7 @@ import pickle
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from hypothesis import assume, reject
-from hypothesis import strategies as st
+from hypothesis import assume, reject, strategies as st
 
 from audioref_conformance.kinds.toolkit import AdapterError, Trait, Trial, Violation, brief, expect, need
 
@@ -60,6 +59,13 @@ def at_epoch(sampler: T, epoch: int) -> T:
     if hasattr(sampler, "set_epoch"):
         sampler.set_epoch(epoch)
     return sampler
+
+
+def reaching_epoch(sampler: T, epoch: int, read: Callable[[T], Iterator[Any]]) -> T:
+    """As in training, the same object has served the epoch before, and whatever that left behind is still there."""
+    if epoch and hasattr(sampler, "set_epoch"):
+        list(read(at_epoch(sampler, epoch - 1)))
+    return at_epoch(sampler, epoch)
 
 
 def first_item(sampler: Any) -> Any:

@@ -64,3 +64,13 @@ def chained_epochs(size, world_size, rank, seed, shuffle):
 @ac.sampler(sharded=False, seeded=False)
 def single_process(size, world_size, rank, seed, shuffle):
     return (RandomSampler if shuffle else SequentialSampler)(range(size))
+
+
+@ac.sampler(tail="endless")
+def slices_each_pass_by_itself(size, world_size, rank, seed, shuffle):
+    """Ranks with a shorter share move on to the next pass a step early."""
+    if size < world_size:
+        raise ValueError("too few items")
+    generator = np.random.default_rng(seed)
+    orders = (generator.permutation(size) if shuffle else range(size) for _ in itertools.count())
+    return (index for order in orders for index in order[rank::world_size])

@@ -106,3 +106,16 @@ class FixedBatches(Sound):
 
     def by_length(self) -> list[int]:
         return sorted(range(len(self.lengths)), key=self.lengths.__getitem__)
+
+
+@KIND.fault("covers")
+class UsesUpItsBatches(Sound):
+    """Packs its batches once and pops them as it goes, so that the second epoch is empty."""
+
+    left: Batches | None = None
+
+    def __iter__(self) -> Iterator[list[int]]:
+        if self.left is None:
+            self.left = list(super().__iter__())
+        while self.left:
+            yield self.left.pop()

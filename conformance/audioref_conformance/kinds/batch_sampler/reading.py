@@ -32,7 +32,7 @@ def edge_layouts(trial: Trial) -> list[dict[str, Any]]:
     """Datasets much larger than any tail, so that what is lost or repeated can't pass for one."""
     count = 100 + 30 * trial.traits.buckets
     cases = [{"lengths": spread(trial, count + ranks), "room": 3, "world_size": ranks} for ranks in (1, 2, 3, 4)]
-    return sampling.suiting(trial, cases)
+    return sampling.suiting(trial, [*cases, cases[2] | {"epoch": 0}])
 
 
 def awkward_layouts(trial: Trial) -> list[dict[str, Any]]:
@@ -74,7 +74,8 @@ def shards(
     result = []
     for rank in range(world_size):
         trial.seed_global_rngs(rank)
-        sampler = sampling.at_epoch(build(trial, lengths, room, world_size, rank, seed, shuffle), epoch)
+        sampler = build(trial, lengths, room, world_size, rank, seed, shuffle)
+        sampling.reaching_epoch(sampler, epoch, lambda used: batches(used, len(lengths)))
         result.append(list(batches(sampler, len(lengths))))
     return result
 

@@ -331,3 +331,11 @@ class ResamplesWithoutRescaling(_Reader):
 
     def level(self, samples: np.ndarray) -> np.ndarray:
         return samples
+
+
+@_fault("standardized")
+class TakesQuietForSilent(_Reader):
+    """It guards its division with a threshold so high that quiet recordings come back as zeros."""
+
+    def level(self, samples: np.ndarray) -> np.ndarray:
+        return super().level(samples) * (samples.std() > 0.01)

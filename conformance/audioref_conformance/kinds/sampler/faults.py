@@ -1,5 +1,6 @@
 """Broken samplers. Each changes one thing in a sound one."""
 
+import functools
 import itertools
 import random
 from collections.abc import Iterator
@@ -222,3 +223,58 @@ class ResumesInTheFirstPass(Sound):
 
     def state_dict(self) -> dict[str, int]:
         return {"epoch": self.epoch, "position": self.position % len(self)}
+
+
+class ShufflesOneList(Sound):
+    """Sound by itself: it shuffles the same list again in each epoch."""
+
+    @functools.cached_property
+    def items(self) -> list[int]:
+        return list(range(self.size))
+
+    def order(self) -> list[int]:
+        if self.shuffle:
+            self.rng().shuffle(self.items)
+        return self.items
+
+
+@KIND.fault("disjoint", "length")
+class KeepsItsPadding(ShufflesOneList):
+    """Pads its own list in place, so that each epoch is longer than the last."""
+
+    def padded(self, order: list[int]) -> list[int]:
+        order += (order * self.world_size)[: -self.size % self.world_size]
+        return order
+
+
+@KIND.fault("unbiased", tail="drop")
+class DropsForGood(ShufflesOneList):
+    """Cuts the tail off its own list, so that what the first epoch drops never comes back."""
+
+    def __len__(self) -> int:
+        return self.size // self.world_size
+
+    def padded(self, order: list[int]) -> list[int]:
+        del order[len(self) * self.world_size :]
+        return order
+
+
+def _passes(size: int, seed: int, shuffle: bool) -> Iterator[list[int]]:
+    rng = random.Random(seed)
+    return (rng.sample(range(size), size) if shuffle else list(range(size)) for _ in itertools.count())
+
+
+@KIND.fault("disjoint", tail="endless")
+def offsets_collide(size: int, world_size: int, rank: int, seed: int, shuffle: bool) -> Iterator[int]:
+    """Carries its offset into the next pass only if it was cut short, so that two ranks come to share one."""
+    offset = rank
+    for order in _passes(size, seed, shuffle):
+        yield from order[offset::world_size]
+        offset = max(0, offset - size % world_size)
+
+
+@KIND.fault("unbiased", tail="endless")
+def streams_a_cut_dataset(size: int, world_size: int, rank: int, seed: int, shuffle: bool) -> Iterator[int]:
+    """Cuts the dataset to a multiple of the ranks once, so that its last items are never trained on."""
+    stream = itertools.chain.from_iterable(_passes(size - size % world_size or size, seed, shuffle))
+    return itertools.islice(stream, rank, None, world_size)

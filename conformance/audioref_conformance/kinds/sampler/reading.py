@@ -23,7 +23,8 @@ def layouts(trial: Trial) -> dict[str, Any]:
 def edge_layouts(trial: Trial) -> list[dict[str, Any]]:
     """Even and uneven splits, and more ranks than items, where padding has to wrap more than once."""
     pairs = [(1, 1), (24, 1), (24, 4), (3, 2), (7, 3), (25, 4), (1, 3), (2, 8), (1001, 8)]
-    return sampling.suiting(trial, [{"size": size, "world_size": world_size} for size, world_size in pairs])
+    cases = [{"size": size, "world_size": world_size} for size, world_size in pairs]
+    return sampling.suiting(trial, [*cases, {"size": 25, "world_size": 4, "epoch": 0}])
 
 
 def step_size(trial: Trial, world_size: int) -> int:
@@ -50,6 +51,14 @@ def order(trial: Trial, size: int, seed: int, epoch: int = 0) -> list[int]:
     return list(indices(trial, sampling.at_epoch(build(trial, size, 1, 0, seed, True), epoch), size))
 
 
+def ready(trial: Trial, size: int, world_size: int, rank: int, seed: int, shuffle: bool, epoch: int) -> Any:
+    """A sampler that is about to serve ``epoch``."""
+    sampler = build(trial, size, world_size, rank, seed, shuffle)
+    if trial.traits.tail == "endless":  # It may go on from where it was left, in the middle of a pass.
+        return sampling.at_epoch(sampler, epoch)
+    return sampling.reaching_epoch(sampler, epoch, lambda used: indices(trial, used, size, world_size))
+
+
 def shards(
     trial: Trial, size: int, world_size: int, seed: int, shuffle: bool, epoch: int, rng_seed: int = 0
 ) -> list[list[int]]:
@@ -57,7 +66,7 @@ def shards(
     result = []
     for rank in range(world_size):
         trial.seed_global_rngs(rng_seed + rank)
-        sampler = sampling.at_epoch(build(trial, size, world_size, rank, seed, shuffle), epoch)
+        sampler = ready(trial, size, world_size, rank, seed, shuffle, epoch)
         result.append(list(indices(trial, sampler, size, world_size)))
     return result
 

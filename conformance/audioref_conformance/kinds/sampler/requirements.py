@@ -11,12 +11,14 @@ from audioref_conformance.kinds import sampling
 from audioref_conformance.kinds.sampler.allocation import allocated_bytes
 from audioref_conformance.kinds.sampler.contract import KIND
 from audioref_conformance.kinds.sampler.reading import (
+    ENDLESS_PASSES,
     build,
     edge_layouts,
     indices,
     layouts,
     order,
     passes,
+    ready,
     shards,
     step_size,
 )
@@ -57,6 +59,24 @@ def disjoint(trial: Trial, size: int, world_size: int, **layout: Any) -> None:
             raise Violation(f"{where}; {repeats} repeats in all, and tail={trial.traits.tail!r} needs {allowed}")
 
 
+def _spanning_passes(*cases: tuple[int, int]) -> Any:
+    """Inputs for a sharded, endless sampler, with ranks that don't divide the dataset."""
+    pinned = [{"size": size, "world_size": world_size} for size, world_size in cases]
+    return lambda trial: pinned * (trial.traits.tail == "endless" and trial.traits.sharded)
+
+
+@disjoint.also(pinned=_spanning_passes((301, 3), (302, 4)))
+def _stays_disjoint_in_later_passes(trial: Trial, size: int, world_size: int) -> None:
+    size += 300 * (trial.traits.batch_size - 1)
+    counts = Counter(itertools.chain(*shards(trial, size, world_size, 0, sampling.usual_shuffle(trial), 0)))
+    # Wherever its passes begin, each may pad by a step, or drop one and so reach a step further into the next.
+    allowed = 2 * ENDLESS_PASSES * step_size(trial, world_size)
+    excess = sum(max(0, count - ENDLESS_PASSES) for count in counts.values())
+    item, most = counts.most_common(1)[0] if counts else (0, 0)
+    found = f"in {ENDLESS_PASSES} passes item {item} comes {most} times"
+    expect(excess <= allowed, f"{found}; {excess} repeats in all, where the ends of passes explain {allowed}")
+
+
 @KIND.must(given=layouts, pinned=edge_layouts)
 def covers(trial: Trial, size: int, world_size: int, **layout: Any) -> None:
     """Within a pass, the ranks together yield every item, but for the remainder that dropping leaves out.
@@ -86,7 +106,7 @@ def length(trial: Trial, size: int, world_size: int, seed: int, shuffle: bool, e
     Learning-rate schedules and evaluation means are computed from the length, so they come out wrong.
     """
     for rank in range(world_size):
-        sampler = at_epoch(build(trial, size, world_size, rank, seed, shuffle), epoch)
+        sampler = ready(trial, size, world_size, rank, seed, shuffle, epoch)
         need(sampler, "__len__")
         try:
             claimed = len(sampler)
@@ -224,10 +244,23 @@ def _drops_any_item(trial: Trial, world_size: int) -> None:
     size = 2 * step_size(trial, world_size) + 1
     draws = (shards(trial, size, world_size, draw, True, draw) for draw in range(30))
     never = set(range(size)).difference(*itertools.chain(*draws))
-    # Some samplers move on by themselves each time they are iterated.
-    for sampler in [build(trial, size, world_size, rank, 0, True) for rank in range(world_size)]:
-        never = never.difference(*(list(indices(trial, at_epoch(sampler, e), size, world_size)) for e in range(30)))
-    expect(not never, f"of {size} items, {brief(sorted(never))} was dropped under each of 30 seeds and epochs")
+    samplers = [build(trial, size, world_size, rank, 0, True) for rank in range(world_size)]
+    epochs = [[list(indices(trial, at_epoch(each, e), size, world_size)) for each in samplers] for e in range(30)]
+    in_one_run = set(range(size)).difference(*itertools.chain(*epochs))
+    # A sampler whose order never moves on is built anew for each epoch.
+    never = in_one_run if epochs[-1] != epochs[0] and any(epochs[-1]) else never & in_one_run
+    expect(not never, f"of {size} items, {brief(sorted(never))} was dropped in each of 30 epochs")
+
+
+@unbiased.also(pinned=_spanning_passes((7, 3)))
+def _reaches_every_item(trial: Trial, size: int, world_size: int) -> None:
+    # As above, for a stream that drops the tail of each pass.
+    size += 6 * (trial.traits.batch_size - 1)
+    streams = (at_epoch(build(trial, size, world_size, rank, 0, True), 0) for rank in range(world_size))
+    never = set(range(size)).difference(
+        *(map(sampling.as_index, itertools.islice(stream, 30 * size // world_size)) for stream in streams)
+    )
+    expect(not never, f"of {size} items, no rank yields {brief(sorted(never))} in 30 passes")
 
 
 def _resume_cases(stops: st.SearchStrategy[list[int]]) -> Any:

@@ -46,6 +46,17 @@ def standardized(trial: Trial, file_rate: int, sample_rate: int, duration: float
     _expect_standard(clip, variance=signal[frames // 3 : -frames // 3].var() * min(1, sample_rate / file_rate))
 
 
+@standardized.also(**inputs([{"decibels": -46, "sample_rate": 16000, "duration": 0.25}]))
+def _standardized_when_quiet(trial: Trial, decibels: float, sample_rate: int, duration: float) -> None:
+    """Field recordings lie this far below full scale, where a test for silence may mistake them for it."""
+    signal = noise(round(3 * duration * sample_rate))
+    signal *= 10 ** (decibels / 20) / signal.std()
+    with written(trial, signal, sample_rate) as path:
+        clip = read(trial, path, 1.5 * duration, duration, sample_rate)
+    if clip is not None:
+        _expect_standard(usable(clip), variance=signal.var())
+
+
 @standardized.also()
 def _standardized_in_recordings(trial: Trial) -> None:
     def check(trial: Trial, recording: Recording, center: float, duration: float) -> None:
