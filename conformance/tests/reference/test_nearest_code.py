@@ -135,7 +135,8 @@ def test_autocast_and_reduced_matmul_precision_change_nothing(backend, device):
 
 
 def test_the_triton_kernel_is_exact_in_the_interpreter():
-    pytest.importorskip("triton")
+    # Under NumPy 2, the interpreter of Triton 3.0 stores nothing, whatever the kernel.
+    pytest.importorskip("triton", minversion="3.3")
     code = """
         for x, codebook in cases(70, 67, 17).values():
             assert_exact(x, codebook, "triton")

@@ -54,6 +54,7 @@ def test_chunks_land_on_their_devices_and_gather_on_the_output_device(fake_gpus,
     assert gather(sums, 1).device == gather(sums, 1, reduce="mean", chunk_sizes=[2, 2, 1]).device == GPUS[1]
 
 
+@pytest.mark.skipif(torch.__version__ < "2.14", reason="an autograd function on fake CUDA tensors aborts the process")
 @pytest.mark.parametrize(("gpus", "expected"), [([1, 0, 3], [("broadcast", 5, [1, 0, 3])]), ([1, 0, 0], []), ([1], [])])
 def test_distinct_gpus_share_one_broadcast_and_repeated_ones_get_plain_copies(fake_gpus, transfers, gpus, expected):
     module = nn.BatchNorm1d(2, device="cuda:1")
