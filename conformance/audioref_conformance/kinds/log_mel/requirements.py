@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from hypothesis import assume
-from hypothesis import strategies as st
+from hypothesis import assume, strategies as st
 
 from audioref_conformance.kinds.log_mel import on_recordings, signals
 from audioref_conformance.kinds.log_mel.checks import Clip
