@@ -181,3 +181,27 @@ def test_a_table_holds_no_object_per_row():
 def test_real_tables_give_their_known_rows(shared_data, name, rows, first):
     table = list(read_table(shared_data / "tables" / name, recording="r.wav", needs_labels=True))
     assert (len(table), [(row.position, row.label) for row in table[:1]]) == (rows, first)
+
+
+def test_the_warning_of_missing_offsets_points_at_the_caller(read):
+    with pytest.warns(UserWarning, match="names several files") as caught:
+        read(f"{RAVEN}\tBegin File\n1\tW\t1\t2\ta.wav\n2\tW\t3\t5\tb.wav\n")
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.parametrize("label", [0, -1, 2**31, 2**63 - 1, 2**63, -(2**63), -(2**63) - 1, 10**30])
+def test_integer_labels_of_any_size_come_back_exactly(label):
+    found = read_table({"fn": ["a.wav"] * 2, "pos": [1, 2], "label": [1, label]})[1].label
+    assert (found, type(found)) == (label, int)
+
+
+@pytest.mark.parametrize("first", [1000, 2**63 - 3000, 0.5])
+def test_a_table_holds_no_object_per_numeric_label(first):
+    def table():
+        return read_table({"fn": ["a.wav"] * 3000, "pos": [1] * 3000, "label": [first + i for i in range(3000)]})
+
+    table()  # whatever a first call imports or caches
+    before = sys.getallocatedblocks()
+    kept = table()
+    assert sys.getallocatedblocks() - before < 1000
+    assert kept[-1].label == first + 2999

@@ -9,7 +9,7 @@ import scipy.signal
 import soundfile as sf
 
 from audioref import ClipDataset
-from audioref.datasets import mp3
+from audioref.datasets import containers, mp3
 from audioref.datasets.audio import find_recordings, read_recording
 from audioref.datasets.audio_file import AudioFile
 
@@ -227,3 +227,51 @@ def test_recordings_are_found_below_a_folder_without_hidden_files_or_loops(tmp_p
         find_recordings(tmp_path / "gone")
     with pytest.raises(NotADirectoryError):
         find_recordings(tmp_path / "b.WAV")
+
+
+@pytest.mark.parametrize(
+    ("first", "last"), [(0x7F000000, 0x7F00000F), (0x7FFF0000, 0x8000002F), (0xFFFF0000, 2**32 + 63)]
+)
+def test_only_sizes_in_the_placeholder_ranges_excuse_missing_bytes(first, last):
+    sizes = [first - 1, first, last, last + 1]
+    missing = [containers.missing_chunk_bytes(f"data : {size} (should be 200)") for size in sizes]
+    assert missing == [first - 201, 0, 0, last - 199]
+
+
+@pytest.mark.parametrize(
+    ("streams", "granules", "frames"),
+    [
+        ((7000, 7000), (100, 350), 250),
+        ((7000, 7000), (0, 350), 350),
+        ((7000, 7000), (350, 350), 0),
+        ((7000, 7000), (351, 350), None),
+        ((7000, 7000), (-1, 350), None),
+        *[(streams, (100, 350), None) for other in (6000, 8000) for streams in [(other, 7000), (7000, other)]],
+        *[((other, other), (100, 350), None) for other in (6000, 8000)],
+    ],
+)
+def test_the_last_ogg_page_is_measured_only_within_the_first_stream(tmp_path, streams, granules, frames):
+    def page(flags, stream, granule):
+        return struct.pack("<4sBBqIIIBB", b"OggS", 0, flags, granule, stream, 0, 0, 1, 3) + b"abc"
+
+    (tmp_path / "a.ogg").write_bytes(page(2, 7000, 0) + b"".join(map(page, (0, 4), streams, granules)))
+    assert containers.ogg_ending(str(tmp_path / "a.ogg")) == (False, frames)
+
+
+@pytest.mark.parametrize("shortfall", [2303, 2304, 2305])
+def test_an_mp3_may_fall_two_frames_short_of_its_header_and_no_more(tmp_path, shortfall):
+    path = tmp_path / "a.mp3"
+    length = 10 * 1152 - 1105 + shortfall % 1152  # the codec's delay is 1,105 samples
+    sf.write(path, bursts(length), 44100)
+    data = bytearray(path.read_bytes())
+    counts = data.index(b"Xing") + 8
+    frames, size = struct.unpack_from(">II", data, counts)
+    decodable = frames * 1152 - 1105
+    struct.pack_into(">II", data, counts, frames + (decodable + shortfall - length) // 1152, size + 1)
+    path.write_bytes(data)
+    assert sf.info(path).frames == decodable + shortfall
+    if shortfall > 2304:
+        with pytest.raises(ValueError, match=r"a\.mp3 is truncated"):
+            read_recording(path, 44100)
+    else:
+        assert len(read_recording(path, 44100)) == decodable

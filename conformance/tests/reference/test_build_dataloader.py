@@ -293,3 +293,26 @@ def test_settings_that_just_give_each_rank_a_batch_are_accepted(options):
 def test_something_that_is_no_dataset_is_refused(dataset):
     with pytest.raises(TypeError, match="dataset must have a length and give items by index"):
         build_dataloader(dataset)
+
+
+@pytest.mark.parametrize("epoch", [0, 1000, 2**40])
+def test_a_loaded_place_survives_setting_its_own_epoch_however_late(epoch):
+    loader, resumed = numbers(), numbers()
+    loader.set_epoch(epoch)
+    batches = iter(loader)
+    next(batches)
+    resumed.load_state_dict(json.loads(json.dumps(loader.state_dict())))
+    resumed.set_epoch(int(str(epoch)))  # an equal number, but another object
+    assert list(resumed) == list(batches)
+    assert resumed.epoch == loader.epoch == epoch + 1
+
+
+@pytest.mark.parametrize("chosen", [1, 7])
+def test_an_epoch_chosen_during_a_pass_outlasts_the_end_of_that_pass(chosen):
+    loader, fresh = numbers(), numbers()
+    loader.set_epoch(3)
+    for _ in loader:
+        loader.set_epoch(chosen)
+    fresh.set_epoch(chosen)
+    assert loader.epoch == chosen
+    assert list(loader) == list(fresh)

@@ -237,3 +237,16 @@ def test_the_real_table_gives_the_windows_of_the_full_decodes(shared_data):
     humpback, robin = (sf.read(shared_data / "audio" / name)[0] for name in ("humpback.ogg", "robin.ogg"))
     for row, expected in enumerate([humpback[59535:81585], humpback[:22050], humpback[-22050:], robin[-22050:]]):
         np.testing.assert_array_equal(dataset[row][0], expected)
+
+
+def test_a_position_may_be_rounded_up_by_half_a_millisecond_and_no_more(clips, noise):
+    np.testing.assert_array_equal(clips(3 + 0.0005)[0][0], noise[-4000:, 0])
+    for position, side in [(np.nextafter(3 + 0.0005, 4), "past the end"), (-1e-9, "before the start")]:
+        with pytest.raises(ValueError, match=side):
+            clips(position)[0]
+
+
+def test_the_warning_of_a_skipped_row_points_at_the_caller(clips):
+    with pytest.warns(UserWarning, match="Skipping") as caught:
+        clips(1, name="gone.wav", on_error="skip")[0]
+    assert [warning.filename for warning in caught] == [__file__]

@@ -68,7 +68,7 @@ def test_an_empty_store_has_no_items(path):
     assert list(IndexedDataset(build(path, []))) == []
 
 
-@pytest.mark.parametrize("position", [-1, 4])
+@pytest.mark.parametrize("position", [-1, -5, 4, 5, 1000])
 def test_a_position_outside_the_store_is_named(path, position):
     with pytest.raises(IndexError, match=f"train has 4 items, so no item {position}"):
         IndexedDataset(build(path))[position]
@@ -282,3 +282,11 @@ def test_a_rejected_item_changes_nothing_and_a_finished_builder_says_so(path):
 def test_a_bad_argument_is_named(path, call, error, message):
     with pytest.raises(error, match=message):
         call(path)
+
+
+@pytest.mark.parametrize("entry", [1, 2, 3, 4])
+def test_the_first_offset_that_falls_is_named_with_its_value(path, entry):
+    offsets = [600, 610, 620, 630, 640, 5]
+    offsets[entry] = 77
+    with pytest.raises(ValueError, match=f"'offsets' must rise, but entry {entry} is 77$"):
+        IndexedDataset(write_chunked(path, offsets=offsets))

@@ -6,8 +6,7 @@ import re
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from audioref import LogMel, compat
 from audioref.features import blocked
@@ -237,3 +236,23 @@ def test_settings_at_their_limits_are_accepted():
 def test_a_bad_wave_is_named(wave, error, message):
     with pytest.raises(error, match=message):
         small()(wave)
+
+
+@pytest.mark.parametrize("power", [0.5, 1, 1.5, 2, 2.5, 3, 4])
+@pytest.mark.parametrize("needs_gradient", [False, True])
+def test_any_power_is_that_power_of_the_magnitude(power, needs_gradient):
+    front_end, wave = small(power=power, floor_mode="clamp", **PLAIN_LOG), noise(200)
+    window = np.pad(np.sin(np.pi * np.arange(48) / 48) ** 2, 8)
+    frames = np.lib.stride_tricks.sliding_window_view(np.pad(wave.numpy(), 32, "reflect"), 64)[::16]
+    expected = np.log(front_end.filters.numpy() @ (np.abs(np.fft.rfft(frames * window)) ** power).T)
+    np.testing.assert_allclose(front_end(wave.requires_grad_(needs_gradient)).detach(), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(1, 4000), (30, 4000), (30, 200), (100, 40)])
+def test_no_spectrum_outgrows_a_block(shape, monkeypatch):
+    sizes, stft = [], blocked.stft
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    monkeypatch.setattr(blocked, "_BLOCK_SAMPLES", 64 * 50)
+    monkeypatch.setattr(blocked, "stft", lambda *arguments: sizes.append((out := stft(*arguments)).numel()) or out)
+    small()(noise(*shape))
+    assert 25 * 33 < max(sizes) <= 50 * 33

@@ -157,3 +157,13 @@ def test_three_items_of_the_real_stores_are_long_enough(shared_data, store):
     )
     (batch,) = build_dataloader(dataset, batch_size=3, shuffle=False)
     assert (batch["item_name"], batch["wavs"].shape) == (["speech_0", "speech_1", "speech_3"], (3, 1, 20480))
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint8, np.float32])
+def test_an_item_without_frames_is_left_out_like_any_short_one(tmp_path, dtype):
+    write_store(tmp_path, [0, 1])
+    np.save(tmp_path / "train_lengths.npy", np.array([0, 1], dtype))
+    assert [item["id"] for item in VocoderDataset(tmp_path, "train", HOP, HOP)] == [1]
+    np.save(tmp_path / "train_lengths.npy", [-1, 1])
+    with pytest.raises(ValueError, match="gives item 0 a length of -1"):
+        VocoderDataset(tmp_path, "train", HOP, HOP)
