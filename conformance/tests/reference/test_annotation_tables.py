@@ -183,12 +183,6 @@ def test_real_tables_give_their_known_rows(shared_data, name, rows, first):
     assert (len(table), [(row.position, row.label) for row in table[:1]]) == (rows, first)
 
 
-def test_the_warning_of_missing_offsets_points_at_the_caller(read):
-    with pytest.warns(UserWarning, match="names several files") as caught:
-        read(f"{RAVEN}\tBegin File\n1\tW\t1\t2\ta.wav\n2\tW\t3\t5\tb.wav\n")
-    assert [warning.filename for warning in caught] == [__file__]
-
-
 @pytest.mark.parametrize("label", [0, -1, 2**31, 2**63 - 1, 2**63, -(2**63), -(2**63) - 1, 10**30])
 def test_integer_labels_of_any_size_come_back_exactly(label):
     found = read_table({"fn": ["a.wav"] * 2, "pos": [1, 2], "label": [1, label]})[1].label

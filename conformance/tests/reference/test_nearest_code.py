@@ -7,8 +7,7 @@ import threading
 
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from audioref import nearest_code
 from audioref.quantization import search
@@ -230,3 +229,18 @@ def test_no_rows_give_no_indices():
 def test_bad_input_is_named(x, codebook, backend, error, message):
     with pytest.raises(error, match=message):
         nearest_code(x, codebook, backend)
+
+
+def assert_exact_where_scores_overflow(backend, device="cpu"):
+    # Code 0 scores +∞, so code 1 leads by an infinite gap. In float64 they tie, and code 0 wins.
+    assert_exact(torch.tensor([[-3e38], [3e38]]), torch.tensor([[10.0], [0.0]]), backend, device)
+
+
+@pytest.mark.parametrize(("backend", "device"), BACKENDS)
+def test_an_infinite_gap_is_not_a_sure_win(backend, device):
+    assert_exact_where_scores_overflow(backend, device)
+
+
+def test_an_infinite_gap_is_not_a_sure_win_in_the_triton_interpreter():
+    pytest.importorskip("triton")
+    run_python("assert_exact_where_scores_overflow('triton')", TRITON_INTERPRET="1")
