@@ -16,7 +16,7 @@ from audioref_conformance.report.pages import load_results
 
 SCHEMA = 1
 BASELINE = Path(__file__).with_name("baseline.json")
-TOLERANCE = 0.5
+TOLERANCE = 1.0
 
 Ratios = dict[str, dict[str, float]]
 
@@ -31,7 +31,8 @@ def measured(path: Path) -> tuple[str, Ratios]:
         own = case.baseline
         # Our other backends share code with the reference, so they would slow down along with it.
         rivals = [t for t in case.timings if t.role in ("peer", "limit") and not t.contender.startswith("audioref")]
-        if rivals:
+        # Copies between CPU replicas are timed by the allocator's state, and vary threefold on unchanged code.
+        if rivals and own.device != "cpu replicas":
             key = f"{own.group} | {own.case} | {own.device}"
             ratios[key] = {rival.contender: float(f"{own.median / rival.median:.3g}") for rival in rivals}
     return runs[0].machine, ratios

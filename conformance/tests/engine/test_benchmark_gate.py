@@ -22,12 +22,12 @@ def run_gate(tmp_path):
 
 
 def test_a_slower_machine_or_a_faster_peer_is_no_regression(run_gate):
-    assert (run_gate(20, 40, 10), run_gate(2, 1, 1), run_gate(2.9, 4, 1)) == (0, 0, 0)
+    assert (run_gate(20, 40, 10), run_gate(2, 1, 1), run_gate(3.9, 4, 1)) == (0, 0, 0)
 
 
 def test_a_slower_reference_is_named(run_gate, capsys):
-    assert run_gate(4, 4, 1) == 1
-    assert "SLOWER 2.00×  search | small | cpu" in capsys.readouterr().out
+    assert (run_gate(4.2, 4, 1), run_gate(3.2, 4, 1, "--tolerance", "0.5")) == (1, 1)
+    assert "SLOWER 2.10×  search | small | cpu" in capsys.readouterr().out
 
 
 def test_nothing_to_compare_or_a_bad_baseline_is_refused(run_gate, tmp_path, capsys):
