@@ -1,6 +1,7 @@
 """The HTML page and the Markdown, read back as a browser and a Markdown renderer would read them."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -226,7 +227,9 @@ def test_a_file_from_pytest_benchmark_itself_is_compared_with_its_fastest_row(tm
         "    benchmark.pedantic(sum, [range(n)], rounds=3, iterations=10)\n"
     )
     command = [sys.executable, "-m", "pytest", "-p", "no:xdist", "--benchmark-json=out.json"]
-    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    # pytest-benchmark times nothing if it takes itself for an xdist worker.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_XDIST")}
+    subprocess.run(command, cwd=tmp_path, env=environment, check=True, capture_output=True)
     results = load_results([tmp_path / "out.json"])
     heading, *rows = cells(markdown_of(results))
     assert heading == ["Contender", "Time", "÷ fastest", "items"]
