@@ -26,4 +26,4 @@ class Skipped(Interruption):
 
 
 class RankFault(Interruption):
-    """A rank raised, hung or died. Each repeat would cost a new pool, so the example isn't shrunk."""
+    """A rank or a second interpreter raised, hung or died. Repeats would cost processes, so nothing is shrunk."""

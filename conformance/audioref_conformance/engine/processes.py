@@ -40,20 +40,22 @@ class Lost(Exception):
 class Launcher:
     """Starts and kills workers through the fork server. Closing it ends them all."""
 
-    def __init__(self) -> None:
+    def __init__(self, hash_seed: str | None = None) -> None:
         if os.name != "posix":
             raise UsageError("checks need Linux or macOS; on Windows, run them under WSL")
         if _IN_WORKER in os.environ:
             # Each worker would import the module and start workers of its own, without end.
             raise UsageError('ac.check ran while its module was imported; put it under `if __name__ == "__main__":`')
         self.scratch = Path(tempfile.mkdtemp(prefix="audioref-"))
+        self.hash_seed = hash_seed or os.environ.get("PYTHONHASHSEED") or "0"
         self._lock = threading.Lock()
         self._control, theirs = Pipe()
         # Workers run side by side, and torch's thread pool doesn't survive the fork of a DataLoader worker.
         defaults = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
         # With the last, asking whether there is a GPU doesn't spoil CUDA for forked workers.
-        defaults |= {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1", "PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
+        defaults |= {"PYTHONUNBUFFERED": "1", "PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
         fixed = {_IN_WORKER: "1", "HYPOTHESIS_STORAGE_DIRECTORY": str(self.scratch / "hypothesis")}
+        fixed["PYTHONHASHSEED"] = self.hash_seed
         paths = [os.path.abspath(path) for path in sys.path]
         self._server = subprocess.Popen(
             [sys.executable, "-c", _BOOT, str(theirs.fileno()), str(self.scratch), *paths],

@@ -2,9 +2,10 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from audioref_conformance.engine.elsewhere import SecondInterpreter
 from audioref_conformance.engine.errors import Interruption, UsageError
 from audioref_conformance.engine.options import Options
 from audioref_conformance.engine.plan import SubjectPlan
@@ -25,9 +26,11 @@ class Session:
         self._idle_lock = threading.Lock()
         self.ranks = RankPool(self._launcher)
         self.ranks_lock = threading.Lock()
+        self.elsewhere = SecondInterpreter(self._launcher)
 
     def close(self) -> None:
         self._launcher.close()
+        self.elsewhere.close()
 
     def environment(self, options: Options) -> dict[str, Any]:
         """What the results record of this machine. Raises ``UsageError`` if it lacks the device."""
@@ -111,7 +114,9 @@ class SubjectRunner:
                     case ("ranks", world_size, call):
                         # Held to the end of the job, so that two subjects don't restart the pool in turns.
                         has_ranks = has_ranks or self._session.ranks_lock.acquire()
-                        worker.send(*self._on_ranks(world_size, call))
+                        worker.send(*self._answer(self._session.ranks.run, world_size, call))
+                    case ("elsewhere", call):
+                        worker.send(*self._answer(self._session.elsewhere.run, call))
                     case ("done", outcome):
                         return outcome
                     case (_, error):
@@ -124,8 +129,8 @@ class SubjectRunner:
             if has_ranks:
                 self._session.ranks_lock.release()
 
-    def _on_ranks(self, world_size: int, call: bytes) -> tuple[str, Any]:
+    def _answer(self, run: Callable[..., Any], *arguments: Any) -> tuple[str, Any]:
         try:
-            return "done", self._session.ranks.run(self._plan, self._options, world_size, call)
+            return "done", run(self._plan, self._options, *arguments)
         except Interruption as interruption:
             return "raise", interruption

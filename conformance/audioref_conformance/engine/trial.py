@@ -22,6 +22,8 @@ class Supervisor(Protocol):
 
     def on_ranks(self, function: Callable[..., T], world_size: int, args: tuple[Any, ...]) -> list[T]: ...
 
+    def elsewhere(self, function: Callable[..., T], args: tuple[Any, ...]) -> T: ...
+
 
 class Trial:
     """One subject under one run's options.
@@ -57,6 +59,13 @@ class Trial:
         Returns their results in rank order. If a rank raises, hangs or dies, the requirement fails, naming it.
         """
         return self._supervisor.on_ranks(function, world_size, args)
+
+    def elsewhere(self, function: Callable[..., T], *args: Any) -> T:
+        """``function(trial, *args)`` in a new process whose strings hash differently, as they do on another rank.
+
+        The first use in a run takes seconds.
+        """
+        return self._supervisor.elsewhere(function, args)
 
     def begin(self, example: str) -> None:
         """Start a new example: name it, restart the clock, and seed the global RNGs, differently on each rank."""

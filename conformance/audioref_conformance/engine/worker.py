@@ -75,11 +75,17 @@ class _Server:
         self.send("example", example)
 
     def on_ranks(self, function: Callable[..., T], world_size: int, args: tuple[Any, ...]) -> list[T]:
-        self.send("ranks", world_size, cloudpickle.dumps((function, args)))
+        return [pickle.loads(result) for result in self._ask("ranks", world_size, cloudpickle.dumps((function, args)))]
+
+    def elsewhere(self, function: Callable[..., T], args: tuple[Any, ...]) -> T:
+        return pickle.loads(self._ask("elsewhere", cloudpickle.dumps((function, args))))
+
+    def _ask(self, *request: Any) -> Any:
+        self.send(*request)
         answer, value = self.receive()
         if answer == "raise":
             raise value
-        return [pickle.loads(result) for result in value]
+        return value
 
     def environment(self, options: Options) -> dict[str, Any]:
         _check_device(options.device)
@@ -124,22 +130,29 @@ class _Server:
         if "nccl" in dist.get_backend():
             torch.cuda.set_device(trial.rank)
             trial.device = torch.device("cuda", trial.rank)
-        function, args = pickle.loads(call)
-        trial.begin("")
-        try:
-            return cloudpickle.dumps(function(trial, *args))
-        except (AdapterError, NotApplicable, Skipped):
-            raise
-        except BaseException as error:
-            if not blames_subject(error):
-                raise AdapterError(describe_suite_error(error)) from None
-            verb = ":" if isinstance(error, Violation) else " raised"
-            raise RankFault(f"rank {trial.rank} of {trial.world_size}{verb} {describe(error)}") from None
+        return _run_call(trial, call, f"rank {trial.rank} of {trial.world_size}")
+
+    def run_elsewhere(self, index: int, options: Options, call: bytes) -> bytes:
+        return _run_call(self._trial(index, options), call, "a second interpreter")
 
     def _trial(self, index: int, options: Options, rank: int = 0, world_size: int = 1) -> Trial:
         if options.device.startswith("cuda:"):
             torch.cuda.set_device(options.device)
         return Trial(self._subjects[index], options, self, rank, world_size)
+
+
+def _run_call(trial: Trial, call: bytes, who: str) -> bytes:
+    function, args = pickle.loads(call)
+    trial.begin("")
+    try:
+        return cloudpickle.dumps(function(trial, *args))
+    except (AdapterError, NotApplicable, Skipped):
+        raise
+    except BaseException as error:
+        if not blames_subject(error):
+            raise AdapterError(describe_suite_error(error)) from None
+        verb = ":" if isinstance(error, Violation) else " raised"
+        raise RankFault(f"{who}{verb} {describe(error)}") from None
 
 
 def _check_device(device: str) -> None:

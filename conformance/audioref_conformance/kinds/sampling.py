@@ -23,6 +23,8 @@ SHARED_TRAITS = {
 }
 SHUFFLING = {"shuffles": ("optional", "always")}
 
+HASH_HINT = "`hash` of a string, the order of a set, the clock and the process id all differ between processes"
+
 SEEDS = st.integers(0, 2000)
 EPOCHS = st.integers(0, 5)
 
@@ -43,6 +45,11 @@ def suiting(trial: Trial, cases: Sequence[dict[str, Any]]) -> list[dict[str, Any
     """The pinned cases that the subject's traits allow, with the usual seed, shuffle and epoch."""
     usual = {"seed": 0, "shuffle": usual_shuffle(trial), "epoch": 1}
     return [case | usual | case for case in cases if trial.traits.sharded or case["world_size"] == 1]
+
+
+def unless_quick(trial: Trial, case: dict[str, Any]) -> list[dict[str, Any]]:
+    """The pinned input of a part that starts a second interpreter, which the quick profile has no time for."""
+    return [] if trial.profile == "quick" else suiting(trial, [case])
 
 
 def construct(trial: Trial, *args: Any, may_refuse: bool) -> Any:

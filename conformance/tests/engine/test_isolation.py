@@ -45,6 +45,17 @@ ON_RANKS = """
 """
 
 
+ELSEWHERE = """
+    @ac.sampler()
+    def s(size, world_size, rank, seed, shuffle):
+        with open(os.path.join(os.path.dirname(__file__), "pids"), "a") as file:
+            print(os.getpid(), os.getppid(), file=file)
+        if os.environ["PYTHONHASHSEED"] != "{}":
+            {}
+        return audioref.ShardedSampler(range(size), world_size, rank, shuffle, seed)
+"""
+
+
 def survivors(tmp_path):
     pids = [int(pid) for pid in (tmp_path / "pids").read_text().split()]
     return [p.pid for p in psutil.process_iter(["status"]) if p.pid in pids and p.info["status"] != "zombie"]
@@ -132,3 +143,22 @@ def test_a_fault_on_one_rank_is_named_and_the_pool_recovers(action, message, wri
     (broken,), (sound,) = reports["broken"], reports["sound"]
     assert (broken.status, sound.status) == ("fail", "pass")
     assert message in broken.message
+
+
+@pytest.mark.parametrize(
+    ("hash_seed", "action", "message"),
+    [
+        ("1", "seed += 1", "but in another Python process"),
+        ("0", "os._exit(7)", "a second interpreter crashed: its process exited with code 7"),
+        ("0", "raise KeyError('lost')", "a second interpreter raised KeyError: 'lost'"),
+    ],
+)
+def test_a_second_interpreter_has_another_hash_seed_and_ends_with_the_run(
+    hash_seed, action, message, write, cli, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PYTHONHASHSEED", hash_seed)
+    target = write("t.py", ELSEWHERE.format(hash_seed, action))
+    run = cli("check", target, "--only", "sampler.deterministic", "--json", "out.json")
+    assert run.code == 1
+    assert message in run.results["s"]["sampler.deterministic"]["message"]
+    assert survivors(tmp_path) == []

@@ -58,6 +58,16 @@ class GlobalShuffle(Sound):
         return random.sample(items, len(items)) if self.shuffle else items
 
 
+@KIND.fault("disjoint")
+class SeedsFromHash(Sound):
+    """Mixes its seed with the `hash` of a string, which is another on each rank."""
+
+    def shuffled(self, items: list) -> list:
+        return (
+            random.Random(hash(("train", self.seed, self.epoch))).sample(items, len(items)) if self.shuffle else items
+        )
+
+
 @KIND.fault("covers")
 class LosesLastBatch(Sound):
     """Never flushes the last batch, which holds the longest items."""

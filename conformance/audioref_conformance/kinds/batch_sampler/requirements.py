@@ -37,12 +37,31 @@ def _fits_in_tail(trial: Trial, items: list[int], tail: str, lengths: list[int],
 def disjoint(trial: Trial, lengths: list[int], room: int, world_size: int, **layout: Any) -> None:
     """No item comes twice in an epoch, on any rank or ranks. Padding may repeat one step's worth in each bucket.
 
+    Except at the quick profile, one case has its ranks in two Python processes.
+
     Repeated items weigh double, and ranks that overlap waste their GPUs on the same data.
     """
     counts = _yielded(trial, lengths, room=room, world_size=world_size, **layout)
+    _expect_no_repeats(trial, counts, lengths, room, world_size, _buckets_hint(trial, "pad"))
+
+
+@disjoint.also(pinned=lambda trial: sampling.unless_quick(trial, edge_layouts(trial)[0] | {"world_size": 2}))
+def _stays_disjoint_across_processes(
+    trial: Trial, lengths: list[int], room: int, world_size: int, seed: int, shuffle: bool, epoch: int
+) -> None:
+    layout = lengths, room, world_size, seed, shuffle, epoch
+    here, there = shards(trial, *layout), trial.elsewhere(shards, *layout)
+    counts = Counter(index for batch in here[0] + there[1] for index in batch if 0 <= index < len(lengths))
+    hint = f". Each rank had its own Python process; {sampling.HASH_HINT}"
+    _expect_no_repeats(trial, counts, lengths, room, world_size, hint)
+
+
+def _expect_no_repeats(
+    trial: Trial, counts: Counter[int], lengths: list[int], room: int, world_size: int, hint: str
+) -> None:
     repeats = sorted((counts - Counter(set(counts))).elements())
     message = f"{len(repeats)} items come again, more than tail={trial.traits.tail!r} needs: {brief(repeats)}"
-    expect(_fits_in_tail(trial, repeats, "pad", lengths, room, world_size), message + _buckets_hint(trial, "pad"))
+    expect(_fits_in_tail(trial, repeats, "pad", lengths, room, world_size), message + hint)
 
 
 @KIND.must(given=layouts, pinned=edge_layouts, cost=2)

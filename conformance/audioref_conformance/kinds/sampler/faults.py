@@ -100,6 +100,14 @@ class Unseeded(Sound):
         return random.SystemRandom()
 
 
+@KIND.fault("deterministic")
+class SeedsFromHash(Sound):
+    """Mixes its seed with the `hash` of a string, which is another on each rank."""
+
+    def rng(self) -> Any:
+        return random.Random(hash(("train", self.seed, self.epoch)))
+
+
 @KIND.fault("ordered")
 class AlwaysShuffles(Sound):
     """Ignores `shuffle=False`."""

@@ -118,7 +118,9 @@ def length(trial: Trial, size: int, world_size: int, seed: int, shuffle: bool, e
 
 @KIND.must(given=layouts, pinned=edge_layouts, cost=2)
 def deterministic(trial: Trial, **layout: Any) -> None:
-    """The same arguments, epoch and global RNG state give the same order.
+    """The same arguments, epoch and global RNG state give the same order, also in another Python process.
+
+    The quick profile doesn't start the other process.
 
     A run can't be repeated, and ranks that each draw their own order overlap.
     """
@@ -126,6 +128,18 @@ def deterministic(trial: Trial, **layout: Any) -> None:
         raise NotApplicable("the subject takes no seed and serves one process, so nothing fixes its order")
     first, second = shards(trial, **layout), shards(trial, **layout)
     expect(first == second, f"two samplers with the same arguments yield {brief(first)} and {brief(second)}")
+
+
+@deterministic.also(pinned=lambda trial: sampling.unless_quick(trial, {"size": 40, "world_size": 1}))
+def _is_the_same_in_another_process(
+    trial: Trial, size: int, world_size: int, seed: int, shuffle: bool, epoch: int
+) -> None:
+    if not (trial.traits.seeded or trial.traits.sharded):
+        raise NotApplicable("nothing fixes its order")
+    layout = size * trial.traits.batch_size, world_size, seed, shuffle, epoch
+    (here,), (there,) = shards(trial, *layout), trial.elsewhere(shards, *layout)
+    found = f"it yields {brief(here)}, but in another Python process {brief(there)}"
+    expect(here == there, f"{found}; {sampling.HASH_HINT}")
 
 
 @KIND.must(given=layouts, pinned=edge_layouts, cost=2, applies=SHUFFLING)
