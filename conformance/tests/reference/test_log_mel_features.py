@@ -9,7 +9,7 @@ import torch
 from hypothesis import given, settings, strategies as st
 
 from audioref import LogMel, compat
-from audioref.features import blocked
+from audioref.features import blocked, log_mel
 
 SMALL = {"sample_rate": 8000, "n_fft": 64, "win_length": 48, "hop_length": 16, "n_mels": 6}
 PLAIN_LOG = {"mean": 0, "std": 1}
@@ -122,21 +122,35 @@ def test_magnitude_eps_is_added_under_the_root():
 )
 def test_the_blocked_path_equals_the_definition(clips, samples, block, power, eps, n_mels):
     front_end = small(power=power, magnitude_eps=eps, n_mels=n_mels, allow_empty_filters=True)
-    wave = noise(clips, samples)
+    wave, tracked = noise(clips, samples), noise(clips, samples).requires_grad_()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(blocked, "_BLOCK_SAMPLES", block)
-        fast = front_end(wave)
+        fast, fast_tracked = front_end(wave), front_end(tracked)
+        patch.setattr(torch.jit, "is_tracing", lambda: True)
+        patch.delattr(log_mel, "blocked_mel_spectrogram")
+        plain = front_end(tracked)
     assert fast.is_contiguous()
+    assert fast_tracked.is_contiguous()
     assert torch.equal(wave, noise(clips, samples))
-    torch.testing.assert_close(fast, front_end(wave.requires_grad_()).detach())
+    torch.testing.assert_close([fast, fast_tracked], [plain, plain])
+    weights = noise(*plain.shape)
+    torch.testing.assert_close(*(torch.autograd.grad(mel, tracked, weights) for mel in (fast_tracked, plain)))
 
 
 @pytest.mark.parametrize("power", [1, 2])
 def test_gradients_are_right_and_zero_on_silence(power):
     assert torch.autograd.gradcheck(small(power=power), noise(20).requires_grad_())
+    assert torch.autograd.gradgradcheck(small(power=power), noise(20).requires_grad_())
     silence = torch.zeros(40, requires_grad=True)
     small(power=power)(silence).sum().backward()
     assert torch.equal(silence.grad, torch.zeros(40))
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+def test_gradients_for_each_clip_can_be_taken_with_torch_func():
+    front_end, waves = small(), noise(3, 100).requires_grad_()
+    each = torch.func.vmap(torch.func.grad(lambda wave: front_end(wave).sum()))(waves)
+    torch.testing.assert_close(each, torch.autograd.grad(front_end(waves).sum(), waves)[0])
 
 
 def test_use_in_inference_mode_does_not_spoil_a_later_backward_pass():
@@ -250,9 +264,9 @@ def test_any_power_is_that_power_of_the_magnitude(power, needs_gradient):
 
 @pytest.mark.parametrize("shape", [(1, 4000), (30, 4000), (30, 200), (100, 40)])
 def test_no_spectrum_outgrows_a_block(shape, monkeypatch):
-    sizes, stft = [], blocked.stft
+    sizes, rfft = [], torch.fft.rfft
     monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
     monkeypatch.setattr(blocked, "_BLOCK_SAMPLES", 64 * 50)
-    monkeypatch.setattr(blocked, "stft", lambda *arguments: sizes.append((out := stft(*arguments)).numel()) or out)
+    monkeypatch.setattr(torch.fft, "rfft", lambda frames: sizes.append((out := rfft(frames)).numel()) or out)
     small()(noise(*shape))
     assert 25 * 33 < max(sizes) <= 50 * 33

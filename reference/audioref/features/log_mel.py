@@ -140,12 +140,12 @@ class LogMel(torch.nn.Module):
         settings = self.hop_length, self.power, self.magnitude_eps
         with _without_autocast(wave.device):
             # A compiler or tracer would unroll the loop over blocks for one length of clip.
-            if wave.is_cpu and not (padded.requires_grad or torch.compiler.is_compiling() or torch.jit.is_tracing()):
-                mel = blocked_mel_spectrogram(padded, window, groups, *settings)
+            if wave.is_cpu and not (torch.compiler.is_compiling() or torch.jit.is_tracing()):
+                mel = blocked_mel_spectrogram(padded, window, filters, groups, *settings)
             else:
                 mel = mel_spectrogram(padded, window, filters, *settings)
         mel = mel + self.floor if self.floor_mode == "add" else mel.clamp(min=self.floor)
-        return mel.log().div_(math.log(self.log_base)).sub_(self.mean).div_(self.std).reshape(shape)
+        return mel.log().div_(math.log(self.log_base) * self.std).sub_(self.mean / self.std).reshape(shape)
 
     def extra_repr(self) -> str:
         shown = "sample_rate", "n_fft", "win_length", "hop_length", "n_mels"
