@@ -15,7 +15,6 @@ The group is pytest-benchmark's own field, and ``machine_info["audioref"]`` hold
 """
 
 import os
-import time
 
 import pytest
 import torch
@@ -23,12 +22,7 @@ import torch
 from audioref import __version__
 from audioref_conformance.engine.errors import UsageError
 from audioref_conformance.engine.targets import Target, load_subjects
-
-SCHEMA = 1
-ROLES = ("reference", "peer", "limit", "subject")
-# The thread pools of torch, NumPy and faiss spin for a while after their work, and would slow the next contender.
-IDLE_SECONDS = 0.15
-SECONDS_PER_ROW = 0.6
+from row_timing import Measure, time_in_passes
 
 
 def pytest_addoption(parser):
@@ -38,6 +32,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "subjects(kind): run the test for each subject of that kind in --target")
+    config.addinivalue_line("markers", "timed_at_once: time the row in its test, and not in passes with the others")
     torch.set_num_threads(config.getoption("--threads"))
     try:
         config.subjects = [s for name in config.getoption("--target") for s in load_subjects(Target(name))]
@@ -76,48 +71,15 @@ def pytest_benchmark_update_machine_info(config, machine_info):
     }
 
 
-def synchronise():
-    for index in range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0):
-        torch.cuda.synchronize(index)
-
-
-class Measure:
-    """Call it once in a benchmark. With ``--benchmark-disable`` the work runs once, and ``timed`` is False."""
-
-    def __init__(self, benchmark):
-        self._benchmark = benchmark
-        self.timed = benchmark.enabled
-        self.figures = {}
-
-    def __call__(self, work, *, group, case, contender, role, device="cpu", size=None, size_label="", rounds=None):
-        """Warm ``work`` up, time it with every GPU synchronised, and return its result."""
-        assert role in ROLES
-        self._benchmark.group = group
-        row = {"schema": SCHEMA, "case": case, "contender": contender, "role": role, "device": device}
-        growth = {} if size is None else {"size": size, "size_label": size_label}
-        self._benchmark.extra_info.update(row, **growth, figures=self.figures)
-
-        def run():
-            result = work()
-            synchronise()
-            return result
-
-        if not self.timed:
-            return self._benchmark(run)
-        time.sleep(IDLE_SECONDS)
-        run()
-        if rounds is None:
-            began = time.perf_counter()
-            run()
-            rounds = min(200, max(5, int(SECONDS_PER_ROW / (time.perf_counter() - began))))
-        return self._benchmark.pedantic(run, rounds=rounds)
-
-    def rate(self, label, amount):
-        """Record ``amount`` per second of the median time as the figure ``label``."""
-        if self.timed:
-            self.figures[label] = amount / self._benchmark.stats.stats.median
+@pytest.fixture(scope="module")
+def waiting_rows():
+    """Times a file's rows once its last test has run."""
+    rows = []
+    yield rows
+    for (_, record), durations in zip(rows, time_in_passes([run for run, _ in rows]), strict=True):
+        record(durations)
 
 
 @pytest.fixture
-def measure(benchmark):
-    return Measure(benchmark)
+def measure(benchmark, waiting_rows, request):
+    return Measure(benchmark, None if request.node.get_closest_marker("timed_at_once") else waiting_rows)

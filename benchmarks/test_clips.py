@@ -6,8 +6,10 @@ so that only the plain recipe has another resampler.
 
 import functools
 import pickle
+import tempfile
 import time
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -49,6 +51,13 @@ def recording(tmp_path_factory):
         return write_recording(tmp_path_factory.mktemp("clips") / f"a.{suffix}", seconds, RATE, 2, container, encoding)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def scratch():
+    """For large files, which pytest's own folders would keep after the run."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
 
 
 def centres(seconds, count):
@@ -182,13 +191,12 @@ def time_growth(measure, read, count, **row):
 
 @pytest.mark.parametrize("minutes", [1, 60])
 @pytest.mark.parametrize("name", ["WAV", "FLAC"])
-def test_file_length(measure, tmp_path, name, minutes):
+def test_file_length(measure, scratch, name, minutes):
     seconds = 60 * minutes if measure.timed else 5
-    path = write_recording(tmp_path / f"long.{FORMATS[name][0]}", seconds, 16_000, 1)
+    path = write_recording(scratch / f"{minutes}.{FORMATS[name][0]}", seconds, 16_000, 1)
     read = with_audioref(path, centres(seconds, 64), 16_000)
     group = f"clips: 64 from one 16 kHz mono {name} file, by its length"
     time_growth(measure, read, 64, group=group, case=f"{minutes} min", size=minutes, size_label="minutes")
-    path.unlink()
 
 
 @pytest.mark.parametrize("rows", [660, 660_000])

@@ -14,6 +14,9 @@ from torch import nn
 from audioref import parallel
 from parallel_workloads import build_batch, build_model, distributed_step, train_step
 
+# The models of all the rows wouldn't fit in memory together.
+pytestmark = pytest.mark.timed_at_once
+
 MILLION = 1_000_000
 SAMPLES_PER_ROW = 16_384
 # A GPU needs a larger batch than a CPU before its time shows anything but launches.

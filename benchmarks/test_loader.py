@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import itertools
 import statistics
 import time
 from typing import Any, NamedTuple
@@ -15,6 +16,8 @@ import audioref
 
 psutil = pytest.importorskip("psutil")
 soundfile = pytest.importorskip("soundfile")
+# An epoch is long, and its figures need a process that holds no other loader.
+pytestmark = pytest.mark.timed_at_once
 
 BATCH = 16
 WORKERS = [0, 1, 2]
@@ -74,13 +77,13 @@ def resident_mib():
     return sum(getattr(info := process.memory_full_info(), "pss", info.uss) for process in processes) / 2**20
 
 
-def peak_added_mib(loader):
-    """The most that an epoch adds, sampled at each batch."""
+def peak_added_mib(loader, batches):
+    """The most that an epoch adds, in only eight samples, since each takes longer than a batch."""
     gc.collect()
     # Otherwise glibc serves the epoch from memory that earlier rows freed, and nothing shows.
     getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
     before = resident_mib()
-    return max(resident_mib() for _ in loader) - before
+    return max(resident_mib() for _ in itertools.islice(loader, 0, None, max(batches // 8, 1))) - before
 
 
 def time_epoch(measure, pipeline, workers, contender, role, loader):
@@ -98,7 +101,7 @@ def time_epoch(measure, pipeline, workers, contender, role, loader):
     measure.rate("clips/s", batches * BATCH)
     measure.rate("audio seconds/s", batches * BATCH * pipeline.seconds_per_item)
     measure.figures["first batch (ms)"] = 1000 * statistics.median(waits)
-    measure.figures["peak added memory (MiB)"] = peak_added_mib(loader)
+    measure.figures["peak added memory (MiB)"] = peak_added_mib(loader, batches)
 
 
 @pytest.mark.parametrize(("contender", "role"), [("audioref", "reference"), ("torch DataLoader", "peer")])
