@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from audioref import nearest_code
+from matrix_product import time_matrix_product
 
 SHAPES = [(32768, 1024, 8), (32768, 512, 64), (16384, 1024, 128), (8192, 8192, 256)]
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
@@ -93,18 +94,7 @@ def test_search_of_subject(measure, shape, subject):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_matrix_product(measure, shape, device):
-    x, codebook = torch.ones(shape[0], shape[2], device=device), torch.ones(*shape[1:], device=device)
-    # In blocks that stay in the cache, since no fast search writes all N·K scores out.
-    rows = shape[0] if device == "cuda" else max(256, 2**19 // shape[1])
-    scores = x.new_empty(rows, shape[1])
-    blocks = x.split(rows) if measure.timed else [x[:rows]]
-    products = measure(
-        lambda: [torch.mm(block, codebook.T, out=scores) for block in blocks],
-        contender="matrix product",
-        role="limit",
-        **row(shape, device),
-    )
-    assert products[-1][0, 0] == shape[2]
+    time_matrix_product(measure, shape, **row(shape, device))
 
 
 PEAK_MEMORY = """

@@ -1,9 +1,10 @@
-"""A quantiser's training step, forward and backward, beside vector-quantize-pytorch's."""
+"""A quantiser's training step, forward and backward, beside vector-quantize-pytorch's and a matrix product."""
 
 import pytest
 import torch
 
 from audioref import VectorQuantizer, nearest_code
+from matrix_product import time_matrix_product
 
 # Frames in each of 8 items, codes, vector size, and how far the data lies from the origin.
 CASES = [(1024, 1024, 8, 0), (1024, 512, 64, 0), (750, 1024, 128, 0), (1024, 512, 64, 100)]
@@ -28,6 +29,15 @@ def vector_quantize_pytorch(size, dim, update):
 CONTENDERS = {"audioref": ("reference", reference), "vector-quantize-pytorch": ("peer", vector_quantize_pytorch)}
 
 
+def row(case, device, update):
+    frames, size, dim, offset = case
+    return {
+        "group": f"quantiser: a training step, {'moving-average' if update == 'ema' else 'gradient'} codebook",
+        "case": f"N={8 * frames} K={size} D={dim}" + (f", offset {offset}" if offset else ""),
+        "device": device,
+    }
+
+
 def time_step(measure, case, device, update, contender, role, make, layout="BTD", metric="euclidean"):
     frames, size, dim, offset = case
     frames, size = (frames, size) if measure.timed else (16, 32)
@@ -49,14 +59,7 @@ def time_step(measure, case, device, update, contender, role, make, layout="BTD"
 
     step(batch())  # The start from data isn't part of a step.
     x = batch()
-    measure(
-        lambda: step(x),
-        group=f"quantiser: a training step, {'moving-average' if update == 'ema' else 'gradient'} codebook",
-        case=f"N={8 * frames} K={size} D={dim}" + (f", offset {offset}" if offset else ""),
-        contender=contender,
-        role=role,
-        device=device,
-    )
+    measure(lambda: step(x), contender=contender, role=role, **row(case, device, update))
     measure.rate("vectors per second", 8 * frames)
 
     x, codebook = batch(), quantizer["codebook"]().detach().clone()
@@ -76,6 +79,14 @@ def time_step(measure, case, device, update, contender, role, make, layout="BTD"
 def test_step(measure, case, device, update, contender):
     role, make = CONTENDERS[contender]
     time_step(measure, case, device, update, contender, role, lambda size, dim: make(size, dim, update))
+
+
+@pytest.mark.parametrize("update", ["ema", "gradient"])
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_matrix_product(measure, case, device, update):
+    frames, size, dim, _ = case
+    time_matrix_product(measure, (8 * frames, size, dim), **row(case, device, update))
 
 
 @pytest.mark.subjects("quantizer")
