@@ -199,3 +199,7 @@ def test_a_table_holds_no_object_per_numeric_label(first):
     kept = table()
     assert sys.getallocatedblocks() - before < 1000
     assert kept[-1].label == first + 2999
+
+
+def test_a_quoted_header_is_no_row_where_a_label_holds_a_stray_quotation_mark(read):
+    assert read('"fn"\t"pos"\t"label"\na.wav\t3.2\t5" gull\n') == [("a.wav", 3.2, '5" gull', 0)]

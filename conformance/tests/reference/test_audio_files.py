@@ -275,3 +275,14 @@ def test_an_mp3_may_fall_two_frames_short_of_its_header_and_no_more(tmp_path, sh
             read_recording(path, 44100)
     else:
         assert len(read_recording(path, 44100)) == decodable
+
+
+@pytest.mark.parametrize("last_flags", [0, 4])
+@pytest.mark.parametrize("tail", [b"", b"TAG" + bytes(125)])
+def test_ogg_pages_of_the_largest_size_are_measured(tmp_path, last_flags, tail):
+    def page(flags, granule):
+        return struct.pack("<4sBBqIIIB", b"OggS", 0, flags, granule, 7, 0, 0, 255) + b"\xff" * 255 + bytes(255 * 255)
+
+    (tmp_path / "a.ogg").write_bytes(page(2, 0) + page(0, 10) + page(0, 100) + page(last_flags, 350) + tail)
+    # Bytes after a page that doesn't end the stream are the start of a page that was cut off.
+    assert containers.ogg_ending(str(tmp_path / "a.ogg")) == (bool(tail) and not last_flags, 250)

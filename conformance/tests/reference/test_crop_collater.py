@@ -32,6 +32,11 @@ def test_every_field_is_cut_at_the_same_frame_and_every_start_is_drawn():
     assert batch["lengths"].tolist() == [2] * 40
 
 
+@pytest.mark.parametrize("frames", [2, 3, 5])
+def test_the_last_start_is_drawn_at_any_length(frames):
+    assert set(starts(CropCollater(2, HOP)([item(frames)] * 60))) == set(range(frames - 1))
+
+
 def test_the_batch_has_fixed_dtypes_and_is_contiguous():
     batch = CropCollater(2, HOP)([item(4), item(5, "b")])
     assert batch.pop("item_name") == ["a", "b"]
@@ -116,6 +121,7 @@ def test_workers_and_epochs_of_a_plain_dataloader_do_not_repeat_one_another():
         (item(4, "b", f0=torch.ones(3)), ValueError, "item 1 ('b') is misaligned: its mel has 4 frames, its f0 3"),
         (item(4, "b", pitch=torch.ones(5)), ValueError, "its mel has 4 frames, its pitch 5"),
         (item(4, "b", mel=torch.ones(4, 1)), ValueError, "'b' has 1 bands, but 'a' has 2"),
+        (item(4, "b", mel=torch.ones(4, 3)), ValueError, "'b' has 3 bands, but 'a' has 2"),
         (item(4, "b", f0=None), ValueError, "'a' has 'f0' and 'b' doesn't"),
         ({"item_name": "b"}, ValueError, "item 1 has no 'wav'; its keys are ['item_name']"),
         (None, TypeError, "item 1 must be a dict, got NoneType"),

@@ -290,3 +290,9 @@ def test_the_first_offset_that_falls_is_named_with_its_value(path, entry):
     offsets[entry] = 77
     with pytest.raises(ValueError, match=f"'offsets' must rise, but entry {entry} is 77$"):
         IndexedDataset(write_chunked(path, offsets=offsets))
+
+
+def test_a_header_length_of_zero_is_refused(path):
+    path.with_suffix(".data").write_bytes(bytes(64))
+    with pytest.raises(ValueError, match="first 32 bytes are not a length that fits its 64 bytes"):
+        IndexedDataset(path)

@@ -175,3 +175,9 @@ def test_ranks_with_different_names_reduce_together(on_ranks):
         "steps": 3,
     }
     assert on_ranks(reduce, 2) == [expected, expected]
+
+
+@pytest.mark.parametrize("last_bits", [1, 3])
+def test_a_sum_halfway_between_two_floats_rounds_as_fsum_does(last_bits):
+    values = [1.0, last_bits * 2.0**-53]
+    assert window_of(values).sum == math.fsum(values)

@@ -244,3 +244,23 @@ def test_an_infinite_gap_is_not_a_sure_win(backend, device):
 def test_an_infinite_gap_is_not_a_sure_win_in_the_triton_interpreter():
     pytest.importorskip("triton")
     run_python("assert_exact_where_scores_overflow('triton')", TRITON_INTERPRET="1")
+
+
+def test_the_triton_kernel_reads_nothing_of_the_next_row():
+    pytest.importorskip("triton", minversion="3.3")
+    code = """
+        x, codebook = cases(70, 67, 17)["random"]
+        x[5] = torch.inf
+        print(search._load("triton").search(x, codebook)[1].nonzero().flatten().tolist())
+    """
+    assert run_python(code, TRITON_INTERPRET="1") == "[5]\n"
+
+
+@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="torch has one setting for all devices")
+@pytest.mark.parametrize(("device", "backend", "precision"), [("cpu", "mkldnn", "bf16"), ("cuda", "cuda", "tf32")])
+def test_reduced_precision_on_one_device_counts_for_that_device_alone(device, backend, precision):
+    code = f"""
+        torch.backends.{backend}.matmul.fp32_precision = "{precision}"
+        print(*(name for name in ("cpu", "cuda") if not blocked._multiplies_in_full_float32(torch.device(name))))
+    """
+    assert run_python(code).split() == [device]

@@ -110,3 +110,17 @@ def test_usage_and_perplexity_are_per_stage():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("axis", [-2, -3])
+def test_decoding_takes_a_negative_axis_only_if_the_indices_have_it(axis):
+    quantizer, indices = decimal(dim=axis), torch.ones(3, 1).long()
+    if axis == -2:
+        assert quantizer.decode(indices).tolist() == [[111.0]]
+    else:
+        with pytest.raises(ValueError, match=r"on axis -3, got shape \(3, 1\)"):
+            quantizer.decode(indices)
+
+
+def test_hundreds_of_stages_all_run():
+    assert (ResidualVQ(1, 2, 300, init_mode="normal")(X).indices >= 0).sum() == 300 * X.shape[2]

@@ -230,3 +230,24 @@ def test_a_state_that_does_not_fit_is_refused_and_changes_nothing(name, change, 
     with pytest.raises(TypeError, match="must be a dict"):
         sampler.load_state_dict(None)
     assert sampler.state_dict() == before
+
+
+def test_a_state_whose_pass_lies_ahead_of_its_position_is_refused():
+    sampler = EndlessDistributedSampler(range(4))
+    take(sampler, 6)
+    with pytest.raises(ValueError, match=r"state\['pass'\] must be at most 1, got 2"):
+        sampler.load_state_dict(sampler.state_dict() | {"pass": 2})
+
+
+@every_sampler
+def test_a_version_that_a_checkpoint_library_made_a_numpy_integer_is_accepted(make):
+    sampler, resumed = make(), make()
+    take(sampler, 2)
+    state = sampler.state_dict()
+    resumed.load_state_dict(state | {"version": np.int64(state["version"])})
+    assert resumed.state_dict() == state
+
+
+def test_without_shuffling_items_of_one_length_keep_their_order():
+    batches = BucketBatchSampler([2, 1] * 5000, 64, shuffle=False)
+    assert [index for batch in batches for index in batch] == [*range(1, 10_000, 2), *range(0, 10_000, 2)]
