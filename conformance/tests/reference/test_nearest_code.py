@@ -242,7 +242,7 @@ def test_an_infinite_gap_is_not_a_sure_win(backend, device):
 
 
 def test_an_infinite_gap_is_not_a_sure_win_in_the_triton_interpreter():
-    pytest.importorskip("triton")
+    pytest.importorskip("triton", minversion="3.3")
     run_python("assert_exact_where_scores_overflow('triton')", TRITON_INTERPRET="1")
 
 
