@@ -238,6 +238,11 @@ def test_only_sizes_in_the_placeholder_ranges_excuse_missing_bytes(first, last):
     assert missing == [first - 201, 0, 0, last - 199]
 
 
+def ogg_page(flags, stream, granule, segments=(b"abc",)):
+    header = struct.pack("<4sBBqIIIB", b"OggS", 0, flags, granule, stream, 0, 0, len(segments))
+    return header + bytes(map(len, segments)) + b"".join(segments)
+
+
 @pytest.mark.parametrize(
     ("streams", "granules", "frames"),
     [
@@ -251,10 +256,7 @@ def test_only_sizes_in_the_placeholder_ranges_excuse_missing_bytes(first, last):
     ],
 )
 def test_the_last_ogg_page_is_measured_only_within_the_first_stream(tmp_path, streams, granules, frames):
-    def page(flags, stream, granule):
-        return struct.pack("<4sBBqIIIBB", b"OggS", 0, flags, granule, stream, 0, 0, 1, 3) + b"abc"
-
-    (tmp_path / "a.ogg").write_bytes(page(2, 7000, 0) + b"".join(map(page, (0, 4), streams, granules)))
+    (tmp_path / "a.ogg").write_bytes(ogg_page(2, 7000, 0) + b"".join(map(ogg_page, (0, 4), streams, granules)))
     assert containers.ogg_ending(str(tmp_path / "a.ogg")) == (False, frames)
 
 
@@ -280,9 +282,8 @@ def test_an_mp3_may_fall_two_frames_short_of_its_header_and_no_more(tmp_path, sh
 @pytest.mark.parametrize("last_flags", [0, 4])
 @pytest.mark.parametrize("tail", [b"", b"TAG" + bytes(125)])
 def test_ogg_pages_of_the_largest_size_are_measured(tmp_path, last_flags, tail):
-    def page(flags, granule):
-        return struct.pack("<4sBBqIIIB", b"OggS", 0, flags, granule, 7, 0, 0, 255) + b"\xff" * 255 + bytes(255 * 255)
-
-    (tmp_path / "a.ogg").write_bytes(page(2, 0) + page(0, 10) + page(0, 100) + page(last_flags, 350) + tail)
+    headers = [(2, 0), (0, 10), (0, 100), (last_flags, 350)]
+    pages = [ogg_page(flags, 7, granule, [bytes(255)] * 255) for flags, granule in headers]
+    (tmp_path / "a.ogg").write_bytes(b"".join(pages) + tail)
     # Bytes after a page that doesn't end the stream are the start of a page that was cut off.
     assert containers.ogg_ending(str(tmp_path / "a.ogg")) == (bool(tail) and not last_flags, 250)

@@ -74,6 +74,12 @@ def run_python(code, **environment):
     return done.stdout
 
 
+def run_in_triton_interpreter(code):
+    # Under NumPy 2, the interpreter of Triton 3.0 stores nothing, whatever the kernel.
+    pytest.importorskip("triton", minversion="3.3")
+    return run_python(code, TRITON_INTERPRET="1")
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_the_definition_is_a_plain_loop_in_float64(name):
     x, codebook = cases(rows=12, codes=7, width=40)[name]
@@ -134,14 +140,12 @@ def test_autocast_and_reduced_matmul_precision_change_nothing(backend, device):
 
 
 def test_the_triton_kernel_is_exact_in_the_interpreter():
-    # Under NumPy 2, the interpreter of Triton 3.0 stores nothing, whatever the kernel.
-    pytest.importorskip("triton", minversion="3.3")
     code = """
         for x, codebook in cases(70, 67, 17).values():
             assert_exact(x, codebook, "triton")
         print(int(search._load("triton").search(*cases(70, 67, 17)["random"])[1].sum()))
     """
-    assert run_python(code, TRITON_INTERPRET="1") == "0\n"
+    assert run_in_triton_interpreter(code) == "0\n"
 
 
 def test_the_triton_kernel_compiles_for_sm_90_without_tf32(tmp_path):
@@ -242,18 +246,16 @@ def test_an_infinite_gap_is_not_a_sure_win(backend, device):
 
 
 def test_an_infinite_gap_is_not_a_sure_win_in_the_triton_interpreter():
-    pytest.importorskip("triton", minversion="3.3")
-    run_python("assert_exact_where_scores_overflow('triton')", TRITON_INTERPRET="1")
+    run_in_triton_interpreter("assert_exact_where_scores_overflow('triton')")
 
 
 def test_the_triton_kernel_reads_nothing_of_the_next_row():
-    pytest.importorskip("triton", minversion="3.3")
     code = """
         x, codebook = cases(70, 67, 17)["random"]
         x[5] = torch.inf
         print(search._load("triton").search(x, codebook)[1].nonzero().flatten().tolist())
     """
-    assert run_python(code, TRITON_INTERPRET="1") == "[5]\n"
+    assert run_in_triton_interpreter(code) == "[5]\n"
 
 
 @pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="torch has one setting for all devices")

@@ -104,6 +104,7 @@ def test_usage_and_perplexity_are_per_stage():
         (lambda: decimal().decode(torch.zeros(1, 4).long()), r"1 to 3 stages on axis 1, got shape \(1, 4\)"),
         (lambda: decimal().decode(torch.zeros(1, 0).long()), r"1 to 3 stages on axis 1, got shape \(1, 0\)"),
         (lambda: decimal().decode(torch.zeros(3).long()), r"1 to 3 stages on axis 1, got shape \(3,\)"),
+        (lambda: decimal(dim=-3).decode(torch.ones(3, 1).long()), r"on axis -3, got shape \(3, 1\)"),
         (lambda: decimal().decode(torch.tensor([[2]])), "indices must lie between -1 and 1, got 2"),
     ],
 )
@@ -112,14 +113,8 @@ def test_bad_input_is_named(call, message):
         call()
 
 
-@pytest.mark.parametrize("axis", [-2, -3])
-def test_decoding_takes_a_negative_axis_only_if_the_indices_have_it(axis):
-    quantizer, indices = decimal(dim=axis), torch.ones(3, 1).long()
-    if axis == -2:
-        assert quantizer.decode(indices).tolist() == [[111.0]]
-    else:
-        with pytest.raises(ValueError, match=r"on axis -3, got shape \(3, 1\)"):
-            quantizer.decode(indices)
+def test_decoding_takes_a_negative_axis():
+    assert decimal(dim=-2).decode(torch.ones(3, 1).long()).tolist() == [[111.0]]
 
 
 def test_hundreds_of_stages_all_run():
