@@ -6,7 +6,7 @@ their ratios hold where absolute times drift. Each row's ``extra_info`` has:
     schema     1
     case       the input, in words, such as "N=32768 K=1024 D=8"
     contender  such as "audioref" or "faiss"
-    role       "reference" (one for each case), "peer", "limit" (what the work can't beat), or "subject" (the user's)
+    role       "reference" (one for each case), "peer", "limit" (the work's core, alone), or "subject" (the user's)
     device     "cpu", "cuda" or "cpu replicas"
     size       optional: a number, for groups that show growth; ``size_label`` says what it counts
     figures    other measurements, by label with their unit, such as {"wrong answers (%)": 0.0}

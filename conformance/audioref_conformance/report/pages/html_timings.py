@@ -10,7 +10,8 @@ from audioref_conformance.report.pages.verdicts import counted
 _KEY = (
     "Times are medians, ± half the range between the quartiles. A ratio is a row's time over the baseline's on the "
     "same case in the same run: left of the heavy line is faster, and the bar spans the ratios that the quartiles "
-    "allow. A limit, drawn hollow, is what the work can't beat. Axes are logarithmic."
+    "allow. A limit, drawn hollow, times the core of the work alone; a fused kernel can beat it. "
+    "Axes are logarithmic."
 )
 
 

@@ -127,7 +127,7 @@ def _benchmarks(runs: Sequence[Benchmarks]) -> Iterator[str]:
     yield "## Benchmarks"
     yield (
         "Times are medians, ± half the range between the quartiles. A ratio is the row's time over the baseline's in "
-        "the same run, so above 1× is slower. A limit is what the work can't beat."
+        "the same run, so above 1× is slower. A limit times the core of the work alone; a fused kernel can beat it."
     )
     for run in runs:
         yield f"Measured on: {_text(run.machine)}." + ("" if run.timings else " No benchmark was timed.")
