@@ -31,7 +31,7 @@ from cosmic_ray.mutating import mutate_code
 from cosmic_ray.operators.provider import OperatorProvider
 
 REPOSITORY = Path(__file__).resolve().parents[1]
-PACKAGE, TESTS = Path("reference/audioref"), Path("conformance/tests/reference")
+PACKAGE, TESTS = Path("reference/audioref"), Path("reference/tests")
 STAGES = ("covering", "slow", "kinds")
 QUICK_SECONDS = 1
 PRELOAD = ("torch", "torch._dynamo", "scipy.signal", "soundfile", "hypothesis.strategies", "numba")

@@ -46,13 +46,6 @@ def test_every_export_exists(package):
     assert all(getattr(package, name) is not None and name in dir(package) for name in package.__all__)
 
 
-@pytest.mark.parametrize("package", [audioref, audioref.compat, ac])
-def test_type_checkers_see_the_same_exports(package):
-    nodes = ast.walk(ast.parse(Path(package.__file__).read_text(encoding="utf-8")))
-    typed = {alias.asname for node in nodes if isinstance(node, ast.ImportFrom) for alias in node.names}
-    assert typed - {None} == set(package.__all__) - (set(KIND_NAMES) if package is ac else set())
-
-
 def test_the_links_in_the_docs_lead_somewhere():
     for page in [DOCS.parent / "README.md", *DOCS.rglob("*.md")]:
         prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)

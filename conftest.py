@@ -12,7 +12,7 @@ from audioref_conformance.engine.run import check_subjects, plan_run
 from audioref_conformance.engine.session import Session
 from audioref_conformance.engine.targets import Target
 
-SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+SHARED_DATA = Path(__file__).parents[1] / "shared" / "data"
 
 
 def pytest_runtest_setup(item):

@@ -11,7 +11,7 @@ import pytest
 import soundfile
 import torch
 
-EXAMPLE = Path(__file__).parents[3] / "docs" / "examples" / "train_vq_autoencoder.py"
+EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "train_vq_autoencoder.py"
 STEPS = 60
 # Part-way through an epoch, with three batches an epoch on each of two ranks and with six on one.
 STOP = 25
