@@ -8,6 +8,7 @@ from .collation import (
 )
 from .datasets.clips import ClipDataset as ClipDataset
 from .datasets.mel import MelDataset as MelDataset, PseudoDataset as PseudoDataset
+from .datasets.resampling import resample as resample
 from .datasets.store import IndexedDataset as IndexedDataset, IndexedDatasetBuilder as IndexedDatasetBuilder
 from .datasets.vocoder import VocoderDataset as VocoderDataset
 from .features import LogMel as LogMel

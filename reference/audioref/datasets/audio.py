@@ -49,7 +49,7 @@ def read_recording(
         if sample_rate > _MOST_UPSAMPLING * file.rate:
             raise ValueError(f"{path} has a sample rate of {file.rate} Hz, too low to resample to {sample_rate} Hz")
         samples = file.read(0, sys.maxsize, channel)
-    return resample(samples, file.rate, sample_rate, max(1, round(len(samples) * sample_rate / file.rate)), resampler)
+    return resample(samples, file.rate, sample_rate, resampler)
 
 
 def find_recordings(folder: str | os.PathLike[str]) -> list[Path]:

@@ -13,7 +13,7 @@ from audioref._arguments import check_choice, check_int, check_positive
 from audioref.datasets.audio import check_channel
 from audioref.datasets.audio_file import AudioFile
 from audioref.datasets.open_files import shared_open_files
-from audioref.datasets.resampling import RESAMPLERS, fit_length, resample
+from audioref.datasets.resampling import RESAMPLERS, fit_length, resample_to_length
 from audioref.datasets.standardizing import standardize_clip
 from audioref.datasets.tables import read_table
 
@@ -122,7 +122,7 @@ class ClipDataset(torch.utils.data.Dataset[Item]):
         # Tested before resampling, whose ripple on a constant would be blown up to full scale.
         if self.standardize and window[0] == window[-1] and window.min() == window.max():
             return np.zeros(length, np.float32)
-        clip = resample(window, file.rate, self.sample_rate, length, self.resampler)
+        clip = resample_to_length(window, file.rate, self.sample_rate, length, self.resampler)
         return standardize_clip(clip) if self.standardize else clip
 
     def _locate(self, name: str) -> str:

@@ -1,8 +1,82 @@
 """Band-limited resampling to an exact length."""
 
+import warnings
+from fractions import Fraction
+from typing import TypeVar
+
 import numpy as np
+import torch
+
+from audioref._arguments import check_choice, check_int
+
+__all__ = ["resample"]
 
 RESAMPLERS = ("fft", "soxr")
+# From here, an FFT whose length has a large prime factor needs hundreds of MiB, and soon gigabytes.
+_LONG_FFT = 2**22
+
+Wave = TypeVar("Wave", np.ndarray, torch.Tensor)
+
+
+def resample(wave: Wave, source_rate: int, target_rate: int, method: str = "fft") -> Wave:
+    """``wave`` (..., n) at ``source_rate`` Hz as a new wave (..., m) at ``target_rate`` Hz, with no delay.
+
+    m is n · target_rate / source_rate, computed exactly and rounded half to even, and at least 1 unless n is 0.
+
+    Args:
+        wave: A floating-point array or tensor. The result has its type, dtype and device. The work is done on the CPU,
+            and passes no gradient.
+        method: "fft" takes the wave for one period of a periodic signal, and keeps all that lies below the lower
+            Nyquist frequency. "soxr" takes it to lie between silences, and suits long waves.
+    """
+    source_rate = check_int("source_rate", source_rate, 1)
+    target_rate = check_int("target_rate", target_rate, 1)
+    check_choice("method", method, RESAMPLERS)
+    if isinstance(wave, torch.Tensor):
+        if wave.requires_grad and torch.is_grad_enabled():
+            raise ValueError("resample passes no gradient: give it wave.detach()")
+        widened = wave.float() if wave.dtype == torch.bfloat16 else wave  # NumPy has no bfloat16
+        return torch.from_numpy(resample(widened.numpy(force=True), source_rate, target_rate, method)).to(wave)
+    if not isinstance(wave, np.ndarray):
+        raise TypeError(f"wave must be a NumPy array or a tensor, got {type(wave).__name__}")
+    if wave.dtype.kind != "f":
+        raise TypeError(f"wave must hold floating-point samples, got {wave.dtype}")
+    if wave.ndim == 0:
+        raise ValueError("wave must have time on its last axis, got a scalar")
+
+    count = wave.shape[-1]
+    length = max(1, round(Fraction(count * target_rate, source_rate))) if count else 0
+    result = np.empty((*wave.shape[:-1], length), wave.dtype)
+    if result.size:
+        precision = np.float64 if wave.itemsize > 4 else np.float32
+        for row in np.ndindex(wave.shape[:-1]):
+            samples = wave[row].astype(precision, copy=False)
+            result[row] = resample_to_length(samples, source_rate, target_rate, length, method)
+    return result
+
+
+def resample_to_length(samples: np.ndarray, source_rate: int, target_rate: int, length: int, method: str) -> np.ndarray:
+    """Float32 or float64 ``samples`` (n,) at ``source_rate`` Hz as (length,) at ``target_rate`` Hz.
+
+    ``length`` should be n · target_rate / source_rate to within rounding: the FFT method stretches to fit it.
+    """
+    if source_rate == target_rate:
+        return fit_length(samples, length)
+    # Importing scipy.signal takes about a second, which spawned workers should pay only if they use it.
+    if method == "soxr":
+        import soxr
+
+        return fit_length(soxr.resample(samples, source_rate, target_rate), length)
+    import scipy.fft
+    import scipy.signal
+
+    if any(n > _LONG_FFT and scipy.fft.next_fast_len(n) != n for n in (len(samples), length)):
+        warnings.warn(
+            f"Resampling over {_LONG_FFT:,} samples in one FFT of an awkward length can take many seconds and "
+            'gigabytes. Pass resampler="soxr" to the dataset, or method="soxr" to resample.',
+            stacklevel=3,
+        )
+    return scipy.signal.resample(samples, length).astype(samples.dtype, copy=False)
 
 
 def fit_length(samples: np.ndarray, length: int) -> np.ndarray:
@@ -12,20 +86,3 @@ def fit_length(samples: np.ndarray, length: int) -> np.ndarray:
     padded = np.zeros(length, samples.dtype)
     padded[: len(samples)] = samples
     return padded
-
-
-def resample(samples: np.ndarray, source_rate: int, target_rate: int, length: int, resampler: str) -> np.ndarray:
-    """Float32 ``samples`` (n,) at ``source_rate`` Hz as (length,) at ``target_rate`` Hz.
-
-    ``length`` should be n · target_rate / source_rate to within rounding: the FFT method stretches to fit it.
-    """
-    if source_rate == target_rate:
-        return fit_length(samples, length)
-    # Importing scipy.signal takes about a second, which spawned workers should pay only if they use it.
-    if resampler == "soxr":
-        import soxr
-
-        return fit_length(soxr.resample(samples, source_rate, target_rate), length)
-    import scipy.signal
-
-    return scipy.signal.resample(samples, length).astype(np.float32, copy=False)
