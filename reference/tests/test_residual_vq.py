@@ -1,10 +1,12 @@
+import inspect
 import pickle
 from collections import Counter
 
 import pytest
 import torch
 
-from audioref import ResidualVQ
+from audioref import ResidualVQ, VectorQuantizer
+from audioref.quantization.explicit import LearningOptions
 
 X = torch.tensor([[[110.5, 0.25, 11.0]]])  # (B, D, T)
 
@@ -119,3 +121,9 @@ def test_decoding_takes_a_negative_axis():
 
 def test_hundreds_of_stages_all_run():
     assert (ResidualVQ(1, 2, 300, init_mode="normal")(X).indices >= 0).sum() == 300 * X.shape[2]
+
+
+def test_the_typed_options_are_the_keywords_of_a_stage():
+    parameters = inspect.signature(VectorQuantizer).parameters.values()
+    keywords = {p.name: p.annotation for p in parameters if p.kind == p.KEYWORD_ONLY}
+    assert keywords == {**LearningOptions.__annotations__, "seed": int}

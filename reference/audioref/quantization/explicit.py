@@ -1,6 +1,6 @@
 """Quantisation that returns its loss."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import torch
 import torch.nn.functional as F
@@ -24,6 +24,17 @@ class Quantized(NamedTuple):
     """Int64; −1 on padding."""
     loss: Tensor
     """A scalar of at least float32, to add to the task loss."""
+
+
+class LearningOptions(TypedDict, total=False):
+    """The keywords of ``VectorQuantizer`` that other constructors pass on to it."""
+
+    commitment: float
+    update: str
+    decay: float
+    init_mode: str
+    kmeans_iters: int
+    max_age: int | None
 
 
 class VectorQuantizer(Codebook):

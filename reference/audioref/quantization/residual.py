@@ -1,14 +1,15 @@
 """A stack of quantisers, each coding what the ones before it left."""
 
-from typing import Any, cast
+from typing import cast
 
 import torch
 from torch import Tensor, nn
+from typing_extensions import Unpack
 
 from audioref._arguments import check_float, check_int
 from audioref._seeding import derive_seed
 from audioref.quantization._layout import NO_CODE, Rows, check_indices
-from audioref.quantization.explicit import Quantized, VectorQuantizer
+from audioref.quantization.explicit import LearningOptions, Quantized, VectorQuantizer
 
 __all__ = ["ResidualVQ"]
 
@@ -38,7 +39,7 @@ class ResidualVQ(nn.Module):
         *,
         dropout: float = 0.0,
         seed: int = 0,
-        **options: Any,
+        **options: Unpack[LearningOptions],
     ) -> None:
         super().__init__()
         self.num_stages = check_int("num_stages", num_stages, 1)
