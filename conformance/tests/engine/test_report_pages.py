@@ -1,6 +1,7 @@
 """The HTML page and the Markdown, read back as a browser and a Markdown renderer would read them."""
 
 import json
+import math
 import os
 import re
 import subprocess
@@ -8,13 +9,15 @@ import sys
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
 from audioref_conformance.engine.errors import UsageError
 from audioref_conformance.engine.results import Result, Run, SubjectReport
 from audioref_conformance.report.pages import load_results, render_html, render_markdown, results_from_run
-from audioref_conformance.report.pages.charts import LogAxis
+from audioref_conformance.report.pages.evidence import LinearAxis
+from audioref_conformance.report.pages.timing_charts import LogAxis
 from audioref_conformance.report.pages.timings import duration, number
 
 
@@ -61,6 +64,15 @@ def result(name, status="pass", level="must", **fields):
 def run(*results, name="mine", kind="sampler", target="", **environment):
     subject = {"name": name, "kind": kind, "target": target, "results": list(results)}
     return {"schema": 1, "environment": {"torch": "2.9.1", "device": "cpu", **environment}, "subjects": [subject]}
+
+
+def chart(*series, style="lines", text="t"):
+    series = [{"label": f"{text}{position}", "x": x, "y": y} for position, (x, y) in enumerate(series)]
+    return {"title": text, "x_label": f"{text} across", "y_label": f"{text} up", "style": style, "series": series}
+
+
+def charted(*series, **options):
+    return run(result("a", "fail", chart=chart(*series, **options)))
 
 
 def timing(contender, role, median, case="small", group="search", **extra):
@@ -161,6 +173,117 @@ def test_findings_are_ordered_by_urgency_and_repeats_are_merged(load):
     assert headline in words(page)
 
 
+def test_one_cause_is_one_finding_headed_by_its_first_failing_must(load):
+    def hit(name, status, level="must", cause="site 1"):
+        return result(name, status, level, cause=cause, message=f"{name} raised", harm=f"harm of {name}")
+
+    shared = hit("a", "fail", "should"), hit("b", "error"), hit("c", "fail"), hit("d", "fail"), hit("e", "skipped")
+    no_must = hit("f", "skipped", cause="2"), hit("g", "fail", "should", "2"), hit("h", "error", cause="2")
+    results = load(run(*shared, *no_must, hit("i", "skipped", cause="3")), run(hit("a", "fail"), name="other"))
+    page = html_of(results)
+    for document in (page, markdown_of(results)):
+        assert re.findall(r"harm of (\w)", words(document)) == ["c", "a", "g"]
+        assert re.findall(r"Also blocks: ((?:sampler\.\w(?:, )?)+)", words(document)) == [
+            "sampler.a, sampler.b, sampler.d, sampler.e",
+            "sampler.f, sampler.h",
+        ]
+    links = {words(row[1])[0]: row.find(".//a") for row in page.findall(".//table[@class='matrix']/tr")}
+    assert [links[name].get("href")[-1] for name in "abcdefgh"] == list("11111333")
+    assert links["i"] is None
+    assert set(re.findall(r"(\w) raised", words(page))) == set("cagi")
+
+
+def test_a_cause_is_matched_across_environments_by_its_finding_and_not_by_its_label(load):
+    def crashed(torch, cause, *blocked):
+        return run(*(result(name, "fail", message="boom", cause=cause) for name in ("a", *blocked)), torch=torch)
+
+    (facts,) = html_of(load(crashed("2.4", "x", "b"), crashed("2.5", "y", "b"), crashed("2.6", "x", "c"))).iter("dl")
+    expected = ["torch 2.4; torch 2.5", "boom", "sampler.b", "torch 2.6", "boom", "sampler.c"]
+    assert [words(each) for each in facts.iter("dd")] == expected
+
+
+def test_every_hint_shows_without_opening_anything(load):
+    results = load(
+        run(
+            result("a", "fail", hint="passes with cosine", cause="x"),
+            result("b", "fail", hint="passes with cosine", cause="x"),
+            result("c", "fail", hint="passes with tail", cause="x"),
+            result("d", "not_applicable", hint="declare it"),
+            result("e", "pass", hint="declare it"),
+            result("f", "error", hint="try a layout"),
+        ),
+        run(result("d", "not_applicable", hint="declare it"), name="other"),
+    )
+    page, markdown = html_of(results), markdown_of(results)
+    assert [words(each) for each in page.findall(".//section[@id='hints']/ul/li")] == [
+        "mine: passes with tail sampler.c",
+        "mine: declare it sampler.d, sampler.e",
+        "mine: try a layout sampler.f",
+        "other: declare it sampler.d",
+    ]
+    assert words(markdown.findall("ul/li")[1]) == "Subject mine: declare it (sampler.d, sampler.e)"
+    for document in (page, markdown):
+        assert words(document).count("passes with cosine") == 1
+        assert any("Hint: passes with cosine" in words(each) for each in document.iter("summary"))
+
+
+def drawn(page):
+    """The chart's series, each as its lines and its markers, in the units that its axes' labels give."""
+    (svg,) = page.findall(".//figure/svg")
+    ticks = [text for text in svg.findall("text") if re.fullmatch(r"[-\d.]+", words(text))]
+
+    def scale(axis, ticks):
+        (start, low), *_, (end, high) = ((float(tick.get(axis)), float(words(tick))) for tick in ticks)
+        return lambda pixel: round(low + (float(pixel) - start) / (end - start) * (high - low), 1)
+
+    x = scale("x", [tick for tick in ticks if not tick.get("class")])
+    y = scale("y", [tick for tick in ticks if tick.get("class")])
+
+    def points(text):
+        return [(x(a), y(b)) for a, b in re.findall(r"([\d.]+)[, ]([\d.]+)", text)]
+
+    return [
+        (
+            [points(line.get("points")) for line in series.iter("polyline")],
+            [points(marker.get("transform"))[0] for marker in series.iter("path")],
+        )
+        for series in svg.findall("g")
+    ]
+
+
+def test_a_chart_puts_values_where_its_axes_say_and_leaves_gaps_open(load):
+    page = html_of(load(charted(([0, 1, 2, 3], [-2, 4.5, None, 1]), ([0, 1], [None, None]))))
+    assert drawn(page) == [([[(0, -2), (1, 4.5)], [(3, 1)]], [(0, -2), (1, 4.5), (3, 1)]), ([], [])]
+    assert [words(each) for each in page.findall(".//figure/ul/li")] == ["t0", "t1 (no values)"]
+    assert "t across t up" in words(page.find(".//figure/svg"))
+    assert drawn(html_of(results_from_run(charted(((7,), [np.float64(0.5)]), style="points")))) == [([], [(7, 0.5)])]
+    ((_, markers),) = drawn(
+        html_of(load(charted(([n / 10 for n in range(40)], [0] * 17 + [None, 1, None] + [0] * 20))))
+    )
+    assert (1.8, 1) in markers
+
+
+def test_series_that_coincide_all_show(load):
+    svg = html_of(load(charted(*[([0, 1], [3, 3])] * 8))).find(".//figure/svg")
+    widths = [float(line.get("stroke-width")) for line in svg.iter("polyline")]
+    markers = [series.find("path") for series in svg.findall("g")]
+    sizes = [float(re.search(r"scale\((.*)\)", marker.get("transform"))[1]) for marker in markers]
+    assert widths == sorted(set(widths), reverse=True)
+    assert sizes == sorted(set(sizes), reverse=True)
+    assert len({marker.get("d") for marker in markers}) == 8
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[], [0], [3], [0.1], [1e300], [0, 1], [0, 5e-324], [1, 1 + 2**-52], [-sys.float_info.max, sys.float_info.max]],
+    ids=str,
+)
+def test_a_linear_axis_holds_any_finite_values_between_distinct_labels(values):
+    axis = LinearAxis(values)
+    assert all(0 < axis.share(value) < 1 for value in values)
+    assert 2 <= len(set(axis.labels)) == len(axis.ticks) <= 6
+
+
 def test_what_was_not_checked_is_never_shown_as_passed(load):
     results = load(run(result("a", "skipped", message="needs real GPUs"), result("b", "not_applicable")))
     page = html_of(results)
@@ -257,8 +380,10 @@ HOSTILE = [
 @pytest.mark.parametrize("read", [html_of, markdown_of])
 def test_text_from_a_file_never_changes_the_structure(load, text, read):
     def results(word):
-        fields = dict.fromkeys(["id", "message", "example", "rerun", "rule", "harm", "tier"], word)
-        others = [result("k", "known", known_reason=word), result("p", tier=word, message=word)]
+        fields = dict.fromkeys(["id", "message", "example", "rerun", "rule", "harm", "tier", "hint", "cause"], word)
+        fields["chart"] = chart(([0, 1], [0, 1]), text=word)
+        others = [result("k", "known", known_reason=word), result("p", tier=word, message=word, hint=word)]
+        others.append(result(word, "skipped", cause=word))
         runs = [
             run({**result("a", status), **fields}, *others, name=word, kind=word, torch=word + status, **{word: word})
             for status in ("fail", "skipped")
@@ -299,12 +424,28 @@ def test_a_large_report_is_self_contained_and_fits_a_pull_request(load):
     assert not re.search(r"<script|<link|src=|url\(|@import|https?:", render_html(results))
 
 
+def test_unknown_fields_and_what_python_writes_outside_strict_json_are_tolerated(load):
+    deep = json.loads("[" * 500 + "]" * 500)
+    file = run(result("a", "fail", message="né", later=deep), later=deep)
+    file["subjects"][0]["traits"] = {"limit": math.inf}
+    texts = {
+        render_markdown(load(json.dumps(file | {"later": math.nan}, ensure_ascii=False).encode(encoding)))
+        for encoding in ("utf-8", "utf-8-sig", "utf-16")
+    }
+    assert len(texts) == 1
+    assert "found: né" in texts.pop()
+    assert "later [[[[[[[...]]]]]]]" in words(html_of(load(file)))
+
+
+AT_RESULT, AT_ROW = "is malformed at $.subjects[0].results[0]", "is malformed at $.benchmarks[0]"
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         (b" ", "is empty"),
         (json.dumps(run()).encode()[:-9], "is truncated or malformed JSON"),
-        (b"[" * 100_000, "is truncated or malformed JSON"),
+        (b"[" * 100_000, "is nested too deeply"),
         (b"<testsuites/>", "is not JSON"),
         (b"\x89PNG\xff", "is not JSON"),
         ([], "holds neither"),
@@ -312,16 +453,31 @@ def test_a_large_report_is_self_contained_and_fits_a_pull_request(load):
         ({"context": {}, "benchmarks": []}, "holds neither"),
         ({"schema": 2, "environment": {}}, "has schema 2, and this audioref reads up to 1"),
         (benchmarks(timing("a", "peer", 1, schema=3)), "has schema 3"),
-        ({**run(), "schema": "1"}, "is malformed: schema must be a whole number from 1, got '1'"),
-        ({**run(), "subjects": {}}, "is malformed: subjects must be a list, got {}"),
-        ({**run(), "environment": None}, "is malformed: environment is missing"),
-        (run(3), "is malformed: subjects[0].results[0] must be an object, got 3"),
-        (run(result("a", "passed")), "is malformed: subjects[0].results[0].status must be one of pass, fail,"),
-        (run(result("a", message=4)), "is malformed: subjects[0].results[0].message must be a string, got 4"),
-        (run(result("a"), result("a")), "is malformed: subject 'mine' has two results for one requirement"),
-        (benchmarks(timing("a", "peer", -1)), "is malformed: benchmarks[0].stats.median must be a number"),
-        (benchmarks(timing("a", "peer", float("nan"))), "is malformed: benchmarks[0].stats.median must be a number"),
-        (benchmarks(timing("a", "boss", 1)), "is malformed: benchmarks[0].extra_info.role must be one of"),
+        ({**run(), "schema": "1"}, "is malformed at $.schema: Expected `int`, got `str`"),
+        ({**run(), "schema": 0}, "is malformed at $.schema: Expected `int` >= 1"),
+        ({**run(), "subjects": {}}, "is malformed at $.subjects: Expected `array`, got `object`"),
+        ({"schema": 1, "subjects": []}, "is malformed at $: Object missing required field `environment`"),
+        (
+            {**run(), "subjects": [{"name": "a", "kind": "b"}]},
+            "is malformed at $.subjects[0]: Object missing required field `results`",
+        ),
+        (run(3), f"{AT_RESULT}: Expected `object`, got `int`"),
+        (run(result("a", "passed")), f"{AT_RESULT}.status: Invalid enum value 'passed'"),
+        (run(result("a", "\ud800")), "is malformed at $: 'utf-8' codec can't encode"),
+        (run(result("a", message=4)), f"{AT_RESULT}.message: Expected `str`, got `int`"),
+        (run(result("a", hint=["x"])), f"{AT_RESULT}.hint: Expected `str`, got `array`"),
+        (run(result("a"), result("a")), "is malformed at $.subjects[0]: subject 'mine' has two results for one"),
+        (charted(([1, 2], [1])), f"{AT_RESULT}.chart.series[0]: x has 2 values and y has 1"),
+        (charted(([1, 2], [1, math.nan])), f"{AT_RESULT}.chart.series[0]: point 1 is (2.0, nan): numbers must be"),
+        (charted(([10**400], [1])), f"{AT_RESULT}.chart.series[0]: point 0 is (inf, 1.0)"),
+        (charted(([None], [1])), f"{AT_RESULT}.chart.series[0].x[0]: Expected `float`, got `null`"),
+        (charted(([0] * 401, [0] * 401)), f"{AT_RESULT}.chart.series[0].x: Expected `array` of length <= 400"),
+        (charted(*[([0], [0])] * 9), f"{AT_RESULT}.chart.series: Expected `array` of length <= 8"),
+        (charted(style="pie"), f"{AT_RESULT}.chart.style: Invalid enum value 'pie'"),
+        (benchmarks(timing("a", "peer", -1)), f"{AT_ROW}.stats.median: Expected `float` >= 0"),
+        (benchmarks(timing("a", "peer", math.nan)), f"{AT_ROW}.stats.median: Expected `float` >= 0"),
+        (benchmarks(timing("a", "peer", 1e200)), f"{AT_ROW}.stats.median: Expected `float` <= 1e+100"),
+        (benchmarks(timing("a", "boss", 1)), f"{AT_ROW}.extra_info.role: Invalid enum value 'boss'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -1,38 +1,52 @@
-"""The whole page, in one file that needs neither a network nor a script."""
+"""The whole page, in one file that needs neither a network nor a script. Its markup is in templates/."""
 
-from importlib import resources
+import re
 
-from audioref_conformance.report.pages.html_timings import benchmark_section
-from audioref_conformance.report.pages.html_verdicts import VerdictSections
+import jinja2
+from markupsafe import Markup
+
+from audioref_conformance.report.pages import evidence, timing_charts, timings, verdicts
+from audioref_conformance.report.pages.findings import Findings
 from audioref_conformance.report.pages.loading import Results
-from audioref_conformance.report.pages.verdicts import Verdicts
+from audioref_conformance.report.wording import printable
 
-_HEAD = """<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>audioref report</title>
-"""
+
+def _breakable(identifier: str) -> Markup:
+    """Lets a line break between its words. ``Markup.join`` escapes them."""
+    return Markup("<wbr>").join(re.split(r"(?<=[_.])(?=[a-zA-Z])|(?<=[a-z])(?=[A-Z])", identifier))
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.filters.update(
+    breakable=_breakable,
+    counted=verdicts.counted,
+    duration=timings.duration,
+    figure=timings.figure,
+    number=timings.number,
+    percent="{:.1%}".format,
+    spread=timings.spread,
+    state=verdicts.state,
+)
+_TEMPLATES.globals.update(
+    EvidencePlot=evidence.EvidencePlot,
+    Grid=verdicts.Grid,
+    GrowthPlot=timing_charts.GrowthPlot,
+    MARKS=verdicts.MARKS,
+    MEANINGS=verdicts.MEANINGS,
+    ratio_axis=timing_charts.ratio_axis,
+    tally=verdicts.tally,
+)
 
 
 def render_html(results: Results) -> str:
     """The same results always give the same text."""
-    top = ""
-    sections: dict[str, str] = {}
-    if results.runs:
-        verdicts = Verdicts(results.runs)
-        conformance = VerdictSections(verdicts)
-        top = f'<p class="headline">{verdicts.headline}</p>\n{conformance.overview()}'
-        sections |= conformance.sections()
-    if results.benchmarks:
-        sections["Benchmarks"] = benchmark_section(results.benchmarks)
-    links = "".join(f'<a href="#{title.lower()}">{title}</a>' for title in sections if len(sections) > 1)
-    body = "\n".join(f'<section id="{t.lower()}"><h2>{t}</h2>\n{html}</section>' for t, html in sections.items())
-    style = resources.files(__package__).joinpath("style.css").read_text(encoding="utf-8")
-    return (
-        f"{_HEAD}<style>\n{style}</style>\n</head>\n<body>\n"
-        f"<header><h1>audioref report</h1><nav>{links}</nav></header>\n"
-        f"<main>\n{top}\n{body}\n</main>\n</body>\n</html>\n"
-    )
+    conformance = verdicts.Verdicts(results.runs)
+    page = _TEMPLATES.get_template("page.html")
+    return printable(page.render(verdicts=conformance, findings=Findings(conformance), benchmarks=results.benchmarks))

@@ -1,16 +1,17 @@
 """Results as GitHub-flavoured Markdown, for a pull request or a page of documentation."""
 
+import html
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from audioref_conformance.report.pages.html_text import escape
+from audioref_conformance.report.pages.findings import Finding, Findings, Hint
 from audioref_conformance.report.pages.loading import Results
 from audioref_conformance.report.pages.timings import Benchmarks, Group, duration, figure, number, spread
-from audioref_conformance.report.pages.verdicts import MARKS, Finding, Grid, Row, Verdicts, counted, state, tally
+from audioref_conformance.report.pages.verdicts import MARKS, Grid, Row, Verdicts, counted, state, tally
 from audioref_conformance.report.wording import printable
 
 # GitHub refuses a comment of more than 65,536 characters.
-_FINDINGS_BUDGET = 30_000
+_FINDINGS_BUDGET, _HINTS_BUDGET = 30_000, 5_000
 _LONGEST_MESSAGE = 1_000
 # Text that no renderer takes for markup, a link, a mention or an emoji code.
 _INERT = re.compile(r"(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[ .,;=+/()%×'?-]|:(?= ))*")
@@ -37,7 +38,7 @@ def _fence(content: str, least: int) -> str:
 
 def _code_in_html(value: str) -> str:
     # A blank line would end the HTML block, and Markdown would start again inside the text.
-    return f"<code>{escape(' '.join(value.split()))}</code>"
+    return f"<code>{html.escape(printable(' '.join(value.split())))}</code>"
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]], numbers_from: int | None = None) -> str:
@@ -52,7 +53,7 @@ def _folded(summary: str, body: str) -> str:
 
 
 def _conformance(verdicts: Verdicts) -> Iterator[str]:
-    labels = [column.label for column in verdicts.columns]
+    labels, findings = verdicts.labels, Findings(verdicts)
     yield "## Conformance"
     yield f"**{verdicts.headline}**"
     totals = ([_text(column.label), *tally(column.results.values()).values()] for column in verdicts.columns)
@@ -69,17 +70,32 @@ def _conformance(verdicts: Verdicts) -> Iterator[str]:
         )
     elif len(labels) > 1:
         yield "Wherever two environments ran the same check, they agree."
-    if verdicts.findings:
+    if findings.all:
         yield "### Findings"
-        budget = _FINDINGS_BUDGET
-        for position, finding in enumerate(verdicts.findings):
-            block = _finding(finding, len(labels))
-            if (budget := budget - len(block)) < 0:
-                yield f"The HTML report has {counted(len(verdicts.findings) - position, 'more finding')}."
-                break
-            yield block
+        yield from _within(_FINDINGS_BUDGET, [_finding(each, len(labels)) for each in findings.all], "more finding")
+    if findings.hints:
+        yield "### Hints"
+        yield from _within(_HINTS_BUDGET, [_hint(each, len(labels)) for each in findings.hints], "more hint")
     yield "### Requirements"
     yield from (_kind(kind, rows) for kind, rows in verdicts.kinds.items())
+
+
+def _within(budget: int, blocks: Sequence[str], noun: str) -> Iterator[str]:
+    """As many blocks as fit in ``budget`` characters, and then a count of the others."""
+    for position, block in enumerate(blocks):
+        if (budget := budget - len(block)) < 0:
+            yield f"The HTML report has {counted(len(blocks) - position, noun)}."
+            return
+        yield block
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _LONGEST_MESSAGE else text[:_LONGEST_MESSAGE] + "…"
+
+
+def _hint(hint: Hint, column_count: int) -> str:
+    where = f" on {_text('; '.join(hint.labels))}" if len(hint.labels) < column_count else ""
+    return f"- Subject {_text(hint.subject.name)}{where}: {_text(_cut(hint.text))} ({', '.join(map(_text, hint.ids))})"
 
 
 def _mark(key: str) -> str:
@@ -92,6 +108,8 @@ def _finding(finding: Finding, column_count: int) -> str:
     summary = f"{MARKS[state(result)]} {_code_in_html(finding.title)}{level} {_code_in_html(finding.subject.name)}"
     if len(finding.by_column) < column_count:
         summary += f" on {_code_in_html('; '.join(finding.by_column))}"
+    for hint in finding.hints:
+        summary += f" Hint: {_code_in_html(_cut(hint))}"
     facts = {
         "example": result.example,
         "found": result.message,
@@ -99,8 +117,12 @@ def _finding(finding: Finding, column_count: int) -> str:
         "known": result.known_reason,
         "tier": result.tier,
     }
-    lines = [f"{term}: {t[:_LONGEST_MESSAGE]}{'…' * (len(t) > _LONGEST_MESSAGE)}" for term, t in facts.items() if t]
-    content = printable("\n".join(lines + [f"rerun: {result.rerun}"] * bool(result.rerun)))
+    lines = [f"{term}: {_cut(text)}" for term, text in facts.items() if text]
+    if result.rerun:
+        lines.append(f"rerun: {result.rerun}")
+    if blocked := finding.variants[0].blocked:
+        lines.append(f"Also blocks: {', '.join(blocked)}")
+    content = printable("\n".join(lines))
     fence = _fence(content, 3)
     return _folded(summary, f"{fence}text\n{content}\n{fence}")
 
@@ -111,12 +133,12 @@ def _kind(kind: str, rows: Sequence[Row]) -> str:
     lines = [[_text(id_), *map(_cell, cells)] for id_, cells in grid.mixed.items()]
     if count := len(grid.uniform):
         lines.append([f"{count} more" if lines else f"all {count}", *[MARKS["pass"]] * len(grid.subjects)])
-    worst = [state(row.worst) for row in rows]
-    totals = ", ".join(f"{MARKS[key]} {worst.count(key)}" for key in MARKS if key in worst)
+    totals = ", ".join(f"{MARKS[key]} {count}" for key, count in grid.totals.items())
     table = _table(["Requirement", *(_text(subject.name) for subject in grid.subjects)], lines)
     passes = (result for row in rows for result in row.results.values() if result.status == "pass")
     tiers = "; ".join(dict.fromkeys(result.tier for result in passes if result.tier))
-    return _folded(f"{_code_in_html(kind)}: {totals}", table + f"\n\nPassed on: {_text(tiers)}." * bool(tiers))
+    body = f"{table}\n\nPassed on: {_text(tiers)}." if tiers else table
+    return _folded(f"{_code_in_html(kind)}: {totals}", body)
 
 
 def _cell(row: Row | None) -> str:

@@ -5,11 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, get_args
 
-from audioref_conformance.report.pages.fields import is_number
-
-ROLES = ("reference", "subject", "peer", "limit")
+Role = Literal["reference", "subject", "peer", "limit"]
+ROLES = get_args(Role)
+_CLOCK_FLOOR = 1e-15
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Case:
     def ratio(self, timing: Timing) -> Ratio | None:
         """None if there is nothing to compare with, or a time is too short for the clock."""
         base = self.baseline
-        if len(self.timings) == 1 or min(base.low, timing.low) < 1e-15:
+        if len(self.timings) == 1 or min(base.low, timing.low) < _CLOCK_FLOOR:
             return None
         if timing is base:
             return Ratio(1.0, base.low / base.median, base.high / base.median)
@@ -68,7 +68,7 @@ class Group:
         for timing in self.timings:
             cases[timing.device, timing.case].append(timing)
         self.cases = [
-            Case(", ".join(filter(None, [case, device * (len(self.devices) > 1)])), cases[device, case])
+            Case(self._with_device(case, device), cases[device, case])
             for device, case in sorted(cases, key=lambda key: self.devices.index(key[0]))
         ]
 
@@ -84,11 +84,19 @@ class Group:
         names = {"reference" if case.baseline.role == "reference" else "fastest" for case in compared}
         return "reference or fastest" if len(names) > 1 else next(iter(names), "reference")
 
+    @property
+    def ratios(self) -> list[Ratio]:
+        return [ratio for case in self.cases for timing in case.timings if (ratio := case.ratio(timing))]
+
+    @property
+    def contenders(self) -> list[str]:
+        return list(dict.fromkeys(timing.contender for timing in self.timings))
+
     def growth(self) -> list[tuple[str, str, list[Timing]]]:
         """A title, the label of the size and the rows, for each series of cases with more than one size."""
         by_axis = defaultdict(list)
         for timing in self.timings:
-            if timing.size is not None and timing.size > 0 and timing.low > 0:
+            if timing.size is not None and timing.size > 0 and timing.low >= _CLOCK_FLOOR:
                 by_axis[timing.device, timing.size_label].append(timing)
         panels = []
         for (device, label), timings in by_axis.items():
@@ -99,9 +107,11 @@ class Group:
                 families[_without_size(timing) if mixed else ""].append(timing)
             for family, members in families.items():
                 if len({member.size for member in members}) > 1:
-                    title = ", ".join(filter(None, [family, device * (len(self.devices) > 1)]))
-                    panels.append((title, label or "size", members))
+                    panels.append((self._with_device(family, device), label or "size", members))
         return panels
+
+    def _with_device(self, title: str, device: str) -> str:
+        return ", ".join(filter(None, [title, device])) if len(self.devices) > 1 else title
 
 
 def _without_size(timing: Timing) -> str:
@@ -124,6 +134,11 @@ class Benchmarks:
         for timing in self.timings:
             by_name[timing.group].append(timing)
         return [Group(name, timings) for name, timings in by_name.items()]
+
+
+def is_number(value: object) -> bool:
+    """Whether it is a number that a chart can place, which NaN is not."""
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e100
 
 
 def number(value: float) -> str:

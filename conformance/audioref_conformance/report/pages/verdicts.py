@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from audioref_conformance.engine.results import CHECKED, Result, Run, SubjectReport
+from audioref_conformance.engine.results import CHECKED, Result, SubjectReport
+from audioref_conformance.report.pages.formats import SavedResult, SavedRun
 
 # Every state has a sign and a word, so that none depends on colour. The most urgent comes first.
 MARKS = {
@@ -25,10 +26,10 @@ MEANINGS = {
     "known": "broken, and listed as a known failure",
     "xpass": "listed as a known failure, but it holds",
     "error": "the adapter or the suite went wrong",
-    "skipped": "this machine couldn't check it",
+    "skipped": "this machine couldn't check it, or a failure blocked it",
     "not_applicable": "a trait or a missing feature rules it out",
 }
-_NOTABLE = ("error", "fail", "xpass", "known")
+NOTABLE = ("error", "fail", "xpass", "known")
 _DISTINGUISHING = ("device", "python", "seed", "profile", "platform", "audioref")
 
 
@@ -48,7 +49,7 @@ class Column:
     environment: dict[str, Any]
     source: str
     label: str = ""
-    results: dict[tuple[SubjectKey, str], Result] = field(default_factory=dict)
+    results: dict[tuple[SubjectKey, str], SavedResult] = field(default_factory=dict)
 
 
 @dataclass
@@ -57,7 +58,7 @@ class Row:
 
     subject: SubjectKey
     id: str
-    results: dict[str, Result] = field(default_factory=dict)
+    results: dict[str, SavedResult] = field(default_factory=dict)
 
     @property
     def states(self) -> set[str]:
@@ -65,37 +66,27 @@ class Row:
 
     @property
     def worst(self) -> Result:
-        return min(self.results.values(), key=_urgency)
+        return min(self.results.values(), key=urgency)
 
-
-@dataclass
-class Finding:
-    """One thing to act on. An adapter's error, which repeats for each of its requirements, is one finding."""
-
-    subject: SubjectKey
-    ids: list[str] = field(default_factory=list)
-    by_column: dict[str, Result] = field(default_factory=dict)
-
-    @property
-    def result(self) -> Result:
-        return next(iter(self.by_column.values()))
-
-    @property
-    def variants(self) -> list[tuple[Result, list[str]]]:
-        """Each distinct example and message, with the columns that gave it."""
-        columns = defaultdict(list)
-        for label, result in self.by_column.items():
-            columns[result.finding].append(label)
-        return [(self.by_column[labels[0]], labels) for labels in columns.values()]
-
-    @property
-    def title(self) -> str:
-        return self.ids[0] if len(self.ids) == 1 else f"{len(self.ids)} requirements"
+    def marks(self, column_count: int) -> list[tuple[str, str]]:
+        """For each distinct state, the rarest first: a column that has it, and a note on where it held."""
+        groups = defaultdict(list)
+        for label, result in self.results.items():
+            groups[state(result)].append(label)
+        marks = []
+        for labels in sorted(groups.values(), key=len):
+            where = [] if len(labels) == column_count else [label.removeprefix("torch ") for label in labels]
+            if len(groups) == 2 and len(self.results) == column_count and len(where) > column_count / 2:
+                where = ["elsewhere"]
+            tiers = dict.fromkeys(filter(None, (self.results[label].tier for label in labels)))
+            marks.append((labels[0], "; ".join([*where, *tiers])))
+        return marks
 
 
 class Verdicts:
-    def __init__(self, runs: Sequence[tuple[str, Run]]) -> None:
+    def __init__(self, runs: Sequence[tuple[str, SavedRun]]) -> None:
         self.columns = _columns(runs)
+        self.labels = [column.label for column in self.columns]
         rows: dict[tuple[SubjectKey, str], Row] = {}
         for column in self.columns:
             for key, result in column.results.items():
@@ -106,20 +97,7 @@ class Verdicts:
     def differences(self) -> list[Row]:
         """Rows whose state depends on the environment, those with two real verdicts first."""
         differing = (row for row in self.rows if len(row.states) > 1)
-        return sorted(differing, key=lambda row: (len(row.states & {*_NOTABLE, "pass"}) < 2, _urgency(row.worst)))
-
-    @cached_property
-    def findings(self) -> list[Finding]:
-        found: dict[tuple[object, ...], Finding] = {}
-        for row in self.rows:
-            for label, result in row.results.items():
-                if state(result) in _NOTABLE:
-                    cause = result.finding if result.status == "error" else row.id
-                    finding = found.setdefault((row.subject, state(result), cause), Finding(row.subject))
-                    finding.by_column.setdefault(label, result)
-                    if row.id not in finding.ids:
-                        finding.ids.append(row.id)
-        return sorted(found.values(), key=lambda finding: _urgency(finding.result))
+        return sorted(differing, key=lambda row: (len(row.states & {*NOTABLE, "pass"}) < 2, urgency(row.worst)))
 
     @cached_property
     def kinds(self) -> dict[str, list[Row]]:
@@ -127,8 +105,8 @@ class Verdicts:
         rows = defaultdict(list)
         for row in self.rows:
             rows[row.subject.kind].append(row)
-        worst = {kind: min(_urgency(row.worst)[0] for row in members) for kind, members in rows.items()}
-        return dict(sorted(rows.items(), key=lambda item: min(worst[item[0]], len(_NOTABLE))))
+        worst = {kind: min(urgency(row.worst)[0] for row in members) for kind, members in rows.items()}
+        return dict(sorted(rows.items(), key=lambda item: min(worst[item[0]], len(NOTABLE))))
 
     @property
     def headline(self) -> str:
@@ -162,36 +140,29 @@ class Grid:
 
     def __init__(self, rows: Sequence[Row]) -> None:
         self.subjects = list(dict.fromkeys(row.subject for row in rows))
+        worst = Counter(state(row.worst) for row in rows)
+        self.totals = {key: worst[key] for key in MARKS if worst[key]}
         by_id: dict[str, dict[SubjectKey, Row]] = defaultdict(dict)
         for row in rows:
             by_id[row.id][row.subject] = row
         self.mixed: dict[str, list[Row | None]] = {}
         self.uniform: dict[str, list[Row | None]] = {}
-        for id_, found in sorted(by_id.items(), key=lambda item: min(_urgency(r.worst) for r in item[1].values())):
+        for id_, found in sorted(by_id.items(), key=lambda item: min(urgency(r.worst) for r in item[1].values())):
             cells = [found.get(subject) for subject in self.subjects]
             (self.uniform if all(row and row.states == {"pass"} for row in cells) else self.mixed)[id_] = cells
+        self.all = self.mixed | self.uniform
 
 
-def remarks(rows: Sequence[Row]) -> dict[tuple[str, str, str], list[str]]:
-    """What was left unchecked and why: the requirements under each subject, state and reason."""
-    grouped: dict[tuple[str, str, str], dict[str, None]] = defaultdict(dict)
-    for row in rows:
-        for result in row.results.values():
-            if result.message and state(result) not in _NOTABLE:
-                grouped[row.subject.name, state(result), result.message][row.id] = None
-    return {key: list(ids) for key, ids in grouped.items()}
-
-
-def _urgency(result: Result) -> tuple[int, bool]:
+def urgency(result: Result) -> tuple[int, bool]:
     return list(MARKS).index(state(result)), result.level != "must"
 
 
-def _columns(runs: Sequence[tuple[str, Run]]) -> list[Column]:
+def _columns(runs: Sequence[tuple[str, SavedRun]]) -> list[Column]:
     """Files of one environment share a column unless they repeat a check, so that no result hides another."""
     ambiguous = _names_shared_by_targets(runs)
     columns: list[Column] = []
     for source, run in runs:
-        results: dict[tuple[SubjectKey, str], Result] = {}
+        results: dict[tuple[SubjectKey, str], SavedResult] = {}
         seen: Counter[SubjectKey] = Counter()
         for subject in run.subjects:
             key = _key(subject)
@@ -213,7 +184,7 @@ def _key(subject: SubjectReport) -> SubjectKey:
     return SubjectKey(subject.kind, subject.name)
 
 
-def _names_shared_by_targets(runs: Sequence[tuple[str, Run]]) -> set[SubjectKey]:
+def _names_shared_by_targets(runs: Sequence[tuple[str, SavedRun]]) -> set[SubjectKey]:
     # Across environments one subject's target may be spelt in two ways, so only neighbours count.
     targets = defaultdict(set)
     for _, run in runs:
