@@ -1,4 +1,5 @@
 from . import compat as compat, parallel as parallel
+from .augmentation import mask_spans as mask_spans, mix_at_snr as mix_at_snr
 from .collation import (
     CropCollater as CropCollater,
     collate as collate,
@@ -11,9 +12,10 @@ from .datasets.mel import MelDataset as MelDataset, PseudoDataset as PseudoDatas
 from .datasets.resampling import resample as resample
 from .datasets.store import IndexedDataset as IndexedDataset, IndexedDatasetBuilder as IndexedDatasetBuilder
 from .datasets.vocoder import VocoderDataset as VocoderDataset
-from .features import LogMel as LogMel
+from .features import LogMel as LogMel, standardize as standardize
 from .layers import Crop2D as Crop2D, Flatten as Flatten, Reshape as Reshape
 from .loading import build_dataloader as build_dataloader
+from .losses import MelLoss as MelLoss, MultiResolutionSTFTLoss as MultiResolutionSTFTLoss
 from .metrics.accumulators import (
     InfStorageLossAccumulator as InfStorageLossAccumulator,
     LossAccumulator as LossAccumulator,
@@ -21,6 +23,7 @@ from .metrics.accumulators import (
 from .metrics.window import ValueWindow as ValueWindow
 from .parallel import data_parallel as data_parallel
 from .quantization.explicit import VectorQuantizer as VectorQuantizer
+from .quantization.finite_scalar import FiniteScalarQuantizer as FiniteScalarQuantizer
 from .quantization.implicit import VQ as VQ, quantize as quantize
 from .quantization.residual import ResidualVQ as ResidualVQ
 from .quantization.search import nearest_code as nearest_code

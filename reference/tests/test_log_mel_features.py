@@ -1,4 +1,5 @@
 import copy
+import inspect
 import math
 import pickle
 import re
@@ -9,7 +10,7 @@ import torch
 from hypothesis import given, settings, strategies as st
 
 from audioref import LogMel, compat
-from audioref.features import blocked, log_mel
+from audioref.features import blocked, definition, log_mel
 
 SMALL = {"sample_rate": 8000, "n_fft": 64, "win_length": 48, "hop_length": 16, "n_mels": 6}
 PLAIN_LOG = {"mean": 0, "std": 1}
@@ -120,7 +121,7 @@ def test_magnitude_eps_is_added_under_the_root():
     eps=st.sampled_from([0, 0.1]),
     n_mels=st.sampled_from([1, 6, 200]),
 )
-def test_the_blocked_path_equals_the_definition(clips, samples, block, power, eps, n_mels):
+def test_the_blocked_path_equals_the_batched_one(clips, samples, block, power, eps, n_mels):
     front_end = small(power=power, magnitude_eps=eps, n_mels=n_mels, allow_empty_filters=True)
     wave, tracked = noise(clips, samples), noise(clips, samples).requires_grad_()
     with pytest.MonkeyPatch.context() as patch:
@@ -135,6 +136,69 @@ def test_the_blocked_path_equals_the_definition(clips, samples, block, power, ep
     torch.testing.assert_close([fast, fast_tracked], [plain, plain])
     weights = noise(*plain.shape)
     torch.testing.assert_close(*(torch.autograd.grad(mel, tracked, weights) for mel in (fast_tracked, plain)))
+
+
+@st.composite
+def front_ends(draw):
+    n_fft = draw(st.integers(2, 65))
+    return LogMel(
+        draw(st.sampled_from([8000, 22050])),
+        n_fft,
+        draw(st.integers(2, n_fft)),
+        draw(st.integers(1, n_fft)),
+        draw(st.integers(1, 9)),
+        f_min=draw(st.sampled_from([0, 1200])),
+        f_max=draw(st.sampled_from([None, 3000])),
+        mel_scale=draw(st.sampled_from(["htk", "slaney"])),
+        norm=draw(st.sampled_from([None, "slaney"])),
+        power=draw(st.sampled_from([1, 2, 1.5])),
+        magnitude_eps=draw(st.sampled_from([0, 0.1])),
+        padding=draw(st.sampled_from(["center", "hifigan", "none"])),
+        pad_mode=draw(st.sampled_from(["reflect", "constant"])),
+        log_base=draw(st.sampled_from([math.e, 10])),
+        floor=draw(st.sampled_from([1e-5, 0.5])),
+        floor_mode=draw(st.sampled_from(["add", "clamp"])),
+        mean=draw(st.sampled_from([0, -4])),
+        std=draw(st.sampled_from([1, 0.1])),
+        allow_empty_filters=True,
+    )
+
+
+def by_definition(front_end, wave):
+    names = list(inspect.signature(definition.log_mel).parameters)[1:]
+    return torch.from_numpy(definition.log_mel(wave.numpy(), **{name: getattr(front_end, name) for name in names}))
+
+
+@pytest.mark.parametrize("path", ["in place", "with gradient", "batched"])
+@settings(max_examples=100, deadline=None, derandomize=True, database=None)
+@given(front_end=front_ends(), lengths=st.lists(st.integers(0, 150), min_size=1, max_size=3), extra=st.integers(0, 40))
+def test_every_path_equals_the_definition_alone_and_in_a_padded_batch(path, front_end, lengths, extra):
+    waves = noise(len(lengths), max(lengths) + extra)
+    for wave, length in zip(waves, lengths, strict=True):
+        wave[length:] = math.nan
+    expected = [by_definition(front_end, wave[:length]) for wave, length in zip(waves, lengths, strict=True)]
+    waves.requires_grad_(path == "with gradient")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch.jit, "is_tracing", lambda: path == "batched")
+        alone = [front_end(wave[:length]) for wave, length in zip(waves, lengths, strict=True)]
+        features, frames = front_end(waves, lengths)
+    torch.testing.assert_close(alone, expected)
+    assert frames.tolist() == [item.shape[1] for item in expected]
+    for item, count, wanted in zip(features, frames, expected, strict=True):
+        torch.testing.assert_close(item[:, :count], wanted)
+        assert not item[:, count:].any()
+
+
+@pytest.mark.parametrize("pad_mode", ["reflect", "constant"])
+def test_channels_share_their_items_length_and_padding_gets_no_gradient(pad_mode):
+    front_end, waves = small(pad_mode=pad_mode, power=1), noise(2, 3, 100)
+    waves[1, :, 20:] = math.inf
+    features, frames = front_end(waves.requires_grad_(), torch.tensor([100, 20], dtype=torch.int32))
+    assert frames.tolist() == [7, 2]
+    (batched,) = torch.autograd.grad(features.sum(), waves)
+    (alone,) = torch.autograd.grad(front_end(waves[0]).sum() + front_end(waves[1, :, :20]).sum(), waves)
+    torch.testing.assert_close(batched, alone)
+    assert not batched[1, :, 20:].any()
 
 
 @pytest.mark.parametrize("power", [1, 2])

@@ -6,7 +6,7 @@ each group of bands reads only the bins that it covers.
 
 import torch
 
-from audioref.features.definition import bin_energies
+from audioref.features.batched import bin_energies
 
 _BLOCK_SAMPLES = 2**19  # frames × n_fft for each thread: a 2 MiB spectrum in float32
 _GROUPS = 4  # three quarters of the products go; more groups cost as much in calls as they save
@@ -28,16 +28,16 @@ def blocked_mel_spectrogram(
     padded: torch.Tensor,
     window: torch.Tensor,
     filters: torch.Tensor,
-    groups: list[BandGroup],
+    groups: list[BandGroup] | None,
     hop_length: int,
     power: float,
     eps: float,
 ) -> torch.Tensor:
-    """(B, n) → (B, n_mels, frames)."""
+    """(B, n) → (B, n_mels, frames). Without ``groups``, it rounds alike whether or not a gradient is needed."""
 
     def transform(frames: torch.Tensor) -> torch.Tensor:
         spectrum = torch.fft.rfft(frames * window)
-        if spectrum.requires_grad:
+        if spectrum.requires_grad or groups is None:
             # Going back through the groups' slices would cost more than the products that they save.
             return (bin_energies(spectrum, power, eps) @ filters.T).mT
         energy = torch.add(*torch.view_as_real(spectrum).pow_(2).unbind(-1))

@@ -2,22 +2,25 @@
 
 import contextlib
 import math
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 import numpy as np
 import torch
 
 from audioref._arguments import check_choice, check_float, check_int, check_positive
+from audioref._lengths import Lengths, check_lengths, is_padding
+from audioref.features.batched import mel_spectrogram
 from audioref.features.blocked import BandGroup, blocked_mel_spectrogram, group_bands
-from audioref.features.definition import mel_spectrogram
-from audioref.features.filters import band_edges, centred_hann, mel_filters
-from audioref.features.waves import as_wave, pad_ends
+from audioref.features.definition import band_edges, centred_hann, mel_filters, pad_width
+from audioref.features.waves import as_rows, as_wave, pad_ends
 
 _Constants = tuple[torch.Tensor, torch.Tensor, list[BandGroup]]  # window, filters, and the filters in groups
 
 
 class LogMel(torch.nn.Module):
     """Waveforms (..., n) → ``(log(floor + mel) − mean) / std``, of shape (..., n_mels, 1 + n // hop_length).
+
+    ``audioref.features.definition`` states the whole computation plainly.
 
     The module has no parameters or buffers. It computes on its input's device, in float64 for float64 input and
     otherwise in float32, also under autocast and after ``.half()``. Its settings are fixed once it is built.
@@ -90,9 +93,8 @@ class LogMel(torch.nn.Module):
         self.norm = check_choice("norm", norm, [None, "slaney"])
         self.power = check_positive("power", power)
         self.magnitude_eps = check_float("magnitude_eps", magnitude_eps, 0)
-        widths = {"center": self.n_fft // 2, "hifigan": (self.n_fft - self.hop_length) // 2, "none": 0}
-        self.padding = check_choice("padding", padding, widths)
-        self._pad_width = widths[padding]
+        self.padding = check_choice("padding", padding, ["center", "hifigan", "none"])
+        self._pad_width = pad_width(padding, self.n_fft, self.hop_length)
         if self._pad_width < 0:
             raise ValueError(f"hop_length must be at most n_fft={n_fft} with padding='hifigan', got {hop_length}")
         self.pad_mode = check_choice("pad_mode", pad_mode, ["reflect", "constant"])
@@ -129,23 +131,26 @@ class LogMel(torch.nn.Module):
         """How many frames a clip of ``num_samples`` gives."""
         return self._count_frames(check_int("num_samples", num_samples, 0))
 
-    def forward(self, wave: torch.Tensor | np.ndarray) -> torch.Tensor:
+    @overload
+    def forward(self, wave: torch.Tensor | np.ndarray, lengths: None = None) -> torch.Tensor: ...
+
+    @overload
+    def forward(self, wave: torch.Tensor | np.ndarray, lengths: Lengths) -> tuple[torch.Tensor, torch.Tensor]: ...
+
+    def forward(
+        self, wave: torch.Tensor | np.ndarray, lengths: Lengths | None = None
+    ) -> torch.Tensor | tuple[torch.Tensor, torch.Tensor]:
+        """``wave`` (..., n) → features (..., n_mels, frames).
+
+        With ``lengths`` (B,), the real samples of each item of ``wave`` (B, ..., n), it returns the features and each
+        item's frame count, int64 (B,). An item gets the frames that it would get alone, and then zeros.
+        """
         wave = as_wave(wave)
-        *batch, samples = wave.shape
-        shape = (*batch, self.n_mels, self._count_frames(samples))
-        if 0 in shape:
-            return wave.new_zeros(shape)
-        padded = pad_ends(wave.reshape(math.prod(batch), samples), self._pad_width, self.pad_mode)
-        window, filters, groups = self._constants_for(wave)
-        settings = self.hop_length, self.power, self.magnitude_eps
-        with _without_autocast(wave.device):
-            # A compiler or tracer would unroll the loop over blocks for one length of clip.
-            if wave.is_cpu and not (torch.compiler.is_compiling() or torch.jit.is_tracing()):
-                mel = blocked_mel_spectrogram(padded, window, filters, groups, *settings)
-            else:
-                mel = mel_spectrogram(padded, window, filters, *settings)
-        mel = mel + self.floor if self.floor_mode == "add" else mel.clamp(min=self.floor)
-        return mel.log().div_(math.log(self.log_base) * self.std).sub_(self.mean / self.std).reshape(shape)
+        if lengths is None:
+            return self._features(wave, None)
+        lengths = check_lengths(lengths, wave)
+        features, frames = self._features(wave, lengths), self._count_each(lengths)
+        return features.masked_fill(is_padding(frames[..., None], features.shape[-1]), 0), frames.flatten()
 
     def extra_repr(self) -> str:
         shown = "sample_rate", "n_fft", "win_length", "hop_length", "n_mels"
@@ -154,6 +159,28 @@ class LogMel(torch.nn.Module):
     def __getstate__(self) -> dict[str, Any]:
         # Constants on a GPU would tie the pickle to that GPU.
         return {**super().__getstate__(), "_constants": {}}
+
+    def _features(self, wave: torch.Tensor, lengths: torch.Tensor | None, grouped: bool = True) -> torch.Tensor:
+        """Checked waves (B, ..., n) and lengths (B, 1, ..., 1) → features whose padding is finite, but not cleared."""
+        *batch, samples = wave.shape
+        shape = (*batch, self.n_mels, self._count_frames(samples))
+        if 0 in shape:
+            return wave.new_zeros(shape)
+        rows, lengths = as_rows(wave, lengths)
+        padded = pad_ends(rows, self._pad_width, self.pad_mode, lengths)
+        window, filters, groups = self._constants_for(wave)
+        settings = self.hop_length, self.power, self.magnitude_eps
+        with _without_autocast(wave.device):
+            # A compiler or tracer would unroll the loop over blocks for one length of clip.
+            if wave.is_cpu and not (torch.compiler.is_compiling() or torch.jit.is_tracing()):
+                mel = blocked_mel_spectrogram(padded, window, filters, groups if grouped else None, *settings)
+            else:
+                mel = mel_spectrogram(padded, window, filters, *settings)
+        mel = mel + self.floor if self.floor_mode == "add" else mel.clamp(min=self.floor)
+        return mel.log().div_(math.log(self.log_base) * self.std).sub_(self.mean / self.std).reshape(shape)
+
+    def _count_each(self, lengths: torch.Tensor) -> torch.Tensor:
+        return (1 + (lengths + 2 * self._pad_width - self.n_fft) // self.hop_length).clamp(min=0)
 
     def _count_frames(self, samples: int) -> int:
         return max(1 + (samples + 2 * self._pad_width - self.n_fft) // self.hop_length, 0)

@@ -1,0 +1,120 @@
+"""Finite scalar quantisation: each channel is rounded to a few levels, and there is no codebook to learn."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from audioref._arguments import check_int
+from audioref._integers import check_integers
+from audioref.quantization._layout import NO_CODE
+from audioref.quantization._vectors import check_floating, working_dtype
+from audioref.quantization.explicit import Quantized
+
+__all__ = ["FiniteScalarQuantizer"]
+
+_STRETCH = 1.001  # the published margin by which tanh's range passes the outermost levels
+_MAX_LEVELS = 1000  # with more, that margin would reach a level beyond the last
+_MAX_TOKENS = 2**53  # onnxruntime sums integers in float64, and would round larger indices
+
+
+class FiniteScalarQuantizer(torch.nn.Module):
+    """Finite scalar quantisation (FSQ): ``values, indices, loss = quantizer(x)``, where the loss is always 0.
+
+    A channel with L levels is squashed by tanh, rounded to an integer from −(L // 2) to (L − 1) // 2, and divided by
+    L // 2. The gradient passes through the rounding, and is that of the squashing. A vector's index has its channels'
+    levels as digits, the first channel's lowest.
+
+    Rounding is done in at least float32 and indices in int64, whatever the dtype of the module or of ``x``. NaN stays
+    NaN in the values, and counts as 0 in the index. The module learns nothing, and adds nothing to a checkpoint.
+
+    Args:
+        levels: L for each of the D channels, from 2 to 1,000. Their product is ``num_tokens``.
+        dim: the axis along which vectors lie.
+    """
+
+    _levels: Tensor
+    _place_values: Tensor
+    _decoded_like: Tensor
+
+    def __init__(self, levels: Sequence[int], dim: int = 1) -> None:
+        super().__init__()
+        if not isinstance(levels, Sequence):
+            raise TypeError(f"levels must be a sequence with a count for each channel, got {levels!r}")
+        self.levels = tuple(check_int("levels", count, 2, _MAX_LEVELS) for count in levels)
+        self.dim = check_int("dim", dim)
+        self.latent_dim = len(self.levels)
+        self.num_tokens = math.prod(self.levels)
+        if not 2 <= self.num_tokens <= _MAX_TOKENS:
+            raise ValueError(f"levels must give at least 2 tokens and at most 2**53, got {levels!r}")
+        place_values = [math.prod(self.levels[:channel]) for channel in range(self.latent_dim)]
+        # Integers follow the module to a device, and .bfloat16() doesn't round them.
+        self.register_buffer("_levels", torch.tensor(self.levels), persistent=False)
+        self.register_buffer("_place_values", torch.tensor(place_values), persistent=False)
+        self.register_buffer("_decoded_like", torch.zeros(()), persistent=False)  # holds the module's dtype
+
+    def forward(self, x: Tensor, mask: Tensor | None = None) -> Quantized:
+        """Quantise ``x`` (D on axis ``dim``). ``mask``, True on real vectors, and the indices lack that axis."""
+        squashed = self._squash(x, mask)
+        rounded = squashed.detach().round()
+        # In this order, the values are the rounded ones to the last bit.
+        values = (rounded + (squashed - squashed.detach())) / (self._levels // 2)
+        return Quantized(values.to(x.dtype).movedim(-1, self.dim), self._indices(rounded, mask), values.new_zeros(()))
+
+    def encode(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        """The indices that ``forward`` gives."""
+        return self._indices(self._squash(x, mask).detach().round(), mask)
+
+    def decode(self, indices: Tensor) -> Tensor:
+        """Indices → values in the module's dtype, with D inserted as axis ``dim``. −1 gives zeros."""
+        indices = check_integers("indices", indices, NO_CODE, self.num_tokens - 1, "the last token")
+        if not -indices.ndim - 1 <= self.dim <= indices.ndim:
+            raise ValueError(f"indices of shape {tuple(indices.shape)} have too few axes for dim={self.dim}")
+        digits = indices[..., None] // self._place_values % self._levels
+        middle = self._levels // 2
+        rounded = (digits - middle).masked_fill(indices[..., None] == NO_CODE, 0)
+        values = rounded.to(working_dtype(self._decoded_like)) / middle
+        return values.to(self._decoded_like.dtype).movedim(-1, self.dim)
+
+    def extra_repr(self) -> str:
+        return f"levels={self.levels}, dim={self.dim}"
+
+    def _squash(self, x: Tensor, mask: Tensor | None) -> Tensor:
+        """``x`` as (..., D), within the range that rounds to each channel's levels. Padding rounds to 0."""
+        self._check(x, mask)
+        vectors = x.movedim(self.dim, -1).to(working_dtype(x))
+        if mask is not None:
+            vectors = vectors.masked_fill(~mask.to(x.device, non_blocking=x.is_cuda)[..., None], 0)
+        levels = self._levels.to(vectors.dtype)
+        radius = (levels - 1) * _STRETCH / 2
+        # An even number of levels lies half a step off centre, and the shift brings an input of 0 back to 0.
+        offset = (1 - levels % 2) / 2
+        # Two levels split at 0. Shifted, they would split at −3.8, and the lower one would hardly ever be used.
+        shift = (offset / radius).atanh().masked_fill(levels == 2, 0)
+        return (vectors + shift).tanh() * radius - offset
+
+    def _indices(self, rounded: Tensor, mask: Tensor | None) -> Tensor:
+        digits = rounded.nan_to_num(0).long() + self._levels // 2
+        indices = (digits * self._place_values).sum(-1)
+        if mask is None:
+            return indices
+        return indices.masked_fill(~mask.to(indices.device, non_blocking=indices.is_cuda), NO_CODE)
+
+    def _check(self, x: Tensor, mask: Tensor | None) -> None:
+        check_floating("x", x)
+        if not -x.ndim <= self.dim < x.ndim or x.shape[self.dim] != self.latent_dim:
+            raise ValueError(
+                f"x of shape {tuple(x.shape)} must have size {self.latent_dim} on axis {self.dim}, "
+                f"to match levels={self.levels}"
+            )
+        if x.device != self._levels.device:
+            raise ValueError(f"x is on {x.device}, but the quantiser is on {self._levels.device}")
+        if mask is None:
+            return
+        if not isinstance(mask, Tensor) or mask.dtype != torch.bool:
+            raise TypeError(f"mask must be a bool tensor, got {getattr(mask, 'dtype', type(mask).__name__)}")
+        if mask.shape != x.select(self.dim, 0).shape:
+            raise ValueError(
+                f"mask must have the shape of x, {tuple(x.shape)}, without axis {self.dim}, got {tuple(mask.shape)}"
+            )
