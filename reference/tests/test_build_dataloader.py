@@ -1,7 +1,10 @@
 import json
+import os
 import pickle
 import random
 import re
+import signal
+import time
 from itertools import islice
 
 import numpy as np
@@ -145,6 +148,25 @@ def test_workers_make_the_same_batches_and_prefetching_is_not_counted(persistent
     assert list(loader) == epochs[0][1:]
 
 
+class Pids(list):
+    def __getitem__(self, index):
+        return index, os.getpid()
+
+
+def test_persistent_workers_are_kept_until_one_dies_and_then_replaced():
+    loader = build_dataloader(
+        Pids(range(4)), batch_size=1, shuffle=False, collate_fn=list, num_workers=1, persistent_workers=True
+    )
+    pids = {pid for _ in range(2) for [(_, pid)] in loader}
+    [(_, worker)] = next(iter(loader))
+    assert pids == {worker}
+    with pytest.raises(RuntimeError, match="killed"):  # noqa: PT012 (torch raises it from a signal handler)
+        os.kill(worker, signal.SIGKILL)
+        time.sleep(30)
+    loader.load_state_dict(loader.state_dict())
+    assert [index for [(index, _)] in loader] == [1, 2, 3]
+
+
 def test_a_loader_with_running_workers_pickles():
     loader = numbers(num_workers=1, persistent_workers=True)
     list(loader)
@@ -233,6 +255,8 @@ def test_the_saved_format_and_the_draws_that_follow_from_it_never_change():
         ({**numbers().state_dict(), "epoch": 7, "consumed": 5}, "state['consumed'] must be at most 4, got 5"),
         ({**numbers().state_dict(), "consumed": -1}, "state['consumed'] must be at least 0"),
         ({**numbers().state_dict(), "epoch": -1}, "state['epoch'] must be at least 0"),
+        ({**numbers().state_dict(), "epoch": 1.5}, "state['epoch'] must be an integer"),
+        ({**numbers().state_dict(), "settings": None}, "state['settings'] must be a dict"),
         (numbers(batch_size=2).state_dict(), "saved with batch_size=2, but this loader has batch_size=3"),
         (numbers(13).state_dict(), "saved with size=13"),
         (numbers(seed=1).state_dict(), "saved with seed=1"),
@@ -241,7 +265,7 @@ def test_the_saved_format_and_the_draws_that_follow_from_it_never_change():
 )
 def test_a_state_that_does_not_fit_is_refused_and_changes_nothing(state, message):
     loader = numbers()
-    with pytest.raises((TypeError, ValueError), match=re.escape(message)):
+    with pytest.raises(ValueError, match=re.escape(message)):
         loader.load_state_dict(state)
     assert loader.state_dict() == numbers().state_dict()
 

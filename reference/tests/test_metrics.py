@@ -157,6 +157,32 @@ def test_a_state_that_does_not_fit_is_refused(state, message):
         LossAccumulator(3).load_state_dict(state)
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"losses": None}, "losses.* must be a dict"),
+        ({"losses": {3: {}}}, "name 3, which is not a string"),
+        ({"counters": {"steps": "many"}}, "steps.* must be an integer"),
+        ({"counters": {"steps": -1}}, "steps.* must be at least 0"),
+        ({"counters": {"loss_mel": 1}}, "both the loss 'mel' and the counter"),
+        ({"parts": []}, "at least one tensor"),
+        ({"parts": ["1"]}, "must be a real number"),
+        ({"parts": [torch.ones(2)]}, "must have one element"),
+        ({"added": 0}, "added.* must be at least 1"),
+        ({"added": 9}, "has 1 parts, but 9 values would leave 3"),
+    ],
+)
+def test_a_malformed_state_is_a_value_error_and_changes_nothing(change, message):
+    source, accumulator = LossAccumulator(3), LossAccumulator(3)
+    source.add_loss("mel", 1)
+    accumulator.add_loss("kept", 2)
+    state = source.state_dict()
+    (state if change.keys() <= state.keys() else state["losses"]["mel"]).update(change)
+    with pytest.raises(ValueError, match=message):
+        accumulator.load_state_dict(state)
+    assert accumulator.as_dict() == {"loss_kept": 2}
+
+
 def test_ranks_with_different_names_reduce_together(on_ranks):
     def reduce(trial):
         accumulator = LossAccumulator()

@@ -1,3 +1,4 @@
+import copy
 import itertools
 import json
 import pickle
@@ -6,7 +7,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import torch
-from torch.utils.data import DistributedSampler
+from torch.utils.data import DataLoader, DistributedSampler
 
 from audioref import BucketBatchSampler, EndlessDistributedSampler, ShardedSampler
 from audioref._seeding import derive_seed
@@ -18,6 +19,11 @@ SAMPLERS = {
     "bucket": lambda **settings: BucketBatchSampler(LENGTHS, 12, **settings),
 }
 every_sampler = pytest.mark.parametrize("make", SAMPLERS.values(), ids=SAMPLERS)
+
+
+class Echo:
+    def __getitem__(self, index):
+        return index
 
 
 def take(iterable, count):
@@ -173,6 +179,28 @@ def test_samplers_resume_under_a_stateful_dataloader(name, workers):
     assert list(start(4, states[-1])) == list(start(4, loader.state_dict())) == next_epoch
 
 
+@pytest.mark.parametrize("persistent", [False, True])
+@pytest.mark.parametrize("name", SAMPLERS)
+def test_a_restored_sampler_goes_on_under_a_dataloader_with_workers(name, persistent):
+    source, resumed = SAMPLERS[name](), SAMPLERS[name]()
+    whole = list(source)
+    loader = DataLoader(
+        Echo(), batch_size=None, sampler=resumed, num_workers=1, persistent_workers=persistent, collate_fn=copy.copy
+    )
+    for position in (5, len(whole)):
+        take(source, position)
+        resumed.load_state_dict(source.state_dict())
+        assert list(loader) == whole[position:]
+    assert list(loader) == whole
+
+
+def test_with_an_exact_tail_a_shorter_rank_loads_a_longer_ranks_last_state():
+    longer, shorter = (ShardedSampler(range(5), 2, rank, tail="exact") for rank in (0, 1))
+    list(longer)
+    shorter.load_state_dict(longer.state_dict())
+    assert list(shorter) == []
+
+
 def test_rank_and_world_size_default_to_the_process_groups(monkeypatch):
     assert (ShardedSampler(range(4)).num_replicas, ShardedSampler(range(4)).rank) == (1, 0)
     for name, value in (("is_initialized", True), ("get_world_size", 4), ("get_rank", 3)):
@@ -216,6 +244,13 @@ def test_bad_arguments_are_named(make, error, message):
         ("sharded", ShardedSampler(range(23), 2, 0).state_dict(), "num_replicas=2"),
         ("bucket", BucketBatchSampler(LENGTHS[::-1], 12).state_dict(), "lengths_crc32"),
         ("endless", {"generator": "AAAA"}, "generator.* is damaged"),
+        ("sharded", {"position": 24}, "position.* at most 23, got 24"),
+        ("bucket", {"position": 10**9}, "position.* at most"),
+        ("endless", {"position": 22}, "position.* at most 21"),
+        ("endless", {"position": 20}, "pass.* at least 2"),
+        ("sharded", {"position": "3"}, "position.* must be an integer"),
+        ("sharded", {"seed": None}, "seed.* must be an integer"),
+        ("bucket", {"settings": None}, "settings.* must be a dict"),
         ("endless", {"pass": 1}, "pass.* at most 0"),
     ],
 )
@@ -227,8 +262,9 @@ def test_a_state_that_does_not_fit_is_refused_and_changes_nothing(name, change, 
         sampler.load_state_dict(before | {"epoch": 9} | change)
     with pytest.raises(ValueError, match="lacks epoch"):
         sampler.load_state_dict({key: value for key, value in before.items() if key != "epoch"})
-    with pytest.raises(TypeError, match="must be a dict"):
-        sampler.load_state_dict(None)
+    for error in (TypeError, ValueError):
+        with pytest.raises(error, match="must be a dict"):
+            sampler.load_state_dict(None)
     assert sampler.state_dict() == before
 
 

@@ -7,9 +7,8 @@ from typing import Any, cast
 
 from torch.utils.data import DataLoader
 
-from audioref._arguments import check_int
 from audioref._seeding import derive_seed, seeded_generator
-from audioref._state import check_settings, check_state
+from audioref._state import check_saved_int, check_settings, check_state
 from audioref.loading.seeded import BatchOrder, SeededBatches
 
 STATE_VERSION = 1
@@ -58,7 +57,7 @@ class ResumableLoader(DataLoader[Any]):
         self._shards.set_epoch(epoch)
         batches = list(self._index_sampler)
         stream = (self.seed, epoch, self._shards.rank)
-        if self._maker is None or not self.persistent_workers:
+        if self._maker is None or not _has_all_its_workers(self._maker):
             self._maker = self._new_maker()
         # A DataLoader's sampler can't be replaced, so the list that serves as one is refilled.
         orders = cast(list[BatchOrder], self._maker.sampler)
@@ -83,9 +82,9 @@ class ResumableLoader(DataLoader[Any]):
         """Make the next pass go on from ``state``. The number of workers may differ; the batches may not."""
         check_state(state, STATE_VERSION, ("settings", "epoch", "consumed"))
         check_settings(state["settings"], self._settings(), "loader")
-        epoch = check_int("state['epoch']", state["epoch"], minimum=0)
+        epoch = check_saved_int("state['epoch']", state["epoch"])
         total = self._batches_in(epoch)
-        consumed = check_int("state['consumed']", state["consumed"], minimum=0, maximum=total)
+        consumed = check_saved_int("state['consumed']", state["consumed"], maximum=total)
         self._shards.set_epoch(epoch)
         self._pass = _Pass(epoch, consumed, total, begun=False)
 
@@ -146,8 +145,17 @@ class _Batches(Iterator[Any]):
         except StopIteration:
             self._loader._finish(self._place)
             raise
+        except RuntimeError:
+            self._loader._maker = None  # a worker may be stuck, so the next pass starts new ones
+            raise
         self._place.consumed = position + 1
         return batch
+
+
+def _has_all_its_workers(maker: DataLoader[Any]) -> bool:
+    """Whether persistent workers are there to be used again. Torch never replaces one that has died."""
+    workers = getattr(maker._iterator, "_workers", [])
+    return bool(workers) and all(worker.is_alive() for worker in workers)
 
 
 def _unchanged(made: Any) -> Any:

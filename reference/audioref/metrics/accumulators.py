@@ -10,7 +10,7 @@ from torch import Tensor
 
 from audioref import _distributed
 from audioref._arguments import check_int
-from audioref._state import check_state
+from audioref._state import check_fields, check_saved_int, check_state
 from audioref.metrics.series import Series
 from audioref.metrics.values import real_scalar, real_tensor
 
@@ -78,12 +78,33 @@ class _Accumulator:
         check_state(state, STATE_VERSION, ("buffer_sz", "losses", "counters"))
         if state["buffer_sz"] != self.buffer_sz:
             raise ValueError(f"state was saved with buffer_sz={state['buffer_sz']}, but this has {self.buffer_sz}")
-        loaded = {name: self._new_series(name) for name in state["losses"]}
-        for name, series in loaded.items():
-            for part in state["losses"][name]["parts"]:
-                series.add(part)
-            series.added = state["losses"][name]["added"]
-        self._series, self._counters = loaded, Counter(state["counters"])
+        losses, counters = (check_fields(f"state[{key!r}]", state[key]) for key in ("losses", "counters"))
+        for name in (*losses, *counters):
+            if not isinstance(name, str):
+                raise ValueError(f"state holds the name {name!r}, which is not a string")
+            if name in losses and f"loss_{name}" in counters:
+                raise ValueError(f"state holds both the loss {name!r} and the counter 'loss_{name}'")
+        series = {name: self._loaded_series(name, saved) for name, saved in losses.items()}
+        counts = {name: check_saved_int(f"state['counters'][{name!r}]", count) for name, count in counters.items()}
+        self._series, self._counters = series, Counter(counts)
+
+    def _loaded_series(self, name: str, saved: Any) -> Series:
+        place = f"state['losses'][{name!r}]"
+        parts = check_fields(place, saved, ("parts", "added"))["parts"]
+        if not isinstance(parts, list | tuple) or not parts:
+            raise ValueError(f"{place}['parts'] must be a list of at least one tensor, got {parts!r}")
+        series = self._new_series(name)
+        for part in parts:
+            try:
+                series.add((real_tensor if _is_histogram(name) else real_scalar)(f"each part of {place}", part))
+            except TypeError as error:
+                raise ValueError(str(error)) from None
+        series.added = check_saved_int(f"{place}['added']", saved["added"], minimum=len(parts))
+        # An unbounded mean keeps only sums. Every other series keeps each value until its buffer is full.
+        expected = series.added if self.buffer_sz is None else min(series.added, self.buffer_sz)
+        if len(parts) != expected and (self.buffer_sz is not None or _is_histogram(name)):
+            raise ValueError(f"{place} has {len(parts)} parts, but {series.added} values would leave {expected}")
+        return series
 
     def _new_series(self, name: str) -> Series:
         return Series(self.buffer_sz, sum_only=not _is_histogram(name))

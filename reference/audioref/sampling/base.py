@@ -7,11 +7,12 @@ from torch.utils.data import Sampler
 
 from audioref import _distributed
 from audioref._arguments import check_int
-from audioref._state import check_settings, check_state
+from audioref._state import check_saved_int, check_settings, check_state
 
 T = TypeVar("T")
 
 STATE_VERSION = 1
+_SEED_RANGE = (-(2**63), 2**64 - 1)
 
 
 def dataset_size(dataset: Sized) -> int:
@@ -20,15 +21,6 @@ def dataset_size(dataset: Sized) -> int:
     if len(dataset) == 0:
         raise ValueError("dataset must hold at least one item, got 0")
     return len(dataset)
-
-
-def even_out(items: list[T], world_size: int, tail: str) -> list[T]:
-    """``items`` cut (``drop``) or repeated from the start (``pad``) to a multiple of ``world_size``."""
-    if tail == "drop":
-        return items[: len(items) - len(items) % world_size]
-    if tail == "pad":
-        return items + [items[i % len(items)] for i in range(-len(items) % world_size)]
-    return items
 
 
 class ResumableSampler(Sampler[T]):
@@ -41,7 +33,7 @@ class ResumableSampler(Sampler[T]):
         if self.rank >= self.num_replicas:
             raise ValueError(f"rank must be below num_replicas={self.num_replicas}, got {self.rank}")
         self.shuffle = bool(shuffle)
-        self.seed = _check_seed(seed)
+        self.seed = check_int("seed", seed, *_SEED_RANGE)
         self.epoch = 0
         self._position = 0
         self._resuming = False
@@ -56,7 +48,6 @@ class ResumableSampler(Sampler[T]):
     def __iter__(self) -> Iterator[T]:
         if not self._resuming:
             self._rewind()
-        self._resuming = False
         return self._counted(self._items_from(self._position), self._position)
 
     def state_dict(self) -> dict[str, Any]:
@@ -68,7 +59,8 @@ class ResumableSampler(Sampler[T]):
         """Make the next iteration go on from ``state``. Later ones start afresh."""
         seed, epoch, position = self._checked_place(state)
         # StatefulDataLoader loads its state late, after the training loop has set the next epoch.
-        if self.epoch == epoch + 1 and self._position == 0 and self._is_complete(seed, epoch, position):
+        length = self._length_of(seed, epoch, self.rank)
+        if self.epoch == epoch + 1 and self._position == 0 and length is not None and position >= length:
             self.seed = seed
         else:
             self.seed, self.epoch, self._position, self._resuming = seed, epoch, position, True
@@ -76,10 +68,15 @@ class ResumableSampler(Sampler[T]):
     def _checked_place(self, state: Mapping[str, Any]) -> tuple[int, int, int]:
         check_state(state, STATE_VERSION, self.state_dict())
         check_settings(state["settings"], self._settings(), "sampler")
-        epoch, position = (check_int(f"state[{key!r}]", state[key], minimum=0) for key in ("epoch", "position"))
-        return _check_seed(state["seed"]), epoch, position
+        seed = check_saved_int("state['seed']", state["seed"], *_SEED_RANGE)
+        epoch = check_saved_int("state['epoch']", state["epoch"])
+        # The state may be any rank's, and no rank has more items than the first.
+        longest = self._length_of(seed, epoch, rank=0)
+        return seed, epoch, check_saved_int("state['position']", state["position"], maximum=longest)
 
     def _counted(self, items: Iterator[T], start: int) -> Iterator[T]:
+        # A loaded position is spent only when reading begins: a DataLoader with workers discards its first iterator.
+        self._resuming = False
         for position, item in enumerate(items, start + 1):
             self._position = position
             yield item
@@ -94,10 +91,6 @@ class ResumableSampler(Sampler[T]):
     def _items_from(self, position: int) -> Iterator[T]:
         raise NotImplementedError
 
-    def _is_complete(self, seed: int, epoch: int, position: int) -> bool:
-        """Whether nothing of that epoch is left after ``position``."""
+    def _length_of(self, seed: int, epoch: int, rank: int) -> int | None:
+        """How many items that rank has in that epoch, or None if they never end."""
         raise NotImplementedError
-
-
-def _check_seed(seed: object) -> int:
-    return check_int("seed", seed, minimum=-(2**63), maximum=2**64 - 1)

@@ -10,7 +10,7 @@ import torch
 
 from audioref._arguments import check_choice, check_int
 from audioref._seeding import seeded_generator
-from audioref.sampling.base import ResumableSampler, even_out
+from audioref.sampling.base import ResumableSampler
 
 __all__ = ["BucketBatchSampler"]
 
@@ -56,8 +56,8 @@ class BucketBatchSampler(ResumableSampler[list[int]]):
     def _items_from(self, position: int) -> Iterator[list[int]]:
         return map(list, self._share(self.seed, self.epoch)[position:])
 
-    def _is_complete(self, seed: int, epoch: int, position: int) -> bool:
-        return position >= len(self._share(seed, epoch))
+    def _length_of(self, seed: int, epoch: int, rank: int) -> int:
+        return len(self._share(seed, epoch))
 
     def _settings(self) -> dict[str, Any]:
         own = {"size": len(self.lengths), "lengths_crc32": self._checksum, "max_frames": self.max_frames}
@@ -66,7 +66,7 @@ class BucketBatchSampler(ResumableSampler[list[int]]):
     def _share(self, seed: int, epoch: int) -> list[list[int]]:
         if (seed, epoch) not in self._planned:
             batches = self._all_batches(seeded_generator(seed, epoch))
-            share = even_out(batches, self.num_replicas, self.tail)[self.rank :: self.num_replicas]
+            share = _even_out(batches, self.num_replicas, self.tail)[self.rank :: self.num_replicas]
             if not share:
                 message = f"tail='drop' leaves no batch: {len(batches)} for {self.num_replicas} ranks"
                 warnings.warn(message, stacklevel=2)
@@ -88,6 +88,13 @@ class BucketBatchSampler(ResumableSampler[list[int]]):
         if self.shuffle:
             return [batches[i] for i in torch.randperm(len(batches), generator=generator, device="cpu").tolist()]
         return batches
+
+
+def _even_out(batches: list[list[int]], world_size: int, tail: str) -> list[list[int]]:
+    """``batches`` cut (``drop``) or repeated from the start (``pad``) to a multiple of ``world_size``."""
+    if tail == "drop":
+        return batches[: len(batches) - len(batches) % world_size]
+    return batches + [batches[i % len(batches)] for i in range(-len(batches) % world_size)]
 
 
 def _checked_lengths(lengths: Iterable[int], max_frames: int) -> list[int]:

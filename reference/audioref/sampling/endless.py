@@ -9,6 +9,7 @@ import torch
 
 from audioref._arguments import check_int
 from audioref._seeding import derive_seed
+from audioref._state import check_saved_int
 from audioref.sampling.base import ResumableSampler, dataset_size
 
 __all__ = ["EndlessDistributedSampler"]
@@ -61,7 +62,10 @@ class EndlessDistributedSampler(ResumableSampler[int]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         _, _, position = self._checked_place(state)
-        pass_index = check_int("state['pass']", state["pass"], 0, position * self.num_replicas // self.size)
+        # The pass is that of the saving rank's last index, which lies among the stream's last W.
+        read = position * self.num_replicas
+        earliest, latest = max(0, read - self.num_replicas) // self.size, max(0, read - 1) // self.size
+        pass_index = check_saved_int("state['pass']", state["pass"], earliest, latest)
         try:
             generator_state = base64.b64decode(state["generator"], validate=True)
             _restored_generator(generator_state)
@@ -81,7 +85,7 @@ class EndlessDistributedSampler(ResumableSampler[int]):
     def _items_from(self, position: int) -> Iterator[int]:
         generator = _restored_generator(self._generator_state)
         stream = self._stream(generator, self._pass, self.rank + position * self.num_replicas)
-        return stream if self.passes is None else itertools.islice(stream, max(0, len(self) - position))
+        return stream if self.passes is None else itertools.islice(stream, len(self) - position)
 
     def _stream(self, generator: torch.Generator, first_pass: int, start: int) -> Iterator[int]:
         for pass_index in itertools.count(first_pass):
@@ -97,8 +101,8 @@ class EndlessDistributedSampler(ResumableSampler[int]):
                     self._pass, self._generator_state = pass_index, before
                     yield index
 
-    def _is_complete(self, seed: int, epoch: int, position: int) -> bool:
-        return self.passes is not None and position >= len(self)
+    def _length_of(self, seed: int, epoch: int, rank: int) -> int | None:
+        return None if self.passes is None else len(self)
 
     def _settings(self) -> dict[str, Any]:
         # ``passes`` is left out, so that a finished run can be extended.

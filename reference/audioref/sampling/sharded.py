@@ -7,7 +7,7 @@ import torch
 
 from audioref._arguments import check_choice
 from audioref._seeding import seeded_generator
-from audioref.sampling.base import ResumableSampler, dataset_size, even_out
+from audioref.sampling.base import ResumableSampler, dataset_size
 
 __all__ = ["ShardedSampler"]
 
@@ -39,21 +39,23 @@ class ShardedSampler(ResumableSampler[int]):
         self.tail = check_choice("tail", tail, ("pad", "drop", "exact"))
 
     def __len__(self) -> int:
+        return self._length_of(self.seed, self.epoch, self.rank)
+
+    def _length_of(self, seed: int, epoch: int, rank: int) -> int:
         steps, left_over = divmod(self.size, self.num_replicas)
-        takes_one_more = {"pad": left_over > 0, "drop": False, "exact": self.rank < left_over}
+        takes_one_more = {"pad": left_over > 0, "drop": False, "exact": rank < left_over}
         return steps + takes_one_more[self.tail]
 
     def _items_from(self, position: int) -> Iterator[int]:
         if self.shuffle:
-            generator = seeded_generator(self.seed, self.epoch)
-            order = torch.randperm(self.size, generator=generator, device="cpu").tolist()
+            order = torch.randperm(self.size, generator=seeded_generator(self.seed, self.epoch), device="cpu")
         else:
-            order = list(range(self.size))
-        first = self.rank + position * self.num_replicas
-        return iter(even_out(order, self.num_replicas, self.tail)[first :: self.num_replicas])
-
-    def _is_complete(self, seed: int, epoch: int, position: int) -> bool:
-        return position >= len(self)
+            order = torch.arange(self.size, device="cpu")
+        # Rank r takes places r, r+W, r+2W… of the order. Padding goes round to its start again.
+        share = order[self.rank :: self.num_replicas].tolist()[: len(self)]
+        if len(share) < len(self):
+            share.append(int(order[(self.rank + len(share) * self.num_replicas) % self.size]))
+        return iter(share[position:])
 
     def _settings(self) -> dict[str, Any]:
         return {**super()._settings(), "size": self.size, "tail": self.tail}
