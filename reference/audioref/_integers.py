@@ -14,9 +14,11 @@ def check_integers(name: str, values: object, lowest: int, highest: int, highest
     if values.is_floating_point() or values.is_complex() or values.dtype == torch.bool:
         raise TypeError(f"{name} must be an integer tensor, got {values.dtype}")
     values = values.long()
-    inside = (values >= lowest) & (values <= highest)
     if not values.is_cpu or torch.compiler.is_compiling():
+        inside = (values >= lowest) & (values <= highest)
         torch._assert_async(inside.all(), f"{name} must lie between {lowest} and {highest_is}")
-    elif not torch.jit.is_tracing() and not inside.all():
-        raise ValueError(f"{name} must lie between {lowest} and {highest_is}, {highest}, got {int(values[~inside][0])}")
+    elif values.numel() and not torch.jit.is_tracing():
+        for extreme in map(int, values.aminmax()):
+            if not lowest <= extreme <= highest:
+                raise ValueError(f"{name} must lie between {lowest} and {highest_is}, {highest}, got {extreme}")
     return values

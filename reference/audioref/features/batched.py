@@ -10,6 +10,8 @@ def bin_energies(spectrum: torch.Tensor, power: float, eps: float) -> torch.Tens
     energy = real + imaginary + eps if eps else real + imaginary
     if power == 2:
         return energy
+    if eps >= torch.finfo(energy.dtype).tiny:
+        return energy.pow(power / 2)
     # A root has an infinite slope at 0, so that digital silence would give NaN gradients.
     silent = energy == 0
     return energy.masked_fill(silent, 1).pow(power / 2).masked_fill(silent, 0)

@@ -28,16 +28,16 @@ def blocked_mel_spectrogram(
     padded: torch.Tensor,
     window: torch.Tensor,
     filters: torch.Tensor,
-    groups: list[BandGroup] | None,
+    groups: list[BandGroup],
     hop_length: int,
     power: float,
     eps: float,
 ) -> torch.Tensor:
-    """(B, n) → (B, n_mels, frames). Without ``groups``, it rounds alike whether or not a gradient is needed."""
+    """(B, n) → (B, n_mels, frames)."""
 
     def transform(frames: torch.Tensor) -> torch.Tensor:
         spectrum = torch.fft.rfft(frames * window)
-        if spectrum.requires_grad or groups is None:
+        if spectrum.requires_grad:
             # Going back through the groups' slices would cost more than the products that they save.
             return (bin_energies(spectrum, power, eps) @ filters.T).mT
         energy = torch.add(*torch.view_as_real(spectrum).pow_(2).unbind(-1))

@@ -169,11 +169,13 @@ class LogMel(torch.nn.Module):
         rows, lengths = as_rows(wave, lengths)
         padded = pad_ends(rows, self._pad_width, self.pad_mode, lengths)
         window, filters, groups = self._constants_for(wave)
+        if not grouped:  # so that it rounds alike with and without a gradient
+            groups = [(slice(None), filters.T)]
         settings = self.hop_length, self.power, self.magnitude_eps
         with _without_autocast(wave.device):
             # A compiler or tracer would unroll the loop over blocks for one length of clip.
             if wave.is_cpu and not (torch.compiler.is_compiling() or torch.jit.is_tracing()):
-                mel = blocked_mel_spectrogram(padded, window, filters, groups if grouped else None, *settings)
+                mel = blocked_mel_spectrogram(padded, window, filters, groups, *settings)
             else:
                 mel = mel_spectrogram(padded, window, filters, *settings)
         mel = mel + self.floor if self.floor_mode == "add" else mel.clamp(min=self.floor)

@@ -35,6 +35,7 @@ class FiniteScalarQuantizer(torch.nn.Module):
     """
 
     _levels: Tensor
+    _middle_digits: Tensor
     _place_values: Tensor
     _decoded_like: Tensor
 
@@ -49,8 +50,11 @@ class FiniteScalarQuantizer(torch.nn.Module):
         if not 2 <= self.num_tokens <= _MAX_TOKENS:
             raise ValueError(f"levels must give at least 2 tokens and at most 2**53, got {levels!r}")
         place_values = [math.prod(self.levels[:channel]) for channel in range(self.latent_dim)]
+        middle_digits = [count // 2 for count in self.levels]  # those of the value 0
+        self._token_of_zeros = sum(digit * place for digit, place in zip(middle_digits, place_values, strict=True))
         # Integers follow the module to a device, and .bfloat16() doesn't round them.
         self.register_buffer("_levels", torch.tensor(self.levels), persistent=False)
+        self.register_buffer("_middle_digits", torch.tensor(middle_digits), persistent=False)
         self.register_buffer("_place_values", torch.tensor(place_values), persistent=False)
         self.register_buffer("_decoded_like", torch.zeros(()), persistent=False)  # holds the module's dtype
 
@@ -59,7 +63,7 @@ class FiniteScalarQuantizer(torch.nn.Module):
         squashed = self._squash(x, mask)
         rounded = squashed.detach().round()
         # In this order, the values are the rounded ones to the last bit.
-        values = (rounded + (squashed - squashed.detach())) / (self._levels // 2)
+        values = (rounded + (squashed - squashed.detach())) / self._middle_digits
         return Quantized(values.to(x.dtype).movedim(-1, self.dim), self._indices(rounded, mask), values.new_zeros(()))
 
     def encode(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
@@ -71,10 +75,10 @@ class FiniteScalarQuantizer(torch.nn.Module):
         indices = check_integers("indices", indices, NO_CODE, self.num_tokens - 1, "the last token")
         if not -indices.ndim - 1 <= self.dim <= indices.ndim:
             raise ValueError(f"indices of shape {tuple(indices.shape)} have too few axes for dim={self.dim}")
-        digits = indices[..., None] // self._place_values % self._levels
-        middle = self._levels // 2
-        rounded = (digits - middle).masked_fill(indices[..., None] == NO_CODE, 0)
-        values = rounded.to(working_dtype(self._decoded_like)) / middle
+        indices = indices.masked_fill(indices == NO_CODE, self._token_of_zeros)
+        digits = (indices[..., None] // self._place_values).fmod(self._levels)
+        middle = self._middle_digits.to(working_dtype(self._decoded_like))
+        values = (digits - middle) / middle
         return values.to(self._decoded_like.dtype).movedim(-1, self.dim)
 
     def extra_repr(self) -> str:
@@ -95,7 +99,7 @@ class FiniteScalarQuantizer(torch.nn.Module):
         return (vectors + shift).tanh() * radius - offset
 
     def _indices(self, rounded: Tensor, mask: Tensor | None) -> Tensor:
-        digits = rounded.nan_to_num(0).long() + self._levels // 2
+        digits = rounded.nan_to_num(0).long() + self._middle_digits
         indices = (digits * self._place_values).sum(-1)
         if mask is None:
             return indices
