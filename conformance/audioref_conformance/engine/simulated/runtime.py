@@ -21,6 +21,7 @@ _NEED_NO_DRIVER = {"_cuda_getCompiledVersion", "_cuda_getArchFlags", "_cuda_isIn
 
 def patches() -> Patches:
     driver = [name for name in dir(torch._C) if name.startswith(("_cuda_", "_accelerator_"))]
+    driver.append("_cuda_getCurrentRawStream")  # Optimisers import it, if it seems that torch was built with CUDA.
     yield torch._C, {name: _refusal(f"torch._C.{name}") for name in driver if name not in _NEED_NO_DRIVER}
     yield torch._C, _driver_calls()
     yield torch.cuda, _cuda_module()

@@ -18,7 +18,7 @@ from audioref_conformance.engine.simulated.state import HOST, device_at, place_n
 def patches() -> Patches:
     primitives = (_broadcast, _broadcast_out, _broadcast_coalesced, _scatter, _scatter_out, _gather, _gather_out)
     yield torch._C, {primitive.__name__: primitive for primitive in primitives}
-    yield torch.cuda.nccl, {"is_available": lambda tensors: False}
+    yield torch.cuda.nccl, {"is_available": lambda tensors: False, "version": lambda: (2, 0, 0)}
     yield torch.nn.parallel._functions, {"_streams": None}
     group = torch._C._group_tensors_by_device_and_dtype
     yield torch._C, {"_group_tensors_by_device_and_dtype": functools.partial(_group_by_device, group)}
