@@ -76,10 +76,12 @@ class FiniteScalarQuantizer(torch.nn.Module):
         if not -indices.ndim - 1 <= self.dim <= indices.ndim:
             raise ValueError(f"indices of shape {tuple(indices.shape)} have too few axes for dim={self.dim}")
         indices = indices.masked_fill(indices == NO_CODE, self._token_of_zeros)
-        digits = (indices[..., None] // self._place_values).fmod(self._levels)
-        middle = self._middle_digits.to(working_dtype(self._decoded_like))
+        # With the few channels on the first axis, each operation runs along the many indices.
+        channels_first = (-1, *[1] * indices.ndim)
+        digits = (indices // self._place_values.view(channels_first)).fmod(self._levels.view(channels_first))
+        middle = self._middle_digits.view(channels_first).to(working_dtype(self._decoded_like))
         values = (digits - middle) / middle
-        return values.to(self._decoded_like.dtype).movedim(-1, self.dim)
+        return values.to(self._decoded_like.dtype).movedim(0, self.dim).contiguous()
 
     def extra_repr(self) -> str:
         return f"levels={self.levels}, dim={self.dim}"
