@@ -7,6 +7,7 @@ import cloudpickle
 import pytest
 import torch
 
+from audioref_conformance.engine import simulated
 from audioref_conformance.engine.options import Options
 from audioref_conformance.engine.run import check_subjects, plan_run
 from audioref_conformance.engine.session import Session
@@ -18,6 +19,15 @@ SHARED_DATA = Path(__file__).parents[1] / "shared" / "data"
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA GPU, and this machine has none")
+
+
+@pytest.fixture
+def four_devices():
+    """Simulated CUDA devices, in this process."""
+    if reason := simulated.why_unavailable():
+        pytest.skip(reason)
+    with simulated.devices(4):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""`data_parallel` on CPU replicas, and on real GPUs where there are any."""
+"""`data_parallel` on CPU replicas, on simulated devices, and on real GPUs where there are any."""
 
 import copy
 import gc
@@ -13,13 +13,13 @@ from torch import nn
 
 from audioref import compat, data_parallel
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
-
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=[pytest.mark.cuda, needs_gpu])])
+@pytest.fixture(params=["cpu", "simulated", pytest.param("cuda", marks=pytest.mark.cuda)])
 def devices(request):
     if request.param == "cpu":
         return ["cpu"] * 3
+    if request.param == "simulated":
+        request.getfixturevalue("four_devices")
     return [f"cuda:{number % torch.cuda.device_count()}" for number in range(3)]
 
 

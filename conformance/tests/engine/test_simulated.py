@@ -19,14 +19,6 @@ from audioref_conformance.engine import simulated
 from audioref_conformance.engine.simulated import switch, transfers
 
 
-@pytest.fixture
-def four_devices():
-    if reason := simulated.why_unavailable():
-        pytest.skip(reason)
-    with simulated.devices(4):
-        yield
-
-
 @pytest.fixture(params=["simulated", pytest.param("real", marks=pytest.mark.cuda)])
 def cuda(request):
     if request.param == "simulated":

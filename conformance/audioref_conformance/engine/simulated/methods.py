@@ -219,11 +219,6 @@ def _pin_memory(real: Real, tensor: Tensor, device: Any = None) -> Tensor:
     return tensor if _is_pinned(real, tensor) else pinned(move(tensor, HOST, copy=True))
 
 
-@_stands_in_for("record_stream")
-def _record_stream(real: Real, tensor: Tensor, stream: Any) -> None:
-    """Memory is never reused early here, since all work is done when a call returns."""
-
-
 @_stands_in_for("one_hot")
 def _one_hot(real: Real, tensor: Tensor, num_classes: int = -1) -> Tensor:
     # The CPU reads the values to check them. CUDA reads them only to count the classes.

@@ -17,6 +17,7 @@ Patches = Iterator[tuple[Any, dict[str, Any]]]
 _MEMORY = 16 << 30
 _TENSOR_TYPES = ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Short", "Char", "Byte", "Bool")
 _NEED_NO_DRIVER = {"_cuda_getCompiledVersion", "_cuda_getArchFlags", "_cuda_isInBadFork"}
+_NEED_NO_DRIVER |= {"_cuda_get_cudnn_benchmark_limit", "_cuda_set_cudnn_benchmark_limit"}
 
 
 def patches() -> Patches:
@@ -27,6 +28,7 @@ def patches() -> Patches:
     yield torch.cuda, _cuda_module()
     yield torch.cuda, {f"{name}Tensor": _tensor_type(f"{name}Tensor") for name in _TENSOR_TYPES}
     yield torch.cuda.nvtx, dict.fromkeys(("range_push", "range_pop", "mark"), _nothing)
+    yield torch.Tensor, {"record_stream": _nothing}
     yield torch.backends.cudnn, {"is_acceptable": lambda tensor: False}
     yield torch, {"Generator": _class_like(CpuGenerator, make_generator, CpuGenerator)}
     yield torch, {"Stream": _class_like(torch.Stream, streams.Stream, streams.Stream)}

@@ -66,7 +66,7 @@ def why_unavailable() -> str | None:
 
 def _self_test() -> None:
     layer = torch.nn.PReLU(init=0.5).cuda()
-    output = torch.nn.DataParallel(layer)(torch.tensor([-2.0, -4.0], device="cuda"))
+    output = torch.nn.DataParallel(layer)(torch.tensor([-2.0, -4.0], device="cpu"))
     output.sum().backward()
     gradient = pickle.loads(pickle.dumps(layer.weight.grad)).to(1)
     with count() as counts:
