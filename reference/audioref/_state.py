@@ -33,6 +33,14 @@ def check_saved_int(name: str, value: object, minimum: int = 0, maximum: int | N
         raise MalformedState(str(error)) from None
 
 
+def check_saved_flag(state: object, key: str) -> bool:
+    """``state[key]``, which is left out where it is false."""
+    value = check_fields("state", state).get(key, False)
+    if value not in (False, True):
+        raise MalformedState(f"state[{key!r}] must be true or false, got {value!r}")
+    return bool(value)
+
+
 def check_settings(saved: object, own: Mapping[str, Any], holder: str) -> None:
     """Refuse a position that was saved under other settings, where it would mean something else."""
     saved = check_fields("state['settings']", saved)

@@ -14,7 +14,11 @@ __all__ = ["VocoderDataset", "build_dataloader", "collate_fn"]
 
 
 def build_dataloader(
-    rank: int = 0, world_size: int = 1, batch_size: int = 32, num_workers: int = 0, prefetch_factor: int | None = 16
+    rank: int | None = None,
+    world_size: int = 1,
+    batch_size: int = 32,
+    num_workers: int = 0,
+    prefetch_factor: int | None = 16,
 ) -> loading.ResumableLoader:
     """``audioref.build_dataloader`` over the default ``audioref.compat.PseudoDataset``."""
     from audioref.compat.mel import PseudoDataset

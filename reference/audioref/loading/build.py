@@ -9,14 +9,14 @@ from torch.utils.data import ConcatDataset, IterableDataset, Subset
 
 from audioref._arguments import check_choice, check_float, check_int
 from audioref.collation import collate, collate_skip_none
-from audioref.loading.resumable import ResumableLoader
+from audioref.loading.resumable import DEFAULT_SEED, ResumableLoader
 from audioref.sampling.bucket import BucketBatchSampler
 from audioref.sampling.sharded import ShardedSampler
 
 
 def build_dataloader(
     dataset: Any = None,
-    rank: int = 0,
+    rank: int | None = None,
     world_size: int = 1,
     batch_size: int = 32,
     num_workers: int = 0,
@@ -24,7 +24,7 @@ def build_dataloader(
     *,
     collate_fn: Callable[[list[Any]], Any] | None = None,
     shuffle: bool = True,
-    seed: int = 114514,
+    seed: int = DEFAULT_SEED,
     drop_last: bool = True,
     tail: Literal["pad", "drop", "exact"] | None = None,
     batch_sampler: BucketBatchSampler | None = None,
@@ -40,7 +40,7 @@ def build_dataloader(
 
     Args:
         dataset: Anything with a length and items by index; by default ``PseudoDataset()``.
-        rank: This process's rank.
+        rank: This process's rank. By default 0, with a warning inside a process group.
         world_size: The number of ranks.
         batch_size: Items per batch on each rank.
         num_workers: Worker processes; 0 loads in this one.
@@ -59,7 +59,9 @@ def build_dataloader(
         timeout: Seconds to wait for a worker's batch; 0 waits for ever. It has no effect without workers.
     """
     world_size = check_int("world_size", world_size, minimum=1)
-    if check_int("rank", rank, minimum=0) >= world_size:
+    lacks_rank = rank is None
+    rank = 0 if rank is None else check_int("rank", rank, minimum=0)
+    if rank >= world_size:
         raise ValueError(f"rank must be below world_size={world_size}, got {rank}")
     batch_size = check_int("batch_size", batch_size, minimum=1)
     seed = check_int("seed", seed)
@@ -84,7 +86,7 @@ def build_dataloader(
     else:
         _check_batch_sampler(batch_sampler, len(dataset), rank, world_size)
         batching = {"batch_sampler": batch_sampler}
-    return ResumableLoader(
+    loader = ResumableLoader(
         dataset,
         seed=seed,
         collate_fn=_default_collater(dataset) if collate_fn is None else collate_fn,
@@ -92,6 +94,10 @@ def build_dataloader(
         **batching,
         **(workers if num_workers else {}),
     )
+    # The process group may start later, so the loader asks again at each pass.
+    loader._lacks_rank = lacks_rank
+    loader._warn_if_rank_is_needed()
+    return loader
 
 
 def _checked_dataset(dataset: Any) -> Any:

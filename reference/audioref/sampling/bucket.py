@@ -1,15 +1,18 @@
 """Batches of similar length under a budget of padded frames."""
 
+import copy
 import warnings
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
 import numpy as np
 import torch
+from torch.utils.data import BatchSampler, DistributedSampler
 
 from audioref._arguments import check_choice, check_int
 from audioref._seeding import seeded_generator
+from audioref._state import check_saved_flag
 from audioref.sampling.base import ResumableSampler
 
 __all__ = ["BucketBatchSampler"]
@@ -18,10 +21,11 @@ __all__ = ["BucketBatchSampler"]
 _JITTER = 0.1
 
 
-class BucketBatchSampler(ResumableSampler[list[int]]):
+class BucketBatchSampler(ResumableSampler[list[int]], BatchSampler):
     """Lists of indices for ``DataLoader(batch_sampler=...)``, as many on each rank.
 
-    Batches are regrouped each epoch, so their number can change a little with ``set_epoch``.
+    Batches are regrouped each epoch, so their number can change a little with ``set_epoch``. Under Lightning and
+    Accelerate it stays that of epoch 0.
 
     Args:
         lengths: Each item's length, in frames.
@@ -31,7 +35,10 @@ class BucketBatchSampler(ResumableSampler[list[int]]):
         shuffle: False gives the batches from shortest to longest.
         seed: The same on every rank.
         tail: Where the ranks don't divide the batches, ``pad`` repeats some and ``drop`` leaves some out.
+        sampler: For Lightning, which passes a ``DistributedSampler`` to tell a sampler for one rank of the others.
     """
+
+    _keeps_length = False
 
     def __init__(
         self,
@@ -42,16 +49,37 @@ class BucketBatchSampler(ResumableSampler[list[int]]):
         shuffle: bool = True,
         seed: int = 0,
         tail: Literal["pad", "drop"] = "pad",
+        *,
+        sampler: object = None,
     ) -> None:
+        if isinstance(sampler, DistributedSampler) and num_replicas in (None, 1):
+            num_replicas, rank = sampler.num_replicas, sampler.rank
         super().__init__(num_replicas, rank, shuffle, seed)
         self.max_frames = check_int("max_frames", max_frames, minimum=1)
         self.tail = check_choice("tail", tail, ("pad", "drop"))
         self.lengths = _checked_lengths(lengths, self.max_frames)
         self._checksum = zlib.crc32(np.array(self.lengths, dtype="<i8").tobytes())
-        self._planned: dict[tuple[int, int], list[list[int]]] = {}
+        self._planned: dict[tuple[int, ...], list[list[int]]] = {}
+        self.sampler = TrainersHandle(self)  # type: ignore[assignment]
 
-    def __len__(self) -> int:
-        return len(self._share(self.seed, self.epoch))
+    def state_dict(self) -> dict[str, Any]:
+        return {**super().state_dict(), **self._grouping()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        as_saved = self._grouped_as(state)
+        as_saved._checked_place(state)
+        self._keeps_length = as_saved._keeps_length
+        super().load_state_dict(state)
+
+    def _grouping(self) -> dict[str, Any]:
+        """What a state must hold, besides the settings, for its batches to be made again."""
+        return {"keeps_length": True} if self._keeps_length else {}
+
+    def _grouped_as(self, state: Mapping[str, Any]) -> "BucketBatchSampler":
+        """A copy that makes the batches which ``state`` counts."""
+        sampler = copy.copy(self)
+        sampler._keeps_length = check_saved_flag(state, "keeps_length")
+        return sampler
 
     def _items_from(self, position: int) -> Iterator[list[int]]:
         return map(list, self._share(self.seed, self.epoch)[position:])
@@ -64,16 +92,25 @@ class BucketBatchSampler(ResumableSampler[list[int]]):
         return {**super()._settings(), **own, "tail": self.tail}
 
     def _share(self, seed: int, epoch: int) -> list[list[int]]:
-        if (seed, epoch) not in self._planned:
-            batches = self._all_batches(seeded_generator(seed, epoch))
-            share = _even_out(batches, self.num_replicas, self.tail)[self.rank :: self.num_replicas]
+        key = (seed, epoch, self.num_replicas, self.rank, self._keeps_length)
+        if key not in self._planned:
+            generator = seeded_generator(seed, epoch)
+            batches = self._grouped(generator)
+            share = self._dealt(batches, generator)
+            if self._keeps_length and epoch > 0:
+                first_batches = self._grouped(seeded_generator(seed, 0))
+                first_reordered = self._dealt(first_batches, generator)
+                if len(share) != len(first_reordered):
+                    share = first_reordered
             if not share:
                 message = f"tail='drop' leaves no batch: {len(batches)} for {self.num_replicas} ranks"
                 warnings.warn(message, stacklevel=2)
-            self._planned = {(seed, epoch): share}
-        return self._planned[seed, epoch]
+            self._planned.clear()
+            self._planned[key] = share
+        return self._planned[key]
 
-    def _all_batches(self, generator: torch.Generator) -> list[list[int]]:
+    def _grouped(self, generator: torch.Generator) -> list[list[int]]:
+        """The batches of all ranks, from shortest to longest."""
         keys = torch.tensor(self.lengths, dtype=torch.float64, device="cpu")
         if self.shuffle:
             keys *= 1 + _JITTER * torch.rand(len(keys), generator=generator, dtype=torch.float64, device="cpu")
@@ -85,9 +122,28 @@ class BucketBatchSampler(ResumableSampler[list[int]]):
                 batches.append([])
                 longest = self.lengths[index]
             batches[-1].append(index)
-        if self.shuffle:
-            return [batches[i] for i in torch.randperm(len(batches), generator=generator, device="cpu").tolist()]
         return batches
+
+    def _dealt(self, batches: list[list[int]], generator: torch.Generator) -> list[list[int]]:
+        """This rank's share of ``batches``, in the order in which it takes them."""
+        if self.shuffle:
+            batches = [batches[i] for i in torch.randperm(len(batches), generator=generator, device="cpu").tolist()]
+        return _even_out(batches, self.num_replicas, self.tail)[self.rank :: self.num_replicas]
+
+
+class TrainersHandle:
+    """Stands at ``batch_sampler.sampler``, where Lightning and Accelerate set the epoch.
+
+    Lightning counts the batches once: it would cut a longer epoch short, and skip validation after a shorter one. So
+    from then on, an epoch that regroups into another number of batches takes those of epoch 0, in a new order.
+    """
+
+    def __init__(self, owner: BucketBatchSampler) -> None:
+        self.owner = owner
+
+    def set_epoch(self, epoch: int) -> None:
+        self.owner.set_epoch(epoch)
+        self.owner._keeps_length = True
 
 
 def _even_out(batches: list[list[int]], world_size: int, tail: str) -> list[list[int]]:

@@ -47,11 +47,6 @@ class EndlessDistributedSampler(ResumableSampler[int]):
         self.passes = None if passes is None else check_int("passes", passes, minimum=1)
         self._rewind()
 
-    def __len__(self) -> int:
-        if self.passes is None:
-            raise TypeError("an endless sampler has no length; give it passes= to make it finite")
-        return self.size * self.passes // self.num_replicas
-
     def __bool__(self) -> bool:
         return True
 
@@ -61,7 +56,7 @@ class EndlessDistributedSampler(ResumableSampler[int]):
         return {**super().state_dict(), "pass": self._pass, "generator": generator}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        _, _, position = self._checked_place(state)
+        _, _, position = self._checked_place(state, "pass", "generator")
         # The pass is that of the saving rank's last index, which lies among the stream's last W.
         read = position * self.num_replicas
         earliest, latest = max(0, read - self.num_replicas) // self.size, max(0, read - 1) // self.size
@@ -102,7 +97,7 @@ class EndlessDistributedSampler(ResumableSampler[int]):
                     yield index
 
     def _length_of(self, seed: int, epoch: int, rank: int) -> int | None:
-        return None if self.passes is None else len(self)
+        return None if self.passes is None else self.size * self.passes // self.num_replicas
 
     def _settings(self) -> dict[str, Any]:
         # ``passes`` is left out, so that a finished run can be extended.

@@ -38,9 +38,6 @@ class ShardedSampler(ResumableSampler[int]):
         self.size = dataset_size(dataset)
         self.tail = check_choice("tail", tail, ("pad", "drop", "exact"))
 
-    def __len__(self) -> int:
-        return self._length_of(self.seed, self.epoch, self.rank)
-
     def _length_of(self, seed: int, epoch: int, rank: int) -> int:
         steps, left_over = divmod(self.size, self.num_replicas)
         takes_one_more = {"pad": left_over > 0, "drop": False, "exact": rank < left_over}
@@ -52,8 +49,9 @@ class ShardedSampler(ResumableSampler[int]):
         else:
             order = torch.arange(self.size, device="cpu")
         # Rank r takes places r, r+W, r+2W… of the order. Padding goes round to its start again.
-        share = order[self.rank :: self.num_replicas].tolist()[: len(self)]
-        if len(share) < len(self):
+        length = len(self)
+        share = order[self.rank :: self.num_replicas].tolist()[:length]
+        if len(share) < length:
             share.append(int(order[(self.rank + len(share) * self.num_replicas) % self.size]))
         return iter(share[position:])
 
