@@ -8,10 +8,11 @@ import pytest
 import torch
 
 from audioref_conformance.engine import simulated
-from audioref_conformance.engine.options import Options
+from audioref_conformance.engine.options import Context, Options
 from audioref_conformance.engine.run import check_subjects, plan_run
 from audioref_conformance.engine.session import Session
 from audioref_conformance.engine.targets import Target
+from audioref_conformance.peers import find_target
 
 SHARED_DATA = Path(__file__).parents[1] / "shared" / "data"
 
@@ -57,7 +58,7 @@ def verdicts(session, run_settings):
 
     def check(target, only=(), subjects=(), **settings):
         options = Options(**usual | settings)
-        plans = plan_run(session, [Target(str(target))], options, only, subjects)
+        plans = plan_run(session, [find_target(str(target))], options, only, subjects)
         return {report.name: report for report in check_subjects(session, plans, options, jobs=1)}
 
     return check
@@ -69,7 +70,7 @@ def on_ranks(session):
 
     def run(function, world_size):
         plan = session.load(Target("reference:window"), Options())[0]
-        results = session.ranks.run(plan, Options(), world_size, cloudpickle.dumps((function, ())))
+        results = session.ranks.run(plan, Options(), world_size, cloudpickle.dumps((function, (), Context())))
         return [pickle.loads(result) for result in results]
 
     return run

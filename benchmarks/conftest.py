@@ -21,7 +21,8 @@ import torch
 
 from audioref import __version__
 from audioref_conformance.engine.errors import UsageError
-from audioref_conformance.engine.targets import Target, load_subjects
+from audioref_conformance.engine.targets import load_subjects
+from audioref_conformance.peers import find_target
 from row_timing import Measure, time_in_passes
 
 
@@ -35,7 +36,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "timed_at_once: time the row in its test, and not in passes with the others")
     torch.set_num_threads(config.getoption("--threads"))
     try:
-        config.subjects = [s for name in config.getoption("--target") for s in load_subjects(Target(name))]
+        config.subjects = [s for name in config.getoption("--target") for s in load_subjects(find_target(name))]
     except UsageError as error:
         raise pytest.UsageError(str(error)) from None
 

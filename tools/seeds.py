@@ -14,8 +14,9 @@ from audioref_conformance.engine.options import PROFILES, Options
 from audioref_conformance.engine.plan import select
 from audioref_conformance.engine.run import check_subjects
 from audioref_conformance.engine.session import Session
-from audioref_conformance.engine.targets import Target, load_subjects, peer_names
+from audioref_conformance.engine.targets import Target, load_subjects
 from audioref_conformance.kinds import KIND_NAMES
+from audioref_conformance.peers import find_target, peer_names
 
 # These only gather other peers.
 BUNDLES = {"lhotse", "librosa"}
@@ -38,7 +39,8 @@ def unsteady(
                     # The quick profile leaves out slow parts, such as spawned workers.
                     fuller = replace(options, seed=seed, profile="default")
                     result = check_subjects(session, select([plan], [result.id]), fuller)[0].results[0]
-                seen[f"{plan.name} {result.id}"][result.status].append(seed)
+                if result.message != "no --audio folder was given":
+                    seen[f"{plan.name} {result.id}"][result.status].append(seed)
     wrong = {"error", "pass", "not_applicable"} if faults else {"error"}
     lines = [f"{name}: {dict(found)}" for name, found in seen.items() if len(found) > 1 or wrong & found.keys()]
     return len(seen), lines
@@ -55,10 +57,12 @@ def main() -> int:
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--timeout", type=float)
     arguments = parser.parse_args()
-    options, steady = Options(arguments.profile, timeout=arguments.timeout, shrink=False), True
+    options, steady = Options(arguments.profile, timeout=arguments.timeout, shrink=False, hints=False), True
     with contextlib.closing(Session()) as session:
         for name in arguments.targets:
-            count, lines = unsteady(session, Target(name), options, arguments.seeds, arguments.jobs, arguments.only)
+            count, lines = unsteady(
+                session, find_target(name), options, arguments.seeds, arguments.jobs, arguments.only
+            )
             print(f"{name}: {count} verdicts, {len(lines)} unsteady", *lines, sep="\n  ", flush=True)
             steady &= not lines
     return int(not steady)

@@ -1,32 +1,19 @@
-"""The conformance suite: ``ac.KIND`` decorates an adapter, and ``ac.check`` and ``ac.parametrize`` check it."""
+"""The conformance suite: ``ac.KIND`` decorates an adapter, ``ac.check`` checks it, and ``ac.Kind`` makes a new kind."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from audioref._lazy import lazy_exports
-from audioref_conformance.kinds import KIND_NAMES, load_kind
+import lazy_loader
 
-if TYPE_CHECKING:
-    from audioref_conformance.api import check as check, parametrize as parametrize
-    from audioref_conformance.engine.errors import UsageError as UsageError
-    from audioref_conformance.engine.kind import Subject as Subject
-    from audioref_conformance.engine.results import Result as Result, SubjectReport as SubjectReport
-
-_get_export, _list_exports, _exports = lazy_exports(
-    __name__,
-    {
-        "api": ["check", "parametrize"],
-        "engine.errors": ["UsageError"],
-        "engine.kind": ["Subject"],
-        "engine.results": ["Result", "SubjectReport"],
-    },
-)
-
-__all__ = [*_exports, *KIND_NAMES]
+# The exports are listed in __init__.pyi, and imported on first use, so that `--help` never waits for torch.
+_get_export, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
 def __getattr__(name: str) -> Any:
-    return load_kind(name) if name in KIND_NAMES else _get_export(name)
+    if name in __all__:
+        return _get_export(name)
+    from audioref_conformance.engine.errors import suggestion
+    from audioref_conformance.engine.registry import kind_names, load_kind
 
-
-def __dir__() -> list[str]:
-    return sorted({*_list_exports(), *KIND_NAMES})
+    if name in kind_names():
+        return load_kind(name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}.{suggestion(name, __all__)}")

@@ -12,17 +12,18 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import cloudpickle
-
 from audioref_conformance.engine.errors import UsageError
 from audioref_conformance.engine.kind import Subject
-from audioref_conformance.engine.known import KnownFailure, check_ids, read_known
+from audioref_conformance.engine.known import KnownFailure, check_ids, ids_by_kind, read_known
 from audioref_conformance.engine.options import Options
 from audioref_conformance.engine.plan import SubjectPlan, plan_subjects, select
+from audioref_conformance.engine.registry import load_plugins
 from audioref_conformance.engine.results import Result, SubjectReport
 from audioref_conformance.engine.run import check_subjects
+from audioref_conformance.engine.sending import pickle_subjects
 from audioref_conformance.engine.session import Session
 from audioref_conformance.engine.targets import Target, load_subjects
+from audioref_conformance.peers import find_target
 from audioref_conformance.report.wording import describe_result
 
 __all__ = ["check", "parametrize"]
@@ -144,17 +145,19 @@ def _check_machine(options: Options) -> None:
 def _planned(
     sources: Sequence[Any], only: str | Sequence[str], known: PathLike | None
 ) -> tuple[list[SubjectPlan], list[KnownFailure]]:
+    for problem in load_plugins():
+        warnings.warn(problem, stacklevel=3)
     plans = []
     for source in sources:
         if isinstance(source, str | ModuleType):
-            target = Target(source if isinstance(source, str) else source.__name__)
+            target = find_target(source) if isinstance(source, str) else Target(source.__name__)
             plans += plan_subjects(target, load_subjects(target))
         else:
             plans += plan_subjects(_pickled(_checked(source)), [source])
     if not plans:
         raise UsageError("there are no subjects to check")
     expected = [] if known is None else read_known(Path(known))
-    check_ids(expected, {plan.kind: [rule.id for rule in plan.rules] for plan in plans})
+    check_ids(expected, ids_by_kind(rule for plan in plans for rule in plan.rules))
     return select(plans, [only] if isinstance(only, str) else only), expected
 
 
@@ -166,7 +169,7 @@ def _checked(subject: object) -> Subject:
 
 def _pickled(subject: Subject) -> Target:
     try:
-        pickled = cloudpickle.dumps([subject])
+        pickled = pickle_subjects([subject])
     except Exception as error:
         raise UsageError(
             f"{subject.name} can't be sent to the process that checks it ({error}). Make that object inside the "

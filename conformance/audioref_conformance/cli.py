@@ -9,7 +9,6 @@ from pathlib import Path
 from audioref import __version__
 from audioref_conformance.engine.errors import UsageError
 from audioref_conformance.engine.options import PROFILES
-from audioref_conformance.kinds import KIND_NAMES
 
 __all__ = ["main"]
 
@@ -69,13 +68,18 @@ def _parser() -> argparse.ArgumentParser:
 
     listing = commands.add_parser("list", help="list the requirements")
     listing.add_argument("globs", nargs="*", metavar="GLOB", help="a kind or a pattern of ids (default: all)")
+    listing.add_argument("--kinds", action="store_true", help="list the kinds instead")
     listing.add_argument("--peers", action="store_true", help="list the bundled targets instead")
 
     explain = commands.add_parser("explain", help="explain a requirement, or a kind's contract and traits")
     explain.add_argument("name", metavar="ID", help="a requirement id or a kind")
 
     init = commands.add_parser("init", help="print a commented target to start from")
-    init.add_argument("kind", metavar="KIND", help=", ".join(KIND_NAMES))
+    init.add_argument("kind", metavar="KIND", help="one of those that `audioref list --kinds` shows")
+    for command in (listing, explain, init):
+        command.add_argument(
+            "--target", action="append", default=[], metavar="FILE", help="a target that defines kinds or requirements"
+        )
 
     report = commands.add_parser("report", help="turn saved results into an HTML page or Markdown")
     report.add_argument("files", nargs="+", type=Path, metavar="FILE", help="JSON from check or pytest-benchmark")

@@ -2,21 +2,24 @@
 
 import contextlib
 import json
+import sys
 import textwrap
 from argparse import Namespace
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from audioref_conformance.engine.errors import UsageError
+from audioref_conformance.engine.errors import UsageError, suggestion
+from audioref_conformance.engine.kind import Kind
 from audioref_conformance.engine.known import read_known
 from audioref_conformance.engine.options import Options
+from audioref_conformance.engine.registry import kind_names, load_kind, load_plugins, usable_kinds
 from audioref_conformance.engine.results import Run
 from audioref_conformance.engine.run import check_subjects, plan_run
+from audioref_conformance.engine.runner import SubjectRunner
 from audioref_conformance.engine.session import Session
-from audioref_conformance.engine.targets import REFERENCE, Target, check_exists, peer_names
-from audioref_conformance.engine.traits import suggestion
-from audioref_conformance.kinds import KIND_NAMES, load_kind
+from audioref_conformance.engine.targets import REFERENCE, load_kinds
+from audioref_conformance.peers import find_target, peer_names
 from audioref_conformance.report import spec
 from audioref_conformance.report.files import check_writable, write_whole
 from audioref_conformance.report.junit import render_junit
@@ -28,14 +31,15 @@ def check(arguments: Namespace) -> int:
     options = Options(arguments.profile, arguments.seed, arguments.device, arguments.audio, arguments.timeout)
     if arguments.jobs is not None and arguments.jobs < 1:
         raise UsageError(f"--jobs must be at least 1, got {arguments.jobs}")
-    targets = _targets(arguments.targets or [REFERENCE])
+    targets = [find_target(name) for name in arguments.targets or [REFERENCE]]
     known = read_known(arguments.known) if arguments.known else []
     check_writable([arguments.json, arguments.junit, arguments.html], [arguments.known, *map(Path, arguments.targets)])
-    with contextlib.closing(Session()) as session:
+    with contextlib.closing(Session()) as session, LiveProgress() as progress:
         environment = session.environment(options)
+        _warn(session.plugin_problems(options))
         plans = plan_run(session, targets, options, arguments.only, arguments.subject, known)
-        with LiveProgress(plans) as progress:
-            run = Run(environment, check_subjects(session, plans, options, known, progress, arguments.jobs))
+        progress.begin(plans)
+        run = Run(environment, check_subjects(session, plans, options, known, progress, arguments.jobs))
     try:
         _save(run, arguments)
     finally:
@@ -45,11 +49,11 @@ def check(arguments: Namespace) -> int:
 
 def diff(arguments: Namespace) -> int:
     options = Options(arguments.profile, arguments.seed, arguments.device, timeout=arguments.timeout)
-    targets, statuses = _targets(arguments.targets), set()
+    targets, statuses = [find_target(name) for name in arguments.targets], set()
     with contextlib.closing(Session()) as session:
         session.environment(options)
         for plan in plan_run(session, targets, options, subjects=arguments.subject):
-            with session.runner(plan, options) as runner:
+            with SubjectRunner(session, plan, options) as runner:
                 outcome = runner.run("compare")
             statuses.add(outcome.status)
             label = (LABELS | {"pass": "SAME", "fail": "DIFF"})[outcome.status]
@@ -65,11 +69,17 @@ def list_requirements(arguments: Namespace) -> int:
     if arguments.peers:
         print("\n".join(f"peers:{name}" for name in peer_names()))
         return 0
-    globs = [f"{glob}.*" if glob in KIND_NAMES else glob for glob in arguments.globs or ["*"]]
-    rules = [requirement.rule for name in KIND_NAMES for requirement in load_kind(name).requirements.values()]
+    defined = _kinds_of_targets(arguments)
+    kinds = {kind.name: kind for kind in usable_kinds()} | defined
+    if arguments.kinds:
+        width = max(map(len, kinds))
+        print(printable("\n".join(f"{name:<{width}}  {kind.summary}" for name, kind in kinds.items())))
+        return 0
+    globs = [f"{glob}.*" if glob in kinds else glob for glob in arguments.globs or ["*"]]
+    rules = [requirement.rule for kind in kinds.values() for requirement in kind.requirements.values()]
     for glob in globs:
         if not any(fnmatchcase(rule.id, glob) for rule in rules):
-            raise UsageError(f"{glob!r} matches no requirement.{suggestion(glob, KIND_NAMES)}")
+            raise UsageError(f"{glob!r} matches no requirement.{suggestion(glob, kinds)}")
     shown = [rule for rule in rules if any(fnmatchcase(rule.id, glob) for glob in globs)]
     width = max(len(rule.id) for rule in shown)
     for rule in shown:
@@ -79,9 +89,10 @@ def list_requirements(arguments: Namespace) -> int:
 
 def explain(arguments: Namespace) -> int:
     kind_name, dot, _ = arguments.name.partition(".")
-    if dot and kind_name not in KIND_NAMES:
+    defined = _kinds_of_targets(arguments)
+    if dot and kind_name not in [*defined, *kind_names()]:
         raise UsageError(f"there is no requirement {arguments.name!r}; `audioref list` shows them all")
-    kind = load_kind(kind_name)
+    kind = defined.get(kind_name) or load_kind(kind_name)
     if dot and arguments.name not in kind.requirements:
         raise UsageError(f"there is no requirement {arguments.name!r}.{suggestion(arguments.name, kind.requirements)}")
     print(spec.explain_requirement(kind, kind.requirements[arguments.name]) if dot else spec.explain_kind(kind))
@@ -89,7 +100,8 @@ def explain(arguments: Namespace) -> int:
 
 
 def init(arguments: Namespace) -> int:
-    print(load_kind(arguments.kind).template, end="")
+    kind = _kinds_of_targets(arguments).get(arguments.kind) or load_kind(arguments.kind)
+    print(kind.template, end="")
     return 0
 
 
@@ -107,11 +119,16 @@ def report(arguments: Namespace) -> int:
     return 0
 
 
-def _targets(names: list[str]) -> list[Target]:
-    targets = [Target(name) for name in names]
-    for target in targets:
-        check_exists(target)
-    return targets
+def _kinds_of_targets(arguments: Namespace) -> dict[str, Kind]:
+    """Imports the plug-ins and each ``--target``, which may also add requirements to other kinds."""
+    with contextlib.redirect_stdout(sys.stderr):
+        _warn(load_plugins())
+        return {kind.name: kind for name in arguments.target for kind in load_kinds(find_target(name))}
+
+
+def _warn(problems: list[str]) -> None:
+    for problem in problems:
+        print(f"audioref: warning: {printable(problem)}", file=sys.stderr)
 
 
 def _save(run: Run, arguments: Namespace) -> None:

@@ -1,61 +1,98 @@
-"""Tells an exception in the subject from one in the suite, and words it without the suite's frames."""
+"""Tells an exception in the subject from one in the requirement, and words it without the suite's frames."""
 
-import linecache
+import functools
+import inspect
+import re
 import traceback
-from pathlib import Path
+from collections.abc import Callable
+from types import CodeType, FrameType
+from typing import Any
 
 from audioref_conformance.engine.errors import Interruption, UsageError, Violation
+from audioref_conformance.engine.frames import all_frames, foreign_frames, outside_libraries, place, where
 
-_SUITE = Path(__file__).parents[1]
-_SUBJECT_FILES = {"faults", "reference", "template", "peers"}
-_PLUMBING = ("<frozen ", "/importlib/", "/hypothesis/", "/cloudpickle/", "<hypothesis")
-_FRAMES_SHOWN = 3
-
-
-def is_foreign(filename: str) -> bool:
-    """Whether a frame belongs to a subject or to a library, and not to the machinery that calls them."""
-    path = Path(filename)
-    if path.is_relative_to(_SUITE):
-        return not _SUBJECT_FILES.isdisjoint(path.relative_to(_SUITE).with_suffix("").parts)
-    return filename != "<string>" and not any(mark in filename for mark in _PLUMBING)
+_SUITE = __name__.partition(".")[0]
+_MOST_PARTS = 16
 
 
-def blames_subject(error: BaseException) -> bool:
-    """An exception that never left the suite's own code is no evidence against the subject."""
-    return isinstance(error, Violation) or bool(_foreign_frames(error))
+class Boundary:
+    """The line between a requirement and its subject: calls of the adapter, and of what the adapter returned.
+
+    Files can't draw it, since one file may hold both. Only types and code are kept, so that nothing is kept alive.
+
+    Attributes:
+        crossed: Whether the subject has been called at all.
+    """
+
+    def __init__(self) -> None:
+        self.crossed = False
+        self._types: set[type] = set()
+        self._code: set[CodeType | None] = {Boundary.call.__code__}
+
+    def call(self, adapter: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        self.crossed = True
+        returned = adapter(*args)
+        parts = tuple(returned.values()) if type(returned) is dict else returned if type(returned) is tuple else ()
+        for part in (returned, *parts[:_MOST_PARTS]):
+            self._note(part)
+        return returned
+
+    def was_crossed_by(self, error: BaseException) -> bool:
+        """Whether ``error`` came out of the subject."""
+        return any(self._is_beyond(frame) for frame, _ in traceback.walk_tb(error.__traceback__))
+
+    def _note(self, part: object) -> None:
+        if isinstance(part, functools.partial):
+            self._note(part.func)
+        elif inspect.isfunction(part) or inspect.ismethod(part):
+            self._code.add(getattr(part, "__code__", None))
+        elif inspect.isgenerator(part):
+            self._code.add(part.gi_code)
+        else:
+            self._types.add(type(part))
+
+    def _is_beyond(self, frame: FrameType) -> bool:
+        # An iterator, such as a DataLoader's, is an object of its own.
+        is_iterator = self.crossed and frame.f_code.co_name == "__next__"
+        return is_iterator or frame.f_code in self._code or type(frame.f_locals.get("self")) in self._types
+
+
+def is_bundled(body: Callable[..., Any]) -> bool:
+    """Whether a requirement's code is this package's own."""
+    return getattr(body, "__module__", "").partition(".")[0] == _SUITE
 
 
 def describe(error: BaseException) -> str:
-    """A violation's own words; for anything else its type, its text and where the subject raised it."""
+    """A violation's own words; for anything else its type, its text and where it was raised."""
     if isinstance(error, Violation | Interruption):
         return str(error)
     text = _shortened(str(error))
     headline = text if isinstance(error, UsageError) else f"{type(error).__name__}: {text}".removesuffix(": ")
-    return "\n".join([headline, *where(_foreign_frames(error))])
+    return "\n".join([headline, *where(foreign_frames(error))])
 
 
-def describe_suite_error(error: BaseException) -> str:
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    return (
-        f"the suite couldn't use what the subject gave it ({describe(error)}, in {frame.name}). "
-        "Compare the adapter with `audioref explain KIND`; if it keeps that contract, this is a bug in audioref."
-    )
+def describe_check_error(error: BaseException, body: Callable[..., Any]) -> str:
+    """For an exception of ``body``'s own making."""
+    if is_bundled(body):
+        return f"this is a bug in audioref, not in the subject: {describe(error)} (at {place(all_frames(error)[-1])})"
+    name = getattr(body, "__name__", body)
+    return f"the fault lies with the requirement's code ({name} in {body.__module__}), which raised {describe(error)}"
 
 
-def where(frames: list[tuple[str, int]]) -> list[str]:
-    """Lines that show the innermost frames, and the innermost one outside installed libraries."""
-    own = [frame for frame in frames if "-packages" not in frame[0] and "/lib/python3" not in frame[0]]
-    shown = dict.fromkeys(own[-1:] + frames[-_FRAMES_SHOWN:])
-    return [
-        f"  at {file.rpartition('-packages/')[2]}:{line}: {linecache.getline(file, line).strip()}".removesuffix(": ")
-        for file, line in sorted(shown, key=frames.index)
-    ]
-
-
-def _foreign_frames(error: BaseException) -> list[tuple[str, int]]:
-    frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    return [frame for frame in frames if is_foreign(frame[0])]
+def cause_of(error: BaseException) -> str:
+    """The exception's type and site, which is the same whichever requirement meets it. A violation has none."""
+    if isinstance(error, Violation | Interruption):
+        return ""
+    frames = foreign_frames(error) or all_frames(error)
+    # A line in a library can be reached from many of the subject's.
+    places = [place(frame) for frame in dict.fromkeys([frames[-1], *outside_libraries(frames)[-1:]])]
+    if frames[-1].function == "reraise":
+        # A DataLoader worker's frames are only in the text.
+        places = [f"{file}:{line}" for file, line in re.findall(r'File "(.*)", line (\d+)', str(error))[-1:]] or places
+    return f"{type(error).__name__} at {' from '.join(places)}"
 
 
 def _shortened(text: str, limit: int = 600) -> str:
-    return text.strip() if len(text) <= limit else f"{text[:limit].strip()}…"
+    """Both ends, since an error from a DataLoader worker has its point at the end."""
+    text = text.strip()
+    return text if len(text) <= limit else f"{text[: limit // 2]} … {text[-limit // 2 :]}"

@@ -5,7 +5,7 @@ Workers and ranks are forks of one process, so they share its hash seed, which t
 
 import threading
 
-from audioref_conformance.engine.errors import AdapterError, RankFault, UsageError
+from audioref_conformance.engine.errors import CheckError, RankFault, UsageError
 from audioref_conformance.engine.options import Options
 from audioref_conformance.engine.plan import SubjectPlan
 from audioref_conformance.engine.processes import Launcher, Lost
@@ -27,7 +27,7 @@ class SecondInterpreter:
             worker.send("load", plan.target)
             answer, value = worker.receive(options.start_seconds)
             if answer == "raise":
-                raise AdapterError(f"in a second interpreter, {value}")
+                raise CheckError(f"in a second interpreter, {value}")
             worker.send("run_elsewhere", plan.index, options, call)
             # As for any first call, there is time for the subject's lazy imports.
             while (message := worker.receive(options.smoke_seconds))[0] == "example":
@@ -36,7 +36,7 @@ class SecondInterpreter:
                 raise message[1]
             return message[1]
         except Lost as lost:
-            raise RankFault(f"a second interpreter {lost}") from None
+            raise RankFault(f"a second interpreter {lost}", lost.cause) from None
         finally:
             worker.kill()
 

@@ -10,13 +10,15 @@ from hypothesis import HealthCheck, Phase, Verbosity, strategies as st
 from hypothesis.errors import Flaky, HypothesisException, StopTest, Unsatisfiable, UnsatisfiedAssumption
 from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 
-from audioref_conformance.engine.errors import Interruption, NotApplicable
+from audioref_conformance.engine.blame import cause_of
+from audioref_conformance.engine.errors import CheckError, NotApplicable, RankFault, Skipped
 from audioref_conformance.engine.requirement import Inputs, Part
 from audioref_conformance.engine.trial import Trial
 
 # Counted in calls, not seconds, so that a rerun shrinks to the same example.
 _SHRINK_CALLS = 400
 _MACHINE_STEPS = 20
+_NO_FAILURES = (NotApplicable, Skipped, CheckError, RankFault, HypothesisException, StopTest)
 
 _brief = reprlib.Repr()
 _brief.maxlist = _brief.maxtuple = 24
@@ -65,15 +67,18 @@ def explore(part: Part, trial: Trial) -> Counterexample | None:
             search.attempt(inputs)
         except (_Failed, UnsatisfiedAssumption):
             continue
-    if not (search.found or search.passes):
+    if not (search.found or search.blocked or search.passes):
         raise NotApplicable("none of its inputs suits this subject")
-    return search.found
+    return search.found or search.blocked
 
 
 class _Search:
+    """An exception that an earlier requirement has reported is set aside in ``blocked``, to hide no other bug."""
+
     def __init__(self, part: Part, trial: Trial) -> None:
         self.part, self.trial = part, trial
         self.found: Counterexample | None = None
+        self.blocked: Counterexample | None = None
         self.passes = 0
         self.shrink_calls = _SHRINK_CALLS / max(1, part.cost) if trial.options.shrink else 0
 
@@ -85,10 +90,14 @@ class _Search:
         self.trial.begin(", ".join(f"{name}={_brief.repr(value)}" for name, value in inputs.items()))
         try:
             self.part.body(self.trial, **inputs)
-        except (Interruption, HypothesisException, StopTest):
+        except _NO_FAILURES:
             raise
         except BaseException as error:
-            self.found = Counterexample(self.trial.example, error)
+            failure = Counterexample(self.trial.example, error)
+            if cause_of(error) in self.trial.context.known_causes:
+                self.blocked = self.blocked or failure
+                return
+            self.found = failure
             raise _Failed from None
         self.passes += 1
 
@@ -116,7 +125,7 @@ def _run_machine(part: Part, trial: Trial) -> Counterexample | None:
         run_state_machine_as_test(factory, settings=_settings(part, trial))
     except Flaky as flaky:
         return Counterexample(trial.example, getattr(flaky, "exceptions", [flaky])[0])
-    except (Interruption, HypothesisException):
+    except _NO_FAILURES:
         raise
     except BaseException as error:
         # Hypothesis ends by replaying the smallest failure, so the trial describes that one.

@@ -64,7 +64,8 @@ def _fork_worker(control: Connection, channel: int, scratch: Path) -> int:
         os.close(channel)
         return pid
     try:
-        os.setsid()
+        # A group and not a session, whose leader may not call os.setpgrp(), as some training scripts do.
+        os.setpgid(0, 0)
         control.close()
         log = os.open(scratch / f"{os.getpid()}.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         os.dup2(log, 1)

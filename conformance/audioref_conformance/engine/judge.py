@@ -2,13 +2,19 @@
 
 import importlib
 import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
-from audioref_conformance.engine.blame import blames_subject, describe, describe_suite_error
-from audioref_conformance.engine.errors import AdapterError, NotApplicable, RankFault, Skipped, Violation
+from audioref_conformance.engine.blame import cause_of, describe, describe_check_error, is_bundled
+from audioref_conformance.engine.errors import AdapterError, CheckError, NotApplicable, RankFault, Skipped, Violation
 from audioref_conformance.engine.explore import explore
+from audioref_conformance.engine.frames import foreign_frames
 from audioref_conformance.engine.requirement import Part
 from audioref_conformance.engine.results import Outcome
 from audioref_conformance.engine.trial import Trial
+
+_OF_MALFORMED_VALUES = (AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 
 
 def judge_smoke(trial: Trial) -> Outcome:
@@ -32,17 +38,25 @@ def judge_smoke(trial: Trial) -> Outcome:
     except (AdapterError, Violation) as error:
         return Outcome("error", f"{error}\n{contract}")
     except BaseException as error:
+        if not (is_bundled(kind.smoke) or isinstance(error, RankFault) or trial.boundary.was_crossed_by(error)):
+            return Outcome("error", describe_check_error(error, kind.smoke))
         return Outcome("error", f"the first, plain call raised {describe(error)}\n{contract}")
     return Outcome("pass")
 
 
 def judge_requirement(trial: Trial, requirement_id: str) -> Outcome:
     """The first part that fails decides. A pass needs one part that ran, and names those that were skipped."""
+    requirement = trial.subject.kind.requirements.get(requirement_id)
+    if requirement is None:
+        return Outcome("not_applicable", "it is defined in a module that this subject's target doesn't import")
+    if reason := requirement.ruled_out_by(vars(trial.traits)):
+        return Outcome("not_applicable", reason)
     outcomes = []
-    for part in trial.subject.kind.requirements[requirement_id].parts:
-        outcomes.append(judge_part(part, trial))
-        if outcomes[-1].status in ("fail", "error"):
-            return outcomes[-1]
+    for part in requirement.parts:
+        outcome = judge_part(part, trial)
+        if outcome.status in ("fail", "error") or (outcome.status == "skipped" and part.essential):
+            return outcome
+        outcomes.append(outcome)
     skipped = [outcome for outcome in outcomes if outcome.status == "skipped"]
     tiers = [outcome.tier for outcome in outcomes if outcome.status == "pass"]
     if not tiers:
@@ -58,18 +72,43 @@ def judge_part(part: Part, trial: Trial) -> Outcome:
         return Outcome("not_applicable", str(reason), tier=part.tier)
     except Skipped as reason:
         return Outcome("skipped", str(reason), tier=part.tier)
-    except AdapterError as error:
+    except (AdapterError, CheckError) as error:
         return Outcome("error", str(error), trial.example, part.tier)
     except RankFault as fault:
-        return Outcome("fail", str(fault), trial.example, part.tier)
+        return Outcome("fail", str(fault), trial.example, part.tier, fault.cause, fault.chart)
     except Exception as error:
-        return Outcome("error", f"the suite couldn't make its inputs: {describe(error)}", tier=part.tier)
+        return Outcome("error", f"the requirement couldn't make its inputs: {describe(error)}", tier=part.tier)
     if found is None:
         return Outcome("pass", tier=part.tier)
-    if not blames_subject(found.error):
-        return Outcome("error", describe_suite_error(found.error), found.example, part.tier)
-    verb = "" if isinstance(found.error, Violation) else "raised "
-    return Outcome("fail", verb + describe(found.error), found.example, part.tier)
+    return replace(judge_error(trial, found.error, part.body), example=found.example, tier=part.tier)
+
+
+def judge_error(trial: Trial, error: BaseException, body: Callable[..., Any]) -> Outcome:
+    """Whose fault it is that ``body``, a requirement's code, raised ``error``: ``fail`` if the subject's."""
+    boundary = trial.boundary
+    if isinstance(error, Violation):
+        return Outcome("fail", str(error), chart=error.chart.to_json() if error.chart else None)
+    if isinstance(error, AdapterError):
+        # The first call went well, so the adapter is sound.
+        return Outcome("fail" if boundary.crossed else "error", str(error))
+    if boundary.was_crossed_by(error) or (is_bundled(body) and boundary.crossed and foreign_frames(error)):
+        return Outcome("fail", f"raised {describe(error)}", cause=cause_of(error))
+    if is_bundled(body) and boundary.crossed and isinstance(error, _OF_MALFORMED_VALUES):
+        # These requirements run on sound code in every test, so what is new is the subject's output.
+        message = f"gave something unlike what its first call gave, which the check can't use ({describe(error)})"
+        return Outcome("fail", message, cause=cause_of(error))
+    if isinstance(error, AssertionError) and not is_bundled(body):
+        return Outcome("fail", describe(error))
+    return Outcome("error", describe_check_error(error, body))
+
+
+def judge_hint(trial: Trial, number: int) -> Outcome:
+    """What the kind's hint function of that number says. One that goes wrong has nothing to say."""
+    try:
+        trial.begin("")
+        return Outcome("pass", hint=trial.subject.kind.hints[number].function(trial) or "")
+    except BaseException as error:
+        return Outcome("error", describe(error))
 
 
 def _unfit_signature(trial: Trial) -> inspect.Signature | None:

@@ -1,25 +1,32 @@
 """A kind of part, and the subjects that users make with its decorator."""
 
 import functools
-import importlib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from importlib import resources
-from typing import Any
+from typing import Any, Generic, cast, overload
+
+from typing_extensions import ParamSpec, TypeVar, Unpack
 
 from audioref_conformance.engine.errors import UsageError
-from audioref_conformance.engine.requirement import Level, Part, Requirement, rule_of
-from audioref_conformance.engine.traits import Trait, resolve_traits
-from audioref_conformance.kinds import kind_module, load_kind
+from audioref_conformance.engine.requirement import Level, Part, PartSettings, Requirement, rule_of
+from audioref_conformance.engine.traits import REQUIRED, Traits, resolve_traits, traits_of
 
 Function = Callable[..., Any]
+Applies = Mapping[str, Collection[Any]]
+Keywords = ParamSpec("Keywords", default=...)
+TraitsT = TypeVar("TraitsT", covariant=True, default=Any)
+HintFunction = TypeVar("HintFunction", bound=Callable[[Any], str | None])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Subject:
     """An adapter with its kind and traits. Calling it calls the adapter.
 
-    ``catches`` is for the suite's own faults: the ids of the requirements that must fail on it.
+    Attributes:
+        traits: Every trait's value, with the defaults filled in.
+        catches: For a fault, the ids of the requirements that must fail on it.
+        declared: The traits that were given, and not left to their defaults.
+        known: For a reference subject, the reasons for its known failures, by id.
     """
 
     name: str
@@ -27,6 +34,8 @@ class Subject:
     adapter: Function
     traits: Mapping[str, Any]
     catches: tuple[str, ...] = ()
+    declared: frozenset[str] = frozenset()
+    known: Mapping[str, str] = field(default_factory=dict)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.adapter(*args, **kwargs)
@@ -46,89 +55,147 @@ class Baseline:
     tolerance: float
 
 
-@dataclass(eq=False, repr=False)
-class Kind:
-    """The contract of one kind of part. Called, it is that kind's decorator.
+@dataclass(frozen=True)
+class Hint:
+    """``function(trial)`` is asked ``after`` one of those ids fails, or else when the trait ``undeclared`` is."""
 
-    Attributes:
-        name: The name of its folder, of its decorator, and the prefix of its requirement ids.
+    function: Callable[[Any], str | None]
+    after: tuple[str, ...]
+    undeclared: str
+
+
+class Kind(Generic[Keywords, TraitsT]):
+    """One kind of part: its contract, and all that is added with its decorators. Called, it makes a subject.
+
+    Args:
+        name: The prefix of its requirement ids.
         summary: What sort of part it is, in one sentence.
         arguments: What an adapter takes, positionally.
         returns: What an adapter returns, as a noun phrase.
-        smoke: ``smoke(trial)`` uses the subject once on the plainest input, and raises ``AdapterError`` if the
-            adapter returns the wrong sort of thing. It judges no values.
-        traits: The decorator's keywords.
+        smoke: ``smoke(trial)`` uses the subject once on the plainest input, and raises ``AdapterError`` if the adapter
+            returns the wrong sort of thing. It judges no values.
+        traits: A subclass of ``Traits``, whose fields are the decorator's keywords.
+        template: The commented target that ``audioref init`` prints. By default, a bare adapter.
         needs: Modules without which every requirement is skipped.
         preload: Slow modules that most subjects import, loaded once for all the processes.
     """
 
-    name: str
-    summary: str
-    arguments: tuple[str, ...]
-    returns: str
-    smoke: Callable[[Any], object]
-    traits: Mapping[str, Trait] = field(default_factory=dict)
-    needs: tuple[str, ...] = ()
-    preload: tuple[str, ...] = ()
-    _requirements: dict[str, Requirement] = field(default_factory=dict, init=False)
-    _baseline: Baseline | None = field(default=None, init=False)
+    def __init__(
+        self,
+        name: str,
+        summary: str,
+        arguments: tuple[str, ...],
+        returns: str,
+        smoke: Callable[[Any], object] = lambda trial: None,
+        traits: Callable[Keywords, TraitsT] = Traits,  # type: ignore[assignment]
+        template: str = "",
+        needs: tuple[str, ...] = (),
+        preload: tuple[str, ...] = (),
+    ) -> None:
+        if not (isinstance(name, str) and name.isidentifier()):
+            raise UsageError(f"a kind's name must be a Python identifier, got {name!r}")
+        if not (isinstance(traits, type) and issubclass(traits, Traits)):
+            raise UsageError(f"the traits of the kind {name} must be a subclass of ac.Traits, got {traits!r}")
+        self.name, self.summary, self.arguments, self.returns = name, summary, tuple(arguments), returns
+        self.smoke, self.needs, self.preload = smoke, needs, preload
+        self.traits_class: Callable[..., TraitsT] = cast(Any, traits)
+        self.traits = traits_of(traits)
+        self.template = template or self._bare_template()
+        self.requirements: dict[str, Requirement] = {}
+        self.references: list[Subject] = []
+        self.faults: list[Subject] = []
+        self.hints: list[Hint] = []
+        self.comparison: Baseline | None = None
 
-    def __call__(self, adapter: Function | None = None, /, **traits: Any) -> Any:
-        values = resolve_traits(self.name, self.traits, traits)
-        if adapter is None:
-            return functools.partial(self, **traits)
-        if not callable(adapter):
-            raise UsageError(f"ac.{self.name} decorates a function and takes its traits by keyword, got {adapter!r}")
-        name = getattr(adapter, "__name__", None) or getattr(adapter, "name", type(adapter).__name__)
-        return Subject(str(name), self, adapter, values)
+    @overload
+    def __call__(self, adapter: Function, /, *args: Keywords.args, **traits: Keywords.kwargs) -> Subject: ...
 
-    def __reduce__(self) -> tuple[Function, tuple[str]]:
-        return load_kind, (self.name,)
+    @overload
+    def __call__(self, *args: Keywords.args, **traits: Keywords.kwargs) -> Callable[[Function], Subject]: ...
+
+    def __call__(self, adapter: Any = None, /, **traits: Any) -> Any:  # type: ignore[misc]
+        resolve_traits(self.name, self.traits, traits)
+        return functools.partial(self._subject, traits=traits) if adapter is None else self._subject(adapter, traits)
 
     def __repr__(self) -> str:
         return f"<kind {self.name}>"
 
-    @property
-    def requirements(self) -> Mapping[str, Requirement]:
-        """By id, in the order of their definition."""
-        importlib.import_module(kind_module(self.name, "requirements"))
-        return self._requirements
+    def ids(self, names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(f"{self.name}.{name}" for name in names)
 
-    @property
-    def comparison(self) -> Baseline | None:
-        importlib.import_module(kind_module(self.name, "reference"))
-        return self._baseline
+    def must(
+        self, *, applies: Applies | None = None, edge: bool = False, **part: Unpack[PartSettings]
+    ) -> Callable[[Function], Requirement]:
+        """Decorates a requirement whose breach gives wrong results. Takes ``Requirement``'s and ``Part``'s fields."""
+        return lambda body: self._require("must", Part(body, **part), applies or {}, edge)
 
-    @property
-    def template(self) -> str:
-        """A commented target that runs as it is."""
-        return resources.files(kind_module(self.name)).joinpath("template.py").read_text(encoding="utf-8")
-
-    def must(self, **settings: Any) -> Callable[[Function], Requirement]:
-        """Decorates a requirement whose breach gives wrong results. Takes ``applies`` and ``Part``'s fields."""
-        return functools.partial(self._register, "must", **settings)
-
-    def should(self, **settings: Any) -> Callable[[Function], Requirement]:
+    def should(
+        self, *, applies: Applies | None = None, edge: bool = False, **part: Unpack[PartSettings]
+    ) -> Callable[[Function], Requirement]:
         """As ``must``, for a hazard that sound libraries may accept."""
-        return functools.partial(self._register, "should", **settings)
+        return lambda body: self._require("should", Part(body, **part), applies or {}, edge)
+
+    def reference(self, *, known: Mapping[str, str] | None = None, **traits: Any) -> Callable[[Function], Subject]:
+        """Decorates the adapter of a sound implementation, for ``reference:KIND``.
+
+        ``known`` gives the reason for each requirement, named without its kind, that it is known to fail.
+        """
+        reasons = {f"{self.name}.{name}": reason for name, reason in (known or {}).items()}
+        return lambda adapter: _added(self.references, replace(self._subject(adapter, traits), known=reasons))
 
     def fault(self, *catches: str, **traits: Any) -> Callable[[Function], Subject]:
         """Decorates the adapter of a broken implementation, which the named requirements must catch."""
-        ids = tuple(f"{self.name}.{name}" for name in catches)
-        return lambda adapter: replace(self(adapter, **traits), catches=ids)
+        return lambda adapter: _added(self.faults, replace(self._subject(adapter, traits), catches=self.ids(catches)))
 
-    def baseline(self, *, tolerance: float, **part: Any) -> Callable[[Function], Function]:
+    def hint(self, *after: str, undeclared: str = "") -> Callable[[HintFunction], HintFunction]:
+        """Decorates ``function(trial)``, which gives a sentence on what the subject should declare or supply, or None.
+
+        It is asked after one of the named requirements has failed; or, with ``undeclared``, when the subject leaves
+        that trait out and so turns requirements off. That may be a passing subject, so it must take next to no time.
+        """
+
+        def register(function: HintFunction) -> HintFunction:
+            self.hints.append(Hint(function, self.ids(after), undeclared))
+            return function
+
+        return register
+
+    def baseline(self, *, tolerance: float, **part: Unpack[PartSettings]) -> Callable[[Function], Function]:
         """Decorates the function behind ``audioref diff``. Takes ``Part``'s fields."""
 
         def register(body: Function) -> Function:
-            self._baseline = Baseline(Part(body, **part), tolerance)
+            self.comparison = Baseline(Part(body, **part), tolerance)
             return body
 
         return register
 
-    def _register(
-        self, level: Level, body: Function, applies: Mapping[str, Collection[Any]] | None = None, **part: Any
-    ) -> Requirement:
-        rule = rule_of(self.name, level, body)
-        self._requirements[rule.id] = Requirement(rule, [Part(body, **part)], applies or {})
-        return self._requirements[rule.id]
+    def _subject(self, adapter: Function, traits: Mapping[str, Any]) -> Subject:
+        if not callable(adapter):
+            raise UsageError(f"ac.{self.name} decorates a function and takes its traits by keyword, got {adapter!r}")
+        name = getattr(adapter, "__name__", None) or getattr(adapter, "name", type(adapter).__name__)
+        values = resolve_traits(self.name, self.traits, traits)
+        return Subject(str(name), self, adapter, values, declared=frozenset(traits))
+
+    def _require(self, level: Level, part: Part, applies: Applies, edge: bool) -> Requirement:
+        rule = rule_of(self.name, level, part.body)
+        if unknown := sorted(applies.keys() - self.traits.keys()):
+            raise UsageError(f"{rule.id} applies by the trait {unknown[0]!r}, which its kind doesn't have")
+        # A module may be imported twice, but no requirement may silently take another's place.
+        if (earlier := self.requirements.get(rule.id)) and earlier.parts[0].package != part.package:
+            raise UsageError(f"the requirement id {rule.id} is taken by {earlier.parts[0].package}")
+        self.requirements[rule.id] = Requirement(rule, [part], applies, edge)
+        return self.requirements[rule.id]
+
+    def _bare_template(self) -> str:
+        required = ", ".join(f"{name}=..." for name, trait in self.traits.items() if trait.default is REQUIRED)
+        return (
+            '"""Check it with: audioref check THIS_FILE.py"""\n\nimport audioref_conformance as ac\n\n\n'
+            f"# `audioref explain {self.name}` lists the traits. A kind that isn't installed is its own decorator.\n"
+            f"@ac.{self.name}({required})\ndef my_{self.name}({', '.join(self.arguments)}):\n"
+            f"    raise NotImplementedError({f'return {self.returns}'!r})\n"
+        )
+
+
+def _added(subjects: list[Subject], subject: Subject) -> Subject:
+    subjects.append(subject)
+    return subject

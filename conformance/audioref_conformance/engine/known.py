@@ -1,23 +1,31 @@
 """The known-failures file: requirements that a subject is known to fail, each with its reason."""
 
-import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Annotated
 
-from audioref_conformance.engine.errors import UsageError
-from audioref_conformance.engine.traits import suggestion
-from audioref_conformance.kinds import KIND_NAMES
+import msgspec
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from audioref_conformance.engine.errors import UsageError, suggestion
+from audioref_conformance.engine.registry import kind_names
+from audioref_conformance.engine.requirement import Rule
 
 SCHEMA = 1
-_FIELDS = ("subject", "id", "reason")
 _FORM = 'The form is: schema = 1, then for each failure a [[known]] table with subject, id and reason, each = "text"'
+_Text = Annotated[str, msgspec.Meta(pattern=r"\S")]
+
+
+class _Entry(msgspec.Struct, forbid_unknown_fields=True):
+    subject: _Text
+    id: _Text
+    reason: _Text
+
+
+class _File(msgspec.Struct, forbid_unknown_fields=True):
+    schema: float
+    known: list[_Entry] = []
 
 
 @dataclass(frozen=True)
@@ -31,28 +39,28 @@ class KnownFailure:
 
 
 def read_known(path: Path) -> list[KnownFailure]:
+    name = f"the known-failures file {path}"
     try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        document = msgspec.toml.decode(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise UsageError(f"can't read the known-failures file {path}: {error.strerror}") from None
-    except ValueError as error:
-        raise UsageError(f"the known-failures file {path} is not TOML: {error}. {_FORM}.") from None
+        raise UsageError(f"can't read {name}: {error.strerror}") from None
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise UsageError(f"{name} is not TOML: {error}. {_FORM}.") from None
     if document.get("schema") != SCHEMA:
         found = f"has schema {document['schema']!r}" if "schema" in document else "has no schema line"
-        raise UsageError(f"the known-failures file {path} {found}; this release reads schema {SCHEMA}. {_FORM}.")
-    entries = document.get("known", [])
-    if extra := sorted(document.keys() - {"schema", "known"}):
-        raise UsageError(f"the known-failures file {path} has the unknown key {extra[0]!r}. {_FORM}.")
-    if not isinstance(entries, list):
-        raise UsageError(f"the known-failures file {path}: 'known' is not a list of tables. {_FORM}.")
-    return [_entry(entry, f"{path}, entry {number}") for number, entry in enumerate(entries, 1)]
+        raise UsageError(f"{name} {found}; this release reads schema {SCHEMA}. {_FORM}.")
+    try:
+        entries = msgspec.convert(document, _File).known
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{name}: {error}. {_FORM} that isn't blank.") from None
+    return [KnownFailure(e.subject, e.id, e.reason, f"{path}, entry {number}") for number, e in enumerate(entries, 1)]
 
 
 def check_ids(known: Collection[KnownFailure], ids_by_kind: Mapping[str, Collection[str]]) -> None:
-    """Refuse a misspelt id. Ids of kinds that this run doesn't use are left for the runs that do."""
+    """Refuse a misspelt id. Ids of installed kinds that this run doesn't use are left for the runs that do."""
     for entry in known:
         kind = entry.id.partition(".")[0]
-        if kind not in KIND_NAMES or entry.id not in ids_by_kind.get(kind, [entry.id]):
+        if not (entry.id in ids_by_kind[kind] if kind in ids_by_kind else kind in kind_names()):
             hint = suggestion(entry.id, (id_ for ids in ids_by_kind.values() for id_ in ids))
             raise UsageError(f"{entry.origin}: there is no requirement {entry.id!r}.{hint}")
 
@@ -61,12 +69,9 @@ def known_reason(known: Collection[KnownFailure], subject: str, requirement_id: 
     return next((k.reason for k in known if k.id == requirement_id and fnmatchcase(subject, k.subject)), "")
 
 
-def _entry(entry: object, origin: str) -> KnownFailure:
-    if not isinstance(entry, dict):
-        raise UsageError(f"{origin} is {entry!r}, not a table. {_FORM}.")
-    if extra := sorted(entry.keys() - _FIELDS):
-        raise UsageError(f"{origin} has the unknown key {extra[0]!r}; the keys are {', '.join(_FIELDS)}")
-    for name in _FIELDS:
-        if not (isinstance(entry.get(name), str) and entry[name].strip()):
-            raise UsageError(f"{origin} needs a {name}, as text that isn't blank")
-    return KnownFailure(**entry, origin=origin)
+def ids_by_kind(rules: Iterable[Rule]) -> dict[str, set[str]]:
+    """Two targets may add different requirements to one kind."""
+    ids: dict[str, set[str]] = {}
+    for rule in rules:
+        ids.setdefault(rule.id.partition(".")[0], set()).add(rule.id)
+    return ids

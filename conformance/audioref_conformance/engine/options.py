@@ -1,8 +1,10 @@
 """How hard, where and on what a run checks."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from audioref_conformance.engine.errors import UsageError
 
@@ -26,6 +28,7 @@ class Options:
     audio: Path | None = None
     timeout: float | None = None
     shrink: bool = True
+    hints: bool = True
 
     def __post_init__(self) -> None:
         if self.profile not in PROFILES:
@@ -53,3 +56,18 @@ class Options:
 
     def examples(self, cost: float) -> int:
         return max(2, round(PROFILES[self.profile].examples / cost))
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a job is told of its subject, beyond what the target says.
+
+    Attributes:
+        assumed: Traits to take in place of the declared ones, while probing.
+        failed_edges: The ids of the edge requirements that it has failed.
+        known_causes: The causes of its failures so far.
+    """
+
+    assumed: Mapping[str, Any] = field(default_factory=dict)
+    failed_edges: frozenset[str] = frozenset()
+    known_causes: frozenset[str] = frozenset()

@@ -1,15 +1,34 @@
 """What a target holds, as plain data, and the choice of what to run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, Literal
 
-from audioref_conformance.engine.errors import UsageError
+from audioref_conformance.engine.errors import UsageError, suggestion
 from audioref_conformance.engine.kind import Subject
+from audioref_conformance.engine.known import KnownFailure
 from audioref_conformance.engine.requirement import Rule
 from audioref_conformance.engine.targets import Target
-from audioref_conformance.engine.traits import suggestion
+
+
+@dataclass(frozen=True)
+class TraitProbe:
+    """The other values of a trait, and the ids of the requirements that tell them apart."""
+
+    name: str
+    meaning: str
+    values: tuple[Any, ...]
+    bears_on: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class HintProbe:
+    """One of the kind's hint functions, by number. It is asked when one of ``ids`` has the status ``after``."""
+
+    number: int
+    ids: tuple[str, ...]
+    after: Literal["fail", "not_applicable"]
 
 
 @dataclass(frozen=True)
@@ -20,6 +39,9 @@ class SubjectPlan:
         index: Its place among the target's subjects.
         ruled_out: By id, the reason why its traits rule a requirement out.
         has_siblings: Whether the target holds another subject of its kind.
+        edges: The rules that cover an edge of the inputs. They run first, even if not among ``rules``.
+        shoulds: The ids of all its kind's *shoulds*.
+        known: The failures that its kind expects of it.
     """
 
     target: Target
@@ -31,20 +53,58 @@ class SubjectPlan:
     ruled_out: dict[str, str]
     preload: tuple[str, ...]
     has_siblings: bool
+    edges: tuple[Rule, ...]
+    shoulds: frozenset[str]
+    known: tuple[KnownFailure, ...]
+    trait_probes: tuple[TraitProbe, ...]
+    hint_probes: tuple[HintProbe, ...]
 
 
 def plan_subjects(target: Target, subjects: Sequence[Subject]) -> list[SubjectPlan]:
-    plans = []
-    for index, subject in enumerate(subjects):
-        kind = subject.kind
-        rules = tuple(requirement.rule for requirement in kind.requirements.values())
-        ruled_out = {id_: why for id_, r in kind.requirements.items() if (why := r.ruled_out_by(subject.traits))}
-        traits = {name: _plain(value) for name, value in subject.traits.items()}
-        siblings = sum(other.kind is kind for other in subjects) > 1
-        plans.append(
-            SubjectPlan(target, index, subject.name, kind.name, traits, rules, ruled_out, kind.preload, siblings)
-        )
-    return plans
+    return [_plan(target, subjects, index) for index in range(len(subjects))]
+
+
+def _plan(target: Target, subjects: Sequence[Subject], index: int) -> SubjectPlan:
+    subject = subjects[index]
+    kind, requirements = subject.kind, subject.kind.requirements.values()
+    ruled_out = {each.rule.id: why for each in requirements if (why := each.ruled_out_by(subject.traits))}
+    return SubjectPlan(
+        target=target,
+        index=index,
+        name=subject.name,
+        kind=kind.name,
+        traits={name: _plain(value) for name, value in subject.traits.items()},
+        rules=tuple(each.rule for each in requirements),
+        ruled_out=ruled_out,
+        preload=kind.preload,
+        has_siblings=sum(other.kind is kind for other in subjects) > 1,
+        edges=tuple(each.rule for each in requirements if each.edge and each.rule.id not in ruled_out),
+        shoulds=frozenset(each.rule.id for each in requirements if each.rule.level == "should"),
+        known=tuple(KnownFailure(subject.name, id_, why, repr(kind)) for id_, why in subject.known.items()),
+        trait_probes=tuple(_trait_probes(subject)),
+        hint_probes=tuple(_hint_probes(subject)),
+    )
+
+
+def _trait_probes(subject: Subject) -> Iterator[TraitProbe]:
+    kind = subject.kind
+    for name, trait in kind.traits.items():
+        others = tuple(value for value in trait.candidates if value != subject.traits[name])
+        # A trait that kinds share may name requirements that only some of them have.
+        ids = tuple(id_ for id_ in kind.ids(trait.bears_on) if id_ in kind.requirements)
+        if others and ids:
+            yield TraitProbe(name, trait.meaning, others, ids)
+
+
+def _hint_probes(subject: Subject) -> Iterator[HintProbe]:
+    for number, hint in enumerate(subject.kind.hints):
+        if not hint.undeclared:
+            yield HintProbe(number, hint.after, "fail")
+        elif hint.undeclared not in subject.declared:
+            default = subject.traits[hint.undeclared]
+            requirements = subject.kind.requirements.items()
+            ids = (id_ for id_, each in requirements if default not in each.applies.get(hint.undeclared, [default]))
+            yield HintProbe(number, tuple(ids), "not_applicable")
 
 
 def select(plans: Sequence[SubjectPlan], only: Sequence[str] = (), subjects: Sequence[str] = ()) -> list[SubjectPlan]:

@@ -18,8 +18,8 @@ from multiprocessing.reduction import send_handle
 from pathlib import Path
 from typing import Any
 
-from audioref_conformance.engine.blame import is_foreign, where
 from audioref_conformance.engine.errors import UsageError
+from audioref_conformance.engine.frames import Frame, entry_of, is_foreign, where
 
 _BOOT = (
     "import sys; descriptor, scratch, *sys.path = sys.argv[1:]; del sys.argv[1:];"
@@ -32,9 +32,13 @@ _IN_WORKER = "AUDIOREF_WORKER"
 class Lost(Exception):
     """A worker hung or died, and is gone. The message says how, with the worker as its implied subject."""
 
-    def __init__(self, message: str, hung: bool = False) -> None:
+    def __init__(self, message: str, cause: str, hung: bool = False) -> None:
         super().__init__(message)
-        self.hung = hung
+        self.cause, self.hung = cause, hung
+
+
+def hang_cause(stack: list[Frame]) -> str:
+    return f"a hang{entry_of(stack)}"
 
 
 class Launcher:
@@ -55,7 +59,7 @@ class Launcher:
         # With the last, asking whether there is a GPU doesn't spoil CUDA for forked workers.
         defaults |= {"PYTHONUNBUFFERED": "1", "PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
         fixed = {_IN_WORKER: "1", "HYPOTHESIS_STORAGE_DIRECTORY": str(self.scratch / "hypothesis")}
-        fixed["PYTHONHASHSEED"] = self.hash_seed
+        fixed |= {"PYTHONHASHSEED": self.hash_seed, "PYTHONWARNINGS": ""}
         paths = [os.path.abspath(path) for path in sys.path]
         self._server = subprocess.Popen(
             [sys.executable, "-c", _BOOT, str(theirs.fileno()), str(self.scratch), *paths],
@@ -115,7 +119,7 @@ class Worker:
                 if self._hoards_memory():
                     raise self._stopped("was stopped when it held over half of this machine's memory")
         except (EOFError, OSError):
-            raise Lost(self._cause_of_death()) from None
+            raise self._death() from None
         raise self._stopped(f"hung: no answer in {seconds:g} s (if it is only slow, raise --timeout)")
 
     def kill(self) -> int:
@@ -124,34 +128,36 @@ class Worker:
             self.channel.close()
         return self._exit_code
 
-    def stack(self) -> list[str]:
-        """Where the main thread is now, from the dump that the worker writes on SIGUSR1."""
-        with contextlib.suppress(ProcessLookupError):
+    def stack(self) -> list[Frame]:
+        """The subject's frames in the main thread now, from the dump that the worker writes on SIGUSR1."""
+        with contextlib.suppress(OSError):
+            os.truncate(self._launcher.scratch / f"{self._pid}.stack", 0)
             os.kill(self._pid, signal.SIGUSR1)
         for _ in range(20):
             time.sleep(0.05)
-            if frames := self._dumped_frames():
-                return frames
-        return []
+            if self._tail("stack"):
+                break
+        return self._dumped_frames()
 
     def _stopped(self, what: str) -> Lost:
-        message = "\n".join([what, *self.stack()])
+        stack = self.stack()
         self.kill()
-        return Lost(message, hung=True)
+        return Lost("\n".join([what, *where(stack)]), hang_cause(stack), hung=True)
 
-    def _cause_of_death(self) -> str:
+    def _death(self) -> Lost:
         # The channel closes a moment before the exit code is set.
         time.sleep(0.05)
-        code = self.kill()
+        code, stack = self.kill(), self._dumped_frames()
         names = {-number.value: number.name for number in signal.Signals}
         how = f"was killed by {names.get(code, -code)}" if code < 0 else f"exited with code {code}"
         output = [f"  printed: {line[:300]}" for line in self._tail("log").splitlines()[-3:] if line.strip()]
-        return "\n".join([f"crashed: its process {how}", *self._dumped_frames(), *output])
+        message = "\n".join([f"crashed: its process {how}", *where(stack), *output])
+        return Lost(message, f"its process {how}{entry_of(stack)}")
 
-    def _dumped_frames(self) -> list[str]:
+    def _dumped_frames(self) -> list[Frame]:
         threads = [block for block in self._tail("stack").split("\n\n") if 'File "' in block]
-        frames = re.findall(r'File "(.*)", line (\d+)', threads[-1] if threads else "")
-        return where([(file, int(line)) for file, line in reversed(frames) if is_foreign(file)])
+        frames = re.findall(r'File "(.*)", line (\d+) in (.*)', threads[-1] if threads else "")
+        return [Frame(file, int(line), function) for file, line, function in reversed(frames) if is_foreign(file)]
 
     def _tail(self, suffix: str) -> str:
         try:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from multiprocessing.connection import wait
 from typing import Any
 
-from audioref_conformance.engine.errors import AdapterError, RankFault, UsageError
+from audioref_conformance.engine.errors import CheckError, RankFault, UsageError
+from audioref_conformance.engine.frames import entry_of, where
 from audioref_conformance.engine.options import Options
 from audioref_conformance.engine.plan import SubjectPlan
 from audioref_conformance.engine.processes import Launcher, Lost, Worker
@@ -62,7 +63,7 @@ class RankPool:
                 _gather(self._ranks[:world_size], options.start_seconds, options.start_seconds)
                 self._group = (world_size, options.device)
         except (RankFault, UsageError) as error:
-            raise AdapterError(f"the ranks couldn't start: {error}") from None
+            raise CheckError(f"the ranks couldn't start: {error}") from None
 
 
 def _gather(ranks: Sequence[Worker], seconds: float, grace: float) -> list[Any]:
@@ -70,7 +71,7 @@ def _gather(ranks: Sequence[Worker], seconds: float, grace: float) -> list[Any]:
     waited, limit = 0.0, seconds
     while waiting := {rank.channel: number for number, rank in enumerate(ranks) if number not in answers}:
         if waited > limit:
-            raise RankFault(_stall(ranks, sorted(waiting.values()), waited))
+            raise _stall(ranks, sorted(waiting.values()), waited)
         began = time.monotonic()
         ready = wait(list(waiting), _POLL_SECONDS)
         waited += min(time.monotonic() - began, _POLL_SECONDS)
@@ -88,16 +89,17 @@ def _message(ranks: Sequence[Worker], number: int) -> tuple[Any, ...]:
     try:
         return ranks[number].receive(_POLL_SECONDS)
     except Lost as lost:
-        raise RankFault(f"rank {number} of {len(ranks)} {lost}") from None
+        raise RankFault(f"rank {number} of {len(ranks)} {lost}", lost.cause) from None
 
 
-def _stall(ranks: Sequence[Worker], stalled: list[int], waited: float) -> str:
+def _stall(ranks: Sequence[Worker], stalled: list[int], waited: float) -> RankFault:
     finished = [number for number in range(len(ranks)) if number not in stalled]
     others = f"{_named(finished)} had finished" if finished else "none finished"
     lines = [f"hung: {_named(stalled)} of {len(ranks)} stalled for {waited:.0f} s; {others}"]
-    for number in stalled:
-        lines += [f"rank {number} waits", *ranks[number].stack()]
-    return "\n".join(lines)
+    stacks = [ranks[number].stack() for number in stalled]
+    for number, stack in zip(stalled, stacks, strict=True):
+        lines += [f"rank {number} waits", *where(stack)]
+    return RankFault("\n".join(lines), f"ranks stall{entry_of(stacks[0])}")
 
 
 def _named(numbers: list[int]) -> str:

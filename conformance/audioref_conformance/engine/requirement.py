@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from typing_extensions import TypedDict, Unpack
+
 Level = Literal["must", "should"]
 Inputs = Mapping[str, Any]
 
@@ -31,6 +33,7 @@ class Part:
             ``given`` nor ``pinned``, the body runs once.
         cost: Divides the profile's number of examples.
         tier: Where the part runs, for kinds whose results say so.
+        essential: If this part is skipped, so is the requirement, since its other parts don't exercise the claim.
     """
 
     body: Callable[..., Any]
@@ -38,17 +41,39 @@ class Part:
     pinned: Sequence[Inputs] | Callable[[Any], Sequence[Inputs]] | None = None
     cost: float = 1
     tier: str = ""
+    essential: bool = False
+
+    @property
+    def package(self) -> str:
+        """The top-level package, or the lone module, that defines the body."""
+        return self.body.__module__.partition(".")[0]
+
+
+class PartSettings(TypedDict, total=False):
+    """``Part``'s fields, as keywords."""
+
+    given: Inputs | Callable[[Any], Inputs]
+    pinned: Sequence[Inputs] | Callable[[Any], Sequence[Inputs]]
+    cost: float
+    tier: str
+    essential: bool
 
 
 @dataclass
 class Requirement:
-    """``applies`` maps traits to the values under which the rule holds."""
+    """A rule and its tests.
+
+    Attributes:
+        applies: Maps traits to the values under which the rule holds.
+        edge: It covers an edge of the inputs, and runs first. If it fails, the others leave that edge out.
+    """
 
     rule: Rule
     parts: list[Part]
     applies: Mapping[str, Collection[Any]] = field(default_factory=dict)
+    edge: bool = False
 
-    def also(self, **part: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def also(self, **part: Unpack[PartSettings]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
         """Decorates a further test of the same rule, such as one on the user's recordings. Takes ``Part``'s fields."""
 
         def add(body: Callable[..., Any]) -> Callable[..., Any]:

@@ -15,12 +15,16 @@ CHECKED: tuple[Status, ...] = ("pass", "fail", "known")
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a worker says of one job."""
+    """What a worker says of one job. ``lost`` means that the job took its process with it, by a hang or a crash."""
 
     status: Status
     message: str = ""
     example: str = ""
     tier: str = ""
+    cause: str = ""
+    chart: dict[str, Any] | None = None
+    hint: str = ""
+    lost: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,9 @@ class Result:
         harm: What breaking it does to training.
         tier: Where it ran, for kinds that have tiers.
         known_reason: The reason in the known-failures file. With status ``pass``, it marks an unexpected pass.
+        hint: A trait that may be declared wrongly, or not at all. It never changes the status.
+        cause: Where an exception, a crash or a hang lies. A subject's results that share it are one finding.
+        chart: The evidence as a picture, in the form of ``Chart.to_json``.
     """
 
     id: str
@@ -48,6 +55,9 @@ class Result:
     tier: str = ""
     known_reason: str = ""
     seconds: float = 0.0
+    hint: str = ""
+    cause: str = ""
+    chart: Any = field(default=None, repr=False, hash=False)
 
     @property
     def finding(self) -> str:
@@ -81,9 +91,15 @@ class SubjectReport:
     def failures(self) -> list[Result]:
         return [result for result in self.results if result.status == "fail"]
 
+    @property
+    def is_blocked(self) -> bool:
+        """Whether hangs or crashes ended its checks before any had passed."""
+        blocked = any(result.status == "skipped" and result.cause for result in self.results)
+        return blocked and all(result.status != "pass" for result in self.results)
+
     def passed(self, strict: bool = False) -> bool:
         """Whether ``audioref check`` would exit with 0."""
-        return _exit_code(self.results, strict) == 0
+        return _exit_code([self], strict) == 0
 
     def __bool__(self) -> bool:
         return self.passed()
@@ -107,15 +123,18 @@ class Run:
         return totals | {status: counts[status] for status in STATUSES}
 
     def exit_code(self, strict: bool) -> int:
-        return _exit_code(self.results, strict)
+        return _exit_code(self.subjects, strict)
 
     def to_json(self) -> dict[str, Any]:
         subjects = [asdict(subject) for subject in self.subjects]
         return {"schema": SCHEMA, "environment": self.environment, "summary": self.summary, "subjects": subjects}
 
 
-def _exit_code(results: list[Result], strict: bool) -> int:
+def _exit_code(subjects: list[SubjectReport], strict: bool) -> int:
+    results = [result for subject in subjects for result in subject.results]
     statuses = {result.status for result in results}
     if "error" in statuses or statuses.isdisjoint(CHECKED):
         return 2
-    return int(any(result.breaks_run(strict) for result in results))
+    if any(result.breaks_run(strict) for result in results):
+        return 1
+    return 2 if any(subject.is_blocked for subject in subjects) else 0

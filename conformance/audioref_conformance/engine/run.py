@@ -7,19 +7,22 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from audioref_conformance.engine.known import KnownFailure, check_ids, known_reason, read_known
+from audioref_conformance.engine.known import KnownFailure, check_ids, ids_by_kind, known_reason
 from audioref_conformance.engine.options import Options
 from audioref_conformance.engine.plan import SubjectPlan, select
+from audioref_conformance.engine.probing import find_hints
 from audioref_conformance.engine.requirement import Rule
 from audioref_conformance.engine.results import Outcome, Result, SubjectReport
-from audioref_conformance.engine.session import Session, SubjectRunner
+from audioref_conformance.engine.runner import SubjectRunner
+from audioref_conformance.engine.session import Session
 from audioref_conformance.engine.targets import REFERENCE, Target
 
-Listener = Callable[[SubjectPlan, Result], None]
+Listener = Callable[[SubjectPlan, Rule], None]
 
 # Each hang costs the whole time limit.
 _MOST_HANGS = 3
 _MOST_JOBS = 4
+_FIRST_CALL = "on the first, plain call"
 
 
 def plan_run(
@@ -32,7 +35,7 @@ def plan_run(
 ) -> list[SubjectPlan]:
     """Import every target and choose what to check. Raises ``UsageError`` before anything is checked."""
     plans = [plan for target in dict.fromkeys(targets) for plan in session.load(target, options)]
-    check_ids(known, {plan.kind: [rule.id for rule in plan.rules] for plan in plans})
+    check_ids(known, ids_by_kind(rule for plan in plans for rule in plan.rules))
     return select(plans, only, subjects)
 
 
@@ -41,21 +44,29 @@ def check_subjects(
     plans: Sequence[SubjectPlan],
     options: Options,
     known: Collection[KnownFailure] = (),
-    listener: Listener = lambda plan, result: None,
+    listener: Listener = lambda plan, rule: None,
     jobs: int | None = None,
 ) -> list[SubjectReport]:
-    """``listener`` hears each result as it comes, on another thread."""
+    """``listener`` hears of each rule when it has been checked, on another thread."""
 
     def report(plan: SubjectPlan) -> SubjectReport:
-        expected = [*known, *(entry for path in plan.target.known_failure_files for entry in read_known(path))]
-        results = {}
-        with session.runner(plan, options) as runner:
+        outcomes, seconds = {}, {}
+        with SubjectRunner(session, plan, options) as runner:
             began = time.monotonic()
             for rule, outcome in _outcomes(runner, plan):
-                results[rule] = _result(plan, options, rule, outcome, expected, time.monotonic() - began)
-                listener(plan, results[rule])
+                outcomes[rule.id], seconds[rule.id] = outcome, time.monotonic() - began
+                listener(plan, rule)
                 began = time.monotonic()
-        return SubjectReport(plan.name, plan.kind, plan.target.name, plan.traits, [results[r] for r in plan.rules])
+            # So that hints at most double the time.
+            allowance = session.start_up_seconds + sum(seconds.values())
+            hints = find_hints(runner, outcomes, allowance) if options.hints else {}
+        results = [
+            _result(
+                plan, options, rule, outcomes[rule.id], [*known, *plan.known], seconds[rule.id], hints.get(rule.id, "")
+            )
+            for rule in plan.rules
+        ]
+        return SubjectReport(plan.name, plan.kind, plan.target.name, plan.traits, results)
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = ThreadPoolExecutor(jobs or min(cores, _MOST_JOBS))
@@ -73,22 +84,35 @@ def _outcomes(runner: SubjectRunner, plan: SubjectPlan) -> Iterator[tuple[Rule, 
     if smoke.status == "fail":
         # Every requirement would end the same way, so the first must stands for them all.
         first = min(rules, key=lambda rule: rule.level != "must")
-        yield first, replace(smoke, example="on the first, plain call")
+        yield first, replace(smoke, example=_FIRST_CALL)
         rules.remove(first)
-        smoke = Outcome("skipped", f"the subject hangs or crashes on the plainest input: see {first.id}")
-    for rule in rules:
-        if smoke.status != "pass":
-            yield rule, smoke
-        elif runner.hangs >= _MOST_HANGS:
-            yield rule, Outcome("skipped", f"the subject has hung {_MOST_HANGS} times; mend that first")
+        message = f"the subject hangs or crashes on the plainest input: see {first.id}"
+        smoke = Outcome("skipped", message, cause=smoke.cause)
+    if smoke.status != "pass":
+        cause = smoke.cause or ("the first call" if smoke.status == "error" else "")
+        yield from ((rule, replace(smoke, cause=cause)) for rule in rules)
+        return
+    edges = {rule: runner.check_edge(rule.id) for rule in plan.edges} if rules else {}
+    yield from ((rule, outcome) for rule, outcome in edges.items() if rule in rules)
+    for rule in (rule for rule in rules if rule not in edges):
+        if len(runner.hangs) >= _MOST_HANGS:
+            message = f"the subject has hung {_MOST_HANGS} times; mend that first"
+            yield rule, Outcome("skipped", message, cause=runner.hangs[-1])
         else:
-            yield rule, runner.run("check", rule.id)
+            yield rule, runner.check(rule.id)
 
 
 def _result(
-    plan: SubjectPlan, options: Options, rule: Rule, outcome: Outcome, known: Collection[KnownFailure], seconds: float
+    plan: SubjectPlan,
+    options: Options,
+    rule: Rule,
+    outcome: Outcome,
+    known: Collection[KnownFailure],
+    seconds: float,
+    hint: str,
 ) -> Result:
-    reason = known_reason(known, plan.name, rule.id)
+    # A subject that doesn't survive its first call hasn't been checked, whatever is known of the rule that says so.
+    reason = "" if outcome.example == _FIRST_CALL else known_reason(known, plan.name, rule.id)
     message = outcome.message
     if reason and outcome.status == "pass":
         message = f"unexpected pass: it is listed as a known failure ({reason})\n{message}".strip()
@@ -104,6 +128,9 @@ def _result(
         tier=outcome.tier,
         known_reason=reason,
         seconds=round(seconds, 3),
+        hint=hint,
+        cause=outcome.cause,
+        chart=outcome.chart,
     )
 
 
@@ -120,4 +147,5 @@ def _rerun(plan: SubjectPlan, options: Options, rule: Rule) -> str:
     words += ["--only", rule.id, "--seed", str(options.seed)]
     words += ["--subject", plan.name] if plan.has_siblings or plan.target.pickled else []
     words += [word for name, value in changed.items() for word in (f"--{name}", str(value))]
-    return shlex.join(words + ["--strict"] * (rule.level == "should"))
+    words += ["--strict"] if rule.level == "should" else []
+    return shlex.join(words)

@@ -3,19 +3,16 @@
 import importlib
 import importlib.util
 import pickle
-import pkgutil
 import sys
 from dataclasses import dataclass, field
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
-from audioref_conformance import peers
 from audioref_conformance.engine.blame import describe
 from audioref_conformance.engine.errors import UsageError
-from audioref_conformance.engine.kind import Subject
-from audioref_conformance.engine.traits import suggestion
-from audioref_conformance.kinds import KIND_NAMES, kind_module
+from audioref_conformance.engine.kind import Kind, Subject
+from audioref_conformance.engine.registry import check_kind_exists, kind_names, load_kind, load_plugins, usable_kinds
 
 REFERENCE = "reference:all"
 
@@ -25,38 +22,27 @@ class Target:
     """Where subjects come from.
 
     Attributes:
-        name: As typed: a path, a module, ``peers:NAME``, ``reference:KIND`` or ``faults:KIND``.
+        name: As typed: a path, a module, ``reference:KIND``, ``faults:KIND``, or another name for ``module``.
         pickled: A list of subjects that the caller already holds. ``name`` is then their file, if they have one.
         modules: The files of the modules that the pickle may name, since pytest imports some that ``import`` can't.
+        module: The module that ``name`` stands for, if it is a bundled one.
+        distributions: For the libraries that ``module`` may lack, the names under which pip knows them.
     """
 
     name: str
     pickled: bytes = field(default=b"", repr=False)
     modules: tuple[tuple[str, str], ...] = ()
-
-    @property
-    def known_failure_files(self) -> list[Path]:
-        """The reference's own known failures apply without being asked for."""
-        scheme, _, kind = self.name.partition(":")
-        folder = Path(__file__).parents[1] / "kinds"
-        return sorted(folder.glob(f"{'*' if kind == 'all' else kind}/known.toml")) if scheme == "reference" else []
-
-
-def peer_names() -> list[str]:
-    return sorted(module.name for module in pkgutil.iter_modules(peers.__path__))
+    module: str = ""
+    distributions: tuple[tuple[str, str], ...] = ()
 
 
 def check_exists(target: Target) -> None:
     """Refuse what is plainly missing, before any process starts."""
     scheme, _, name = target.name.partition(":")
-    if target.pickled or target.name == REFERENCE or Path(target.name).is_file():
+    if target.pickled or target.module or target.name == REFERENCE or Path(target.name).is_file():
         return
     if scheme in ("reference", "faults") and name:
-        kind_module(name)
-    elif scheme == "peers":
-        if name.replace("-", "_") not in peer_names():
-            hint = suggestion(name, peer_names())
-            raise UsageError(f"there is no peer {name!r}.{hint} Peers: {', '.join(peer_names())}")
+        check_kind_exists(name)
     elif target.name.endswith(".py") or not all(part.isidentifier() for part in target.name.split(".")):
         problem = "is a folder; name a Python file" if Path(target.name).is_dir() else "does not exist"
         raise UsageError(f"target {target.name} {problem}")
@@ -64,34 +50,56 @@ def check_exists(target: Target) -> None:
 
 def load_subjects(target: Target) -> list[Subject]:
     """Import the target. This runs the user's code and changes ``sys.path``."""
-    check_exists(target)
-    try:
-        if target.pickled:
-            return _unpickled(target)
-        modules = _modules(target.name)
-    except BaseException as error:
-        raise UsageError(_import_failure(target.name, error)) from None
-    values = [value for module in modules for value in vars(module).values()]
-    values += [item for value in values if isinstance(value, list | tuple) for item in value]
-    subjects = list(dict.fromkeys(value for value in values if isinstance(value, Subject)))
+    subjects = list(dict.fromkeys(value for value in _contents(target) if isinstance(value, Subject)))
     if not subjects:
         raise UsageError(
             f"target {target.name} has no subjects. Decorate a function at its top level, such as with "
             "@ac.sampler(); `audioref init KIND` prints an example."
         )
+    _check_names(target, [subject.kind for subject in subjects])
     return subjects
 
 
-def _modules(name: str) -> list[ModuleType]:
-    scheme, _, rest = name.partition(":")
-    if Path(name).is_file():
-        return [_import_file(Path(name).resolve())]
-    if scheme in ("reference", "faults") and rest:
-        return [importlib.import_module(kind_module(kind, scheme)) for kind in KIND_NAMES if rest in (kind, "all")]
-    if scheme == "peers":
-        return [importlib.import_module(f"{peers.__name__}.{rest.replace('-', '_')}")]
+def load_kinds(target: Target) -> list[Kind]:
+    """Import the target, and give the kinds that it defines or uses."""
+    values = (value.kind if isinstance(value, Subject) else value for value in _contents(target))
+    kinds = list(dict.fromkeys(value for value in values if isinstance(value, Kind)))
+    _check_names(target, kinds)
+    return kinds
+
+
+def _check_names(target: Target, kinds: list[Kind]) -> None:
+    by_name: dict[str, Kind] = {}
+    for kind in kinds:
+        holder = load_kind(kind.name) if kind.name in kind_names() else by_name.setdefault(kind.name, kind)
+        if holder is not kind:
+            raise UsageError(f"target {target.name} defines a kind {kind.name!r}, but that name is taken")
+
+
+def _contents(target: Target) -> list[object]:
+    """What stands at the target's top level, alone or in a list."""
+    check_exists(target)
+    load_plugins()
+    scheme, _, name = target.name.partition(":")
+    if scheme in ("reference", "faults") and name and not Path(target.name).is_file():
+        kinds = usable_kinds() if name == "all" else [load_kind(name)]
+        return [subject for kind in kinds for subject in (kind.faults if scheme == "faults" else kind.references)]
+    try:
+        if target.pickled:
+            return _unpickled(target)
+        values = list(vars(_imported(target)).values())
+    except BaseException as error:
+        raise UsageError(_import_failure(target, error)) from None
+    return values + [item for value in values if isinstance(value, list | tuple) for item in value]
+
+
+def _imported(target: Target) -> ModuleType:
+    if target.module:
+        return importlib.import_module(target.module)
+    if Path(target.name).is_file():
+        return _import_file(Path(target.name).resolve())
     sys.path.insert(0, str(Path.cwd()))
-    return [importlib.import_module(name)]
+    return importlib.import_module(target.name)
 
 
 def _import_file(path: Path) -> ModuleType:
@@ -118,7 +126,7 @@ def _execute(name: str, path: str) -> ModuleType:
     return module
 
 
-def _unpickled(target: Target) -> list[Subject]:
+def _unpickled(target: Target) -> list[object]:
     for name, path in target.modules:
         try:
             importlib.import_module(name)
@@ -129,11 +137,13 @@ def _unpickled(target: Target) -> list[Subject]:
     return pickle.loads(target.pickled)
 
 
-def _import_failure(name: str, error: BaseException) -> str:
+def _import_failure(target: Target, error: BaseException) -> str:
+    name = target.name
     if isinstance(error, ModuleNotFoundError) and error.name:
         missing = error.name.partition(".")[0]
-        if name.startswith("peers:"):
-            return f"{name} needs {missing}, which isn't installed. Install it with: {peers.install_command(missing)}"
+        if target.module:
+            distribution = dict(target.distributions).get(missing, missing.replace("_", "-"))
+            return f"{name} needs {missing}, which isn't installed. Install it with: pip install {distribution}"
         if f"{name}.".startswith(f"{error.name}.") and not Path(name).is_file():
             return f"target {name} does not exist: it is neither a file nor a module that can be imported"
     return f"target {name} failed to import: {describe(error)}"

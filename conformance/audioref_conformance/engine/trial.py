@@ -2,14 +2,17 @@
 
 import random
 from collections.abc import Callable
-from types import SimpleNamespace
-from typing import Any, Protocol, TypeVar
+from dataclasses import replace
+from typing import Any, Generic, Protocol, TypeVar
 
+import hypothesis
 import numpy as np
 import torch
 
-from audioref_conformance.engine.kind import Subject
-from audioref_conformance.engine.options import Options
+from audioref_conformance.engine.blame import Boundary
+from audioref_conformance.engine.global_state import reset_global_state, unchanged_global_state
+from audioref_conformance.engine.kind import Subject, TraitsT
+from audioref_conformance.engine.options import Context, Options
 
 T = TypeVar("T")
 
@@ -20,17 +23,20 @@ class Supervisor(Protocol):
     def announce(self, example: str) -> None:
         """Say what is about to run, in case it never returns. This restarts the clock."""
 
-    def on_ranks(self, function: Callable[..., T], world_size: int, args: tuple[Any, ...]) -> list[T]: ...
+    def on_ranks(
+        self, function: Callable[..., T], world_size: int, args: tuple[Any, ...], context: Context
+    ) -> list[T]: ...
 
-    def elsewhere(self, function: Callable[..., T], args: tuple[Any, ...]) -> T: ...
+    def elsewhere(self, function: Callable[..., T], args: tuple[Any, ...], context: Context) -> T: ...
 
 
-class Trial:
+class Trial(Generic[TraitsT]):
     """One subject under one run's options.
 
     Attributes:
-        traits: The subject's traits, as attributes.
+        traits: The subject's traits, as an instance of its kind's ``Traits`` class.
         device: Where to put the tensors that the subject is given.
+        seed: The run's seed.
         profile: ``quick``, ``default`` or ``thorough``.
         audio: The folder of the user's recordings, if one was given.
         rank: Inside ``on_ranks``, this process's rank; else 0.
@@ -39,39 +45,62 @@ class Trial:
     """
 
     def __init__(
-        self, subject: Subject, options: Options, supervisor: Supervisor, rank: int = 0, world_size: int = 1
+        self,
+        subject: Subject,
+        options: Options,
+        supervisor: Supervisor,
+        context: Context | None = None,
+        rank: int = 0,
+        world_size: int = 1,
     ) -> None:
         self.subject, self.options, self._supervisor = subject, options, supervisor
-        self.traits = SimpleNamespace(**subject.traits)
+        self.context = context or Context()
+        self.traits: TraitsT = subject.kind.traits_class(**{**subject.traits, **self.context.assumed})
         self.device = torch.device(options.device)
-        self.profile, self.audio = options.profile, options.audio
+        self.seed, self.profile, self.audio = options.seed, options.profile, options.audio
         self.rank, self.world_size = rank, world_size
         self.example = ""
         self.remarks: dict[str, None] = {}
+        self.boundary = Boundary()
 
     def call(self, *args: Any) -> Any:
-        """Call the adapter."""
-        return self.subject.adapter(*args)
+        """Call the adapter. What it raises is the subject's, and so is what the things that it returns raise."""
+        with unchanged_global_state():
+            return self.boundary.call(self.subject.adapter, args)
+
+    def assuming(self, **traits: Any) -> "Trial[TraitsT]":
+        """This trial as if the subject had declared other traits."""
+        context = replace(self.context, assumed={**self.context.assumed, **traits})
+        other: Trial[TraitsT] = Trial(self.subject, self.options, self._supervisor, context, self.rank, self.world_size)
+        other.boundary = self.boundary
+        return other
+
+    def reaches_edge(self, name: str) -> None:
+        """Say that this example lies on the edge that the requirement ``name`` covers. If that failed, skip it."""
+        if f"{self.subject.kind.name}.{name}" in self.context.failed_edges:
+            hypothesis.reject()
 
     def on_ranks(self, function: Callable[..., T], world_size: int, *args: Any) -> list[T]:
         """``function(trial, *args)`` in each of ``world_size`` real processes that share a process group.
 
         Returns their results in rank order. If a rank raises, hangs or dies, the requirement fails, naming it.
         """
-        return self._supervisor.on_ranks(function, world_size, args)
+        self.boundary.crossed = True
+        return self._supervisor.on_ranks(function, world_size, args, self.context)
 
     def elsewhere(self, function: Callable[..., T], *args: Any) -> T:
         """``function(trial, *args)`` in a new process whose strings hash differently, as they do on another rank.
 
         The first use in a run takes seconds.
         """
-        return self._supervisor.elsewhere(function, args)
+        return self._supervisor.elsewhere(function, args, self.context)
 
     def begin(self, example: str) -> None:
         """Start a new example: name it, restart the clock, and seed the global RNGs, differently on each rank."""
         self.example = example
         self._supervisor.announce(example)
-        self.seed_global_rngs(self.options.seed * 1000 + self.rank)
+        reset_global_state()
+        self.seed_global_rngs(self.seed * 1000 + self.rank)
 
     def step(self, action: str) -> None:
         """Add an action to the current example's description, before taking it. This restarts the clock."""
@@ -83,6 +112,7 @@ class Trial:
         self.remarks[text] = None
 
     def seed_global_rngs(self, seed: int) -> None:
+        """Seed Python's, NumPy's and torch's generators."""
         seed %= 2**32
         random.seed(seed)
         np.random.seed(seed)

@@ -18,22 +18,15 @@ import torch
 import torch.distributed as dist
 
 import audioref
-from audioref_conformance.engine.blame import blames_subject, describe, describe_suite_error
 from audioref_conformance.engine.difference import judge_difference
-from audioref_conformance.engine.errors import (
-    AdapterError,
-    Interruption,
-    NotApplicable,
-    RankFault,
-    Skipped,
-    UsageError,
-    Violation,
-)
+from audioref_conformance.engine.errors import CheckError, Interruption, NotApplicable, RankFault, Skipped, UsageError
 from audioref_conformance.engine.explore import ignore_local_constants
-from audioref_conformance.engine.judge import judge_requirement, judge_smoke
+from audioref_conformance.engine.global_state import reset_global_state
+from audioref_conformance.engine.judge import judge_error, judge_hint, judge_requirement, judge_smoke
 from audioref_conformance.engine.kind import Subject
-from audioref_conformance.engine.options import Options
+from audioref_conformance.engine.options import Context, Options
 from audioref_conformance.engine.plan import SubjectPlan, plan_subjects
+from audioref_conformance.engine.registry import load_plugins
 from audioref_conformance.engine.results import Outcome
 from audioref_conformance.engine.targets import Target, load_subjects
 from audioref_conformance.engine.trial import Trial
@@ -48,7 +41,7 @@ def serve(channel: Connection, scratch: Path) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     tempfile.tempdir = str(scratch)
     ignore_local_constants()
-    with open(scratch / f"{os.getpid()}.stack", "w") as stack:
+    with open(scratch / f"{os.getpid()}.stack", "a") as stack:
         faulthandler.enable(stack)
         faulthandler.register(signal.SIGUSR1, stack)
         server = _Server(channel)
@@ -74,11 +67,12 @@ class _Server:
     def announce(self, example: str) -> None:
         self.send("example", example)
 
-    def on_ranks(self, function: Callable[..., T], world_size: int, args: tuple[Any, ...]) -> list[T]:
-        return [pickle.loads(result) for result in self._ask("ranks", world_size, cloudpickle.dumps((function, args)))]
+    def on_ranks(self, function: Callable[..., T], world_size: int, args: tuple[Any, ...], context: Context) -> list[T]:
+        call = cloudpickle.dumps((function, args, context))
+        return [pickle.loads(result) for result in self._ask("ranks", world_size, call)]
 
-    def elsewhere(self, function: Callable[..., T], args: tuple[Any, ...]) -> T:
-        return pickle.loads(self._ask("elsewhere", cloudpickle.dumps((function, args))))
+    def elsewhere(self, function: Callable[..., T], args: tuple[Any, ...], context: Context) -> T:
+        return pickle.loads(self._ask("elsewhere", cloudpickle.dumps((function, args, context))))
 
     def _ask(self, *request: Any) -> Any:
         self.send(*request)
@@ -93,18 +87,25 @@ class _Server:
         machine = {"python": platform.python_version(), "platform": f"{platform.system()} {platform.machine()}"}
         return run | {"profile": options.profile} | machine | {"audioref": audioref.__version__}
 
+    def plugin_problems(self) -> list[str]:
+        return load_plugins()
+
     def load(self, target: Target) -> list[SubjectPlan]:
         self._subjects = load_subjects(target)
+        reset_global_state()
         return plan_subjects(target, self._subjects)
 
-    def smoke(self, index: int, options: Options) -> Outcome:
-        return judge_smoke(self._trial(index, options))
+    def smoke(self, index: int, options: Options, context: Context) -> Outcome:
+        return judge_smoke(self._trial(index, options, context))
 
-    def check(self, index: int, options: Options, requirement_id: str) -> Outcome:
-        return judge_requirement(self._trial(index, options), requirement_id)
+    def check(self, index: int, options: Options, context: Context, requirement_id: str) -> Outcome:
+        return judge_requirement(self._trial(index, options, context), requirement_id)
 
-    def compare(self, index: int, options: Options) -> Outcome:
-        return judge_difference(self._trial(index, options))
+    def hint(self, index: int, options: Options, context: Context, number: int) -> Outcome:
+        return judge_hint(self._trial(index, options, context), number)
+
+    def compare(self, index: int, options: Options, context: Context) -> Outcome:
+        return judge_difference(self._trial(index, options, context))
 
     def join(self, rendezvous: Path, rank: int, world_size: int, device: str) -> None:
         if not dist.is_available():
@@ -126,33 +127,35 @@ class _Server:
             raise Skipped(f"no process group can start here: {error}") from None
 
     def run_as_rank(self, index: int, options: Options, call: bytes) -> bytes:
-        trial = self._trial(index, options, dist.get_rank(), dist.get_world_size())
+        function, args, context = pickle.loads(call)
+        trial = self._trial(index, options, context, dist.get_rank(), dist.get_world_size())
         if "nccl" in dist.get_backend():
             torch.cuda.set_device(trial.rank)
             trial.device = torch.device("cuda", trial.rank)
-        return _run_call(trial, call, f"rank {trial.rank} of {trial.world_size}")
+        return _run_call(trial, function, args, f"rank {trial.rank} of {trial.world_size}")
 
     def run_elsewhere(self, index: int, options: Options, call: bytes) -> bytes:
-        return _run_call(self._trial(index, options), call, "a second interpreter")
+        function, args, context = pickle.loads(call)
+        return _run_call(self._trial(index, options, context), function, args, "a second interpreter")
 
-    def _trial(self, index: int, options: Options, rank: int = 0, world_size: int = 1) -> Trial:
+    def _trial(self, index: int, options: Options, context: Context, rank: int = 0, world_size: int = 1) -> Trial:
         if options.device.startswith("cuda:"):
             torch.cuda.set_device(options.device)
-        return Trial(self._subjects[index], options, self, rank, world_size)
+        return Trial(self._subjects[index], options, self, context, rank, world_size)
 
 
-def _run_call(trial: Trial, call: bytes, who: str) -> bytes:
-    function, args = pickle.loads(call)
+def _run_call(trial: Trial, function: Callable[..., Any], args: tuple[Any, ...], who: str) -> bytes:
     trial.begin("")
     try:
         return cloudpickle.dumps(function(trial, *args))
-    except (AdapterError, NotApplicable, Skipped):
+    except (NotApplicable, Skipped):
         raise
     except BaseException as error:
-        if not blames_subject(error):
-            raise AdapterError(describe_suite_error(error)) from None
-        verb = ":" if isinstance(error, Violation) else " raised"
-        raise RankFault(f"{who}{verb} {describe(error)}") from None
+        outcome = judge_error(trial, error, function)
+        if outcome.status == "error":
+            raise CheckError(outcome.message) from None
+        joint = " " if outcome.cause else ": "
+        raise RankFault(f"{who}{joint}{outcome.message}", outcome.cause, outcome.chart) from None
 
 
 def _check_device(device: str) -> None:

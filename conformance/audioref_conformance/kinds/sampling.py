@@ -4,23 +4,28 @@ import itertools
 import operator
 import pickle
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from hypothesis import assume, reject, strategies as st
 
-from audioref_conformance.kinds.toolkit import AdapterError, Trait, Trial, Violation, brief, expect, need
+from audioref_conformance import laws
+from audioref_conformance.kinds.toolkit import AdapterError, Traits, Trial, Violation, brief, expect, need, trait
 
 T = TypeVar("T")
 
-SHARED_TRAITS = {
-    "shuffles": Trait(
-        "optional",
+
+class SamplingTraits(Traits):
+    shuffles: Literal["optional", "always", "never"] = trait(
         "Whether it follows the `shuffle` argument, or shuffles `always` or `never`.",
-        ("optional", "always", "never"),
-    ),
-    "seeded": Trait(True, "False if it takes no seed."),
-    "sharded": Trait(True, "False if it serves one process only; `world_size` is then always 1."),
-}
+        default="optional",
+        bears_on=("ordered", "reshuffles", "seed_matters"),
+    )
+    seeded: bool = trait("False if it takes no seed.", default=True)
+    sharded: bool = trait("False if it serves one process only; `world_size` is then always 1.", default=True)
+
+
+SamplingTrial = Trial[SamplingTraits]
+
 SHUFFLING = {"shuffles": ("optional", "always")}
 
 HASH_HINT = "`hash` of a string, the order of a set, the clock and the process id all differ between processes"
@@ -29,30 +34,30 @@ SEEDS = st.integers(0, 2000)
 EPOCHS = st.integers(0, 5)
 
 
-def world_sizes(trial: Trial, largest: int) -> st.SearchStrategy[int]:
+def world_sizes(trial: SamplingTrial, largest: int) -> st.SearchStrategy[int]:
     return st.integers(1, largest if trial.traits.sharded else 1)
 
 
-def shuffles(trial: Trial) -> st.SearchStrategy[bool]:
+def shuffles(trial: SamplingTrial) -> st.SearchStrategy[bool]:
     return st.sampled_from({"optional": [False, True], "always": [True], "never": [False]}[trial.traits.shuffles])
 
 
-def usual_shuffle(trial: Trial) -> bool:
+def usual_shuffle(trial: SamplingTrial) -> bool:
     return trial.traits.shuffles != "never"
 
 
-def suiting(trial: Trial, cases: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+def suiting(trial: SamplingTrial, cases: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     """The pinned cases that the subject's traits allow, with the usual seed, shuffle and epoch."""
     usual = {"seed": 0, "shuffle": usual_shuffle(trial), "epoch": 1}
     return [case | usual | case for case in cases if trial.traits.sharded or case["world_size"] == 1]
 
 
-def unless_quick(trial: Trial, case: dict[str, Any]) -> list[dict[str, Any]]:
+def unless_quick(trial: SamplingTrial, case: dict[str, Any]) -> list[dict[str, Any]]:
     """The pinned input of a part that starts a second interpreter, which the quick profile has no time for."""
     return [] if trial.profile == "quick" else suiting(trial, [case])
 
 
-def construct(trial: Trial, *args: Any, may_refuse: bool) -> Any:
+def construct(trial: SamplingTrial, *args: Any, may_refuse: bool) -> Any:
     """Call the adapter. Refusing at once a dataset too small for the ranks is sound, and discards the example."""
     try:
         return trial.call(*args)
@@ -95,48 +100,44 @@ def bounded(items: Iterator[T], most: int) -> Iterator[T]:
         yield item
 
 
-def expect_equal_steps(shards: Sequence[Sequence[Any]], unit: str) -> None:
-    for rank, shard in enumerate(shards):
-        expect(len(shard) == len(shards[0]), f"rank 0 yields {len(shards[0])} {unit}, rank {rank} yields {len(shard)}")
-
-
 def expect_resumes(
-    trial: Trial, build: Callable[[], Any], read: Callable[[Any], Iterator[T]], epoch: int, stops: Sequence[int]
+    trial: SamplingTrial,
+    build: Callable[[], Any],
+    read: Callable[[Any], Iterator[T]],
+    epoch: int,
+    stops: Sequence[int],
+    endless: bool = False,
 ) -> None:
-    """Restarting after each number of items in ``stops`` must give the items of an unbroken run.
+    """Restarting after each further number of items in ``stops`` must give the rest of ``epoch``, and the next.
 
     Args:
         build: Makes the sampler anew.
         read: Starts an iteration, which must be finite.
+        endless: Whether ``read`` only cuts an endless stream short.
     """
-    trial.seed_global_rngs(0)
-    unbroken = build()
-    need(unbroken, "state_dict", "load_state_dict")
-    expected = list(read(at_epoch(unbroken, epoch)))
-    # At the very end of an epoch, going on with nothing and going on with the next epoch are both sound.
-    assume(sum(stops) < len(expected))
-    next_epoch = list(read(at_epoch(unbroken, epoch + 1))) if hasattr(unbroken, "set_epoch") else None
 
-    trial.seed_global_rngs(0)
-    sampler = at_epoch(build(), epoch)
-    items = read(sampler)
-    assume(list(itertools.islice(items, stops[0])) == expected[: stops[0]])
-    done = stops[0]
-    for restart, stop in enumerate([*stops[1:], len(expected) - sum(stops)], 1):
-        state = pickle.loads(pickle.dumps(sampler.state_dict()))
-        trial.seed_global_rngs(restart)
+    def started(state: Any, start: int) -> Any:
+        trial.seed_global_rngs(start)
         sampler = build()
+        need(sampler, "state_dict", "load_state_dict")
+        if not start:
+            return at_epoch(sampler, epoch)
         sampler.load_state_dict(state)
-        items = read(sampler)
-        got, wanted = list(itertools.islice(items, stop)), expected[done : done + stop]
-        saved = f"state saved {'again ' * (restart > 1)}in epoch {epoch} after {done} items"
-        how = "in another order" if sorted(map(str, got)) == sorted(map(str, wanted)) else "with other items"
-        expect(got == wanted, f"{saved} resumes {how}: {brief(got)}, where the unbroken run has {brief(wanted)}")
-        done += stop
-    if trial.traits.tail == "endless":
-        return
-    extra = list(items)
-    expect(not extra, f"the resumed epoch goes on with {brief(extra)} after the unbroken one has ended")
-    if next_epoch is not None:
-        got = list(read(at_epoch(sampler, epoch + 1)))
-        expect(got == next_epoch, f"the epoch after the resumed one is {brief(got)}, not {brief(next_epoch)}")
+        return sampler
+
+    whole = list(read(started(None, 0)))
+    # At the very end of an epoch, going on with nothing and going on with the next epoch are both sound.
+    assume(sum(stops) < len(whole))
+    assume(whole == list(read(started(None, 0))))
+
+    def run(state: Any, start: int, stop: int | None) -> tuple[list[T], Any]:
+        sampler, seen = started(state, start), []
+        for item in itertools.islice(read(sampler), len(whole) - start if endless else None):
+            seen.append(item)
+            if start + len(seen) == stop:
+                state = pickle.loads(pickle.dumps(sampler.state_dict()))
+        if hasattr(sampler, "set_epoch") and not endless:
+            seen += read(at_epoch(sampler, epoch + 1))
+        return seen, state
+
+    laws.resumes(run, list(itertools.accumulate(stops)))

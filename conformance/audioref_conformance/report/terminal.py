@@ -11,9 +11,11 @@ from rich.table import Table
 from rich.text import Text
 
 from audioref_conformance.engine.plan import SubjectPlan
+from audioref_conformance.engine.requirement import Rule
 from audioref_conformance.engine.results import CHECKED, Result, Run, SubjectReport
 from audioref_conformance.report.wording import INDENT, LABELS, describe_result, describe_summary, printable
 
+SIGN_OF_LIFE_SECONDS = 20.0
 _STYLES = {"pass": "green", "fail": "bold red", "known": "yellow", "error": "bold magenta"}
 
 
@@ -23,36 +25,45 @@ def make_console(stderr: bool = False) -> Console:
 
 
 class LiveProgress:
-    """On stderr: a bar on a terminal, and otherwise a line as each subject ends."""
+    """On stderr: a bar on a terminal. In a log, a line as each subject ends, and a sign of life now and then."""
 
-    def __init__(self, plans: Sequence[SubjectPlan]) -> None:
+    def __init__(self) -> None:
         self._console = make_console(stderr=True)
-        columns = (
-            BarColumn(),
-            MofNCompleteColumn(),
-            TimeElapsedColumn(),
-            TextColumn("{task.description}", markup=False),
-        )
+        columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
         self._bar = Progress(*columns, console=self._console, transient=True, disable=not self._console.is_terminal)
-        self._total = sum(len(plan.rules) for plan in plans)
-        self._task = self._bar.add_task("", total=self._total)
+        self._total, self._latest = 0, "importing the targets"
+        self._task = self._bar.add_task(self._latest, total=None)
         self._done: Counter[int] = Counter()
-        self._lock = threading.Lock()
+        self._lock, self._ended = threading.Lock(), threading.Event()
 
     def __enter__(self) -> "LiveProgress":
-        self._bar.start()
+        if self._console.is_terminal:
+            self._bar.start()
+        else:
+            threading.Thread(target=self._show_life, daemon=True).start()
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self._ended.set()
         if self._console.is_terminal:
             self._bar.stop()
 
-    def __call__(self, plan: SubjectPlan, result: Result) -> None:
+    def begin(self, plans: Sequence[SubjectPlan]) -> None:
+        self._total, self._latest = sum(len(plan.rules) for plan in plans), "making the first calls"
+        self._bar.update(self._task, total=self._total, description=self._latest)
+
+    def __call__(self, plan: SubjectPlan, rule: Rule) -> None:
         with self._lock:
             self._done[id(plan)] += 1
-            self._bar.update(self._task, advance=1, description=printable(f"{plan.name}: {result.id}"))
+            self._latest = printable(f"{plan.name}, after {rule.id}")
+            self._bar.update(self._task, advance=1, description=self._latest)
             if not self._console.is_terminal and self._done[id(plan)] == len(plan.rules):
                 self._console.print(printable(f"[{self._done.total()}/{self._total}] {plan.name}"))
+
+    def _show_life(self) -> None:
+        while not self._ended.wait(SIGN_OF_LIFE_SECONDS):
+            with self._lock:
+                self._console.print(f"[{self._done.total()}/{self._total}] still running: {self._latest}")
 
 
 def print_run(run: Run, verbose: bool) -> None:
@@ -80,24 +91,32 @@ def print_run(run: Run, verbose: bool) -> None:
 
 
 def _worth_showing(subject: SubjectReport, verbose: bool) -> list[list[Result]]:
-    """Results that say something. Those that share one cause, such as a wrong adapter, form one group."""
+    """Results that say something, in groups that say it once."""
     nothing_checked = all(result.status not in CHECKED for result in subject.results)
     groups: dict[tuple[str, ...], list[Result]] = {}
     for result in subject.results:
         quiet = (result.status == "pass" and not result.message) or result.status == "not_applicable"
-        if verbose or nothing_checked or not quiet:
-            apart = verbose or result.status in ("fail", "known") or result.unexpected_pass
-            groups.setdefault((result.status, result.finding, result.id if apart else ""), []).append(result)
+        if verbose or nothing_checked or result.hint or not quiet:
+            groups.setdefault((result.id,) if verbose else _group_of(result), []).append(result)
     return list(groups.values())
 
 
+def _group_of(result: Result) -> tuple[str, ...]:
+    if result.cause and result.status in ("fail", "skipped"):
+        return ("cause", result.cause)
+    if result.status in ("fail", "known") or result.unexpected_pass:
+        return (result.id,)
+    return result.status, result.finding, result.hint
+
+
 def _print_results(console: Console, subject: str, results: list[Result]) -> None:
-    first = results[0]
-    if len(results) == 1:
-        text = describe_result(subject, first)
+    first = min(results, key=lambda result: (result.status != "fail", result.level != "must"))
+    if len(results) == 1 or first.status == "fail":
+        text = describe_result(subject, first, [result for result in results if result is not first])
     else:
-        heading = f"{LABELS[first.status]:<5} {len(results)} requirements  {subject}"
-        text = printable(f"{heading}\n{first.finding}".replace("\n", f"\n{INDENT}"))
-    styled = Text(text + "\n" * ("\n" in text))
+        lines = [f"{LABELS[first.status]:<5} {len(results)} requirements  {subject}", first.finding]
+        lines += [f"hint: {first.hint}"] if first.hint else []
+        text = printable("\n".join(lines).replace("\n", f"\n{INDENT}"))
+    styled = Text(f"{text}\n" if "\n" in text else text)
     styled.stylize(_STYLES.get(first.status, "dim"), 0, 5)
     console.print(styled)

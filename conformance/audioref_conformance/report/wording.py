@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from collections.abc import Sequence
 
 from audioref_conformance.engine.results import Result, Run
 
@@ -23,12 +24,18 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: match.group().encode("unicode_escape").decode(), text)
 
 
-def describe_result(subject: str, result: Result) -> str:
+def describe_result(subject: str, result: Result, blocked: Sequence[Result] = ()) -> str:
+    """``blocked`` are the other results with the same cause. The harm is then left out: it is only one of theirs."""
     label = "XPASS" if result.unexpected_pass else LABELS[result.status]
     heading = f"{label:<5} {result.id} ({result.level})  {subject}" + (f"  [{result.tier}]" if result.tier else "")
     lines = [result.finding]
+    if blocked:
+        lines += [textwrap.fill(f"also blocks: {', '.join(each.id for each in blocked)}", 110, subsequent_indent="  ")]
+    elif result.status == "fail":
+        lines += [result.harm]
+    lines += [f"hint: {hint}" for hint in dict.fromkeys(each.hint for each in (result, *blocked)) if hint]
     if result.status == "fail":
-        lines += [result.harm, f"rerun: {result.rerun}"]
+        lines += [f"rerun: {result.rerun}"]
     if result.status == "known":
         lines += [f"known: {result.known_reason}"]
     return printable("\n".join([heading, *(textwrap.indent(line, INDENT) for line in lines if line)]))

@@ -2,6 +2,7 @@ import ast
 import re
 import subprocess
 import sys
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
@@ -16,9 +17,19 @@ DOCS = Path(__file__).parents[3] / "docs"
 
 
 def imports(path):
-    nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
-    plain = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
-    return plain | {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    """Every module that the file may import: also by `from package import module`, relatively, or by a string."""
+    root = SUITE if path.is_relative_to(SUITE) else REFERENCE
+    package = ".".join(path.relative_to(root.parent).parts[:-1])
+    names = set()
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            names |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            names |= {f"{module}.{alias.name}" for alias in node.names}
+        elif isinstance(node, ast.Constant) and re.fullmatch(r"audioref_conformance[\w.]*", str(node.value)):
+            names.add(node.value)
+    return names
 
 
 def importers(paths, *packages):
@@ -37,8 +48,20 @@ def test_no_requirement_imports_the_reference():
     }
 
 
-def test_the_engine_knows_no_kind_by_name():
-    assert importers((SUITE / "engine").glob("*.py"), *(f"audioref_conformance.kinds.{k}" for k in KIND_NAMES)) == []
+def test_the_engine_imports_nothing_else_of_the_suite():
+    names = {name for path in (SUITE / "engine").rglob("*.py") for name in imports(path)}
+    own = {name for name in names if name.startswith("audioref_conformance")}
+    assert own
+    assert {name for name in own if not name.startswith("audioref_conformance.engine")} == set()
+
+
+@pytest.mark.parametrize("name", KIND_NAMES)
+def test_a_kind_is_exported_and_imports_no_other_kinds_requirements(name):
+    kind = getattr(ac, name)
+    assert name in ac.__all__
+    others = [f"audioref_conformance.kinds.{other}.requirements" for other in KIND_NAMES if other != name]
+    assert importers((SUITE / "kinds" / name).rglob("*.py"), *others) == []
+    assert all(id_ in kind.requirements for hint in kind.hints for id_ in hint.after)
 
 
 @pytest.mark.parametrize("package", [audioref, audioref.compat, ac])

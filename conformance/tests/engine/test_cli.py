@@ -31,15 +31,16 @@ def test_a_failure_is_shrunk_and_explained_and_its_rerun_command_repeats_it(writ
         "FAIL  sampler.equal_steps (must)  train_sampler\n"
         "      size=1, world_size=2, seed=0, shuffle=False, epoch=0: rank 0 yields 1 indices, rank 1 yields 0\n"
         "      Ranks that take different numbers of steps hang in the last all-reduce.\n"
+        f"      hint: {result['hint']}\n"
         f"      rerun: {result['rerun']}\n"
     ) in run.out
-    assert "Checked 14/16: 13 passed, 1 failed (1 must, 0 should), 2 not applicable." in run.out
+    assert "Checked 15/17: 14 passed, 1 failed (1 must, 0 should), 2 not applicable." in run.out
     assert "noise" not in run.out + run.err
-    assert "[16/16] train_sampler" in run.err
+    assert "[17/17] train_sampler" in run.err
     assert run.json["schema"] == 1
     assert {"torch", "device", "seed"} <= run.json["environment"].keys()
     suites = ElementTree.parse(tmp_path / "out.xml").getroot()
-    assert suites.attrib == {"name": "audioref", "tests": "16", "failures": "1", "errors": "0", "skipped": "2"}
+    assert suites.attrib == {"name": "audioref", "tests": "17", "failures": "1", "errors": "0", "skipped": "2"}
     assert "sampler.equal_steps" in (tmp_path / "out.html").read_text(encoding="utf-8")
     assert {path.name for path in tmp_path.iterdir()} <= {
         "it's my targets.py",
@@ -115,10 +116,11 @@ def test_a_subjects_text_stays_text(write, cli, tmp_path):
         (["check", "--known", "k.toml"], "{oops", "k.toml is not TOML"),
         (["check", "--known", "k.toml"], "", "has no schema line"),
         (["check", "--known", "k.toml"], "schema = 2", "has schema 2"),
-        (["check", "--known", "k.toml"], "schema = 1\nknwon = []", "unknown key 'knwon'"),
-        (["check", "--known", "k.toml"], "schema = 1\nknown = 3", "not a list of tables"),
-        (["check", "--known", "k.toml"], "schema = 1\nknown = [3]", "entry 1 is 3"),
-        (["check", "--known", "k.toml"], KNOWN.replace("why", " "), "entry 1 needs a reason"),
+        (["check", "--known", "k.toml"], "schema = 1\nknwon = []", "unknown field `knwon`"),
+        (["check", "--known", "k.toml"], "schema = 1\nknown = 3", "Expected `array`, got `int` - at `$.known`"),
+        (["check", "--known", "k.toml"], "schema = 1\nknown = [3]", "got `int` - at `$.known[0]`"),
+        (["check", "--known", "k.toml"], KNOWN.replace("why", " "), "at `$.known[0].reason`"),
+        pytest.param(["check", "--known", "k.toml"], "a = " + "[" * 5000, "k.toml is not TOML", id="deep"),
         (["explain", "sampler.disjoin"], "", "Did you mean 'sampler.disjoint'?"),
         (["explain", "no.such"], "", "no requirement 'no.such'"),
         (["init", "quantiser"], "", "Did you mean 'quantizer'?"),

@@ -6,7 +6,8 @@ import torch
 import audioref_conformance as ac
 from audioref_conformance.engine.known import KnownFailure, check_ids
 from audioref_conformance.engine.options import Options
-from audioref_conformance.engine.targets import Target, load_subjects
+from audioref_conformance.engine.targets import load_subjects
+from audioref_conformance.peers import find_target
 
 WINDOW = "@ac.window()\ndef mine(size):\n    return make(size)\n"
 ARGUMENTS = "size, world_size, rank, seed, shuffle"
@@ -95,7 +96,7 @@ def test_a_peer_that_is_not_installed_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "faiss", None)
     monkeypatch.delitem(sys.modules, "audioref_conformance.peers.faiss", raising=False)
     with pytest.raises(ac.UsageError, match=r"peers:faiss needs faiss.*pip install faiss-cpu"):
-        load_subjects(Target("peers:faiss"))
+        load_subjects(find_target("peers:faiss"))
 
 
 def test_a_device_that_is_not_there_is_refused_in_one_line(session):

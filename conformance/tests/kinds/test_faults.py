@@ -1,6 +1,8 @@
 """Every requirement has a fault, and catches it."""
 
+import numpy as np
 import pytest
+import soundfile as sf
 
 from audioref_conformance.engine.options import Options
 from audioref_conformance.engine.plan import plan_subjects, select
@@ -18,10 +20,18 @@ def faults_of(kind):
 FAULTS = [pytest.param(*pair, id=f"{kind}-{pair[0].name}") for kind in KIND_NAMES for pair in faults_of(kind)]
 
 
+@pytest.fixture(scope="module")
+def recordings(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("recordings")
+    for name, channels in {"mono.wav": 1, "array.wav": 8}.items():
+        sf.write(folder / name, np.random.default_rng(0).uniform(-0.5, 0.5, (16000, channels)), 16000)
+    return folder
+
+
 @pytest.fixture
 def result_of(session, run_settings):
-    def check(plan, requirement_id, profile="quick"):
-        options = Options(profile, shrink=False, **run_settings)
+    def check(plan, requirement_id, profile="quick", audio=None):
+        options = Options(profile, audio=audio, shrink=False, hints=False, **run_settings)
         return check_subjects(session, select([plan], [requirement_id]), options)[0].results[0]
 
     return check
@@ -34,11 +44,13 @@ def test_every_requirement_has_a_fault(kind):
 
 
 @pytest.mark.parametrize(("fault", "plan"), FAULTS)
-def test_a_fault_is_caught(fault, plan, result_of):
+def test_a_fault_is_caught(fault, plan, result_of, recordings):
     assert fault.catches
     skipped = []
     for requirement_id in fault.catches:
         result = result_of(plan, requirement_id)
+        if result.status == "not_applicable":
+            result = result_of(plan, requirement_id, audio=recordings)
         if result.status in ("pass", "skipped"):
             # The quick profile leaves out slow parts, such as spawned workers.
             result = result_of(plan, requirement_id, "default")

@@ -1,21 +1,23 @@
 """The contract of a logger of named losses."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from audioref_conformance.kinds.toolkit import AdapterError, Kind, Trait, Trial, brief, expect, require_attributes
+from audioref_conformance.kinds.accumulator.traits import AccumulatorTraits, AccumulatorTrial
+from audioref_conformance.kinds.toolkit import AdapterError, Kind, brief, expect, require_attributes
 
 
-def reported(trial: Trial, report: Mapping[str, Any], name: str) -> Any:
+def reported(trial: AccumulatorTrial, report: Mapping[str, Any], name: str) -> Any:
     """The entry of the loss ``name``."""
     key = trial.traits.prefix + name
     expect(key in report, f"as_dict() has no key {key!r}, only {brief(list(report))}")
     return report[key]
 
 
-def smoke(trial: Trial) -> None:
+def smoke(trial: AccumulatorTrial) -> None:
     accumulator = trial.call(3)
     require_attributes(accumulator, "add_loss", "as_dict")
     accumulator.add_loss("mel", torch.tensor(1.0, device=trial.device))
@@ -36,9 +38,6 @@ KIND = Kind(
         "`all_reduce()` that gives the dict of all ranks"
     ),
     smoke=smoke,
-    traits={
-        "bounded": Trait(True, "Whether it keeps the last `size` values of each loss; if False, it keeps all."),
-        "prefix": Trait("loss_", "What comes before a loss's name in the keys of `as_dict()`."),
-        "histograms": Trait(True, "Whether a name that contains `_histogram` takes vectors."),
-    },
+    traits=AccumulatorTraits,
+    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
 )

@@ -7,23 +7,23 @@ from hypothesis import strategies as st
 
 from audioref import InfStorageLossAccumulator, LossAccumulator
 from audioref_conformance.kinds.accumulator.contract import KIND, reported
+from audioref_conformance.kinds.accumulator.traits import AccumulatorTrial
 from audioref_conformance.kinds.metering import SIZES, as_number
-from audioref_conformance.kinds.toolkit import Trial
 
 
-@KIND(bounded=True)
+@KIND.reference(bounded=True)
 def loss_accumulator(size: int) -> Any:
     return LossAccumulator(size)
 
 
-@KIND(bounded=False)
+@KIND.reference(bounded=False)
 def inf_storage_loss_accumulator(size: int) -> Any:
     return InfStorageLossAccumulator()
 
 
 # The tolerance admits a float32 sum of 50 values.
 @KIND.baseline(given={"size": SIZES, "values": st.lists(st.floats(0, 100), min_size=1, max_size=50)}, tolerance=1e-5)
-def _means(trial: Trial, size: int, values: list[float]) -> tuple[float, float]:
+def _means(trial: AccumulatorTrial, size: int, values: list[float]) -> tuple[float, float]:
     subject = trial.call(size)
     reference = (loss_accumulator if trial.traits.bounded else inf_storage_loss_accumulator)(size)
     for value in values:

@@ -13,12 +13,12 @@ from hypothesis.stateful import initialize, invariant, rule
 
 from audioref_conformance.kinds import metering
 from audioref_conformance.kinds.accumulator.contract import KIND, reported
+from audioref_conformance.kinds.accumulator.traits import AccumulatorTrial
 from audioref_conformance.kinds.metering import SIZES, TINY, VALUES, as_number, expect_mean
 from audioref_conformance.kinds.toolkit import (
     Machine,
     NotApplicable,
     Skipped,
-    Trial,
     Violation,
     as_tensor,
     brief,
@@ -32,16 +32,16 @@ SOME_VALUES = st.lists(VALUES, min_size=1, max_size=12)
 HISTOGRAMS = {"histograms": (True,)}
 
 
-def _add(trial: Trial, accumulator: Any, name: str, *values: Any) -> None:
+def _add(trial: AccumulatorTrial, accumulator: Any, name: str, *values: Any) -> None:
     for value in values:
         accumulator.add_loss(name, torch.tensor(value, device=trial.device))
 
 
-def _kept(trial: Trial, history: list[Any], size: int) -> list[Any]:
+def _kept(trial: AccumulatorTrial, history: list[Any], size: int) -> list[Any]:
     return history[-size:] if trial.traits.bounded else history
 
 
-def _expect_loss(trial: Trial, accumulator: Any, name: str, history: list[float], size: int) -> None:
+def _expect_loss(trial: AccumulatorTrial, accumulator: Any, name: str, history: list[float], size: int) -> None:
     value = reported(trial, accumulator.as_dict(), name)
     expect_mean(value, _kept(trial, history, size), trial.traits.prefix + name, len(history))
 
@@ -51,7 +51,7 @@ def _expect_loss(trial: Trial, accumulator: Any, name: str, history: list[float]
     pinned=[{"size": size, "values": [float(i * 7 % 100 + 1) for i in range(2 * size + 2)]} for size in (1, 3, 60)],
     cost=2,
 )
-def mean(trial: Trial, size: int, values: list[float]) -> None:
+def mean(trial: AccumulatorTrial, size: int, values: list[float]) -> None:
     """A loss is reported as the mean of its last `size` values, or of all if unbounded. An evicted NaN is gone.
 
     The logged loss is not the real one: too low while the buffer fills, or NaN for ever after one bad step.
@@ -63,14 +63,14 @@ def mean(trial: Trial, size: int, values: list[float]) -> None:
 
 
 @mean.also(pinned=[{"values": [3 * TINY, 50 * TINY]}, {"values": [7e4, 9e6]}])
-def _any_magnitude(trial: Trial, values: list[float]) -> None:
+def _any_magnitude(trial: AccumulatorTrial, values: list[float]) -> None:
     accumulator = trial.call(len(values))
     _add(trial, accumulator, "mel", *values)
     expect_mean(reported(trial, accumulator.as_dict(), "mel"), values, "the loss", largest=100 * max(values))
 
 
 @mean.also(pinned=lambda trial: [{"count": 2500}] * (not trial.traits.bounded))
-def _keeps_a_long_history(trial: Trial, count: int) -> None:
+def _keeps_a_long_history(trial: AccumulatorTrial, count: int) -> None:
     accumulator, values = trial.call(3), [float(100 * i // count) for i in range(count)]
     _add(trial, accumulator, "mel", *values)
     _expect_loss(trial, accumulator, "mel", values, 3)
@@ -80,7 +80,7 @@ _SPIKES = (math.nan, math.inf, 1e30)
 
 
 @mean.also(pinned=lambda trial: [{"size": 2, "spike": spike} for spike in _SPIKES] * trial.traits.bounded)
-def _recovers(trial: Trial, size: int, spike: float) -> None:
+def _recovers(trial: AccumulatorTrial, size: int, spike: float) -> None:
     accumulator = trial.call(size)
     with contextlib.suppress(Exception):
         _add(trial, accumulator, "mel", spike)
@@ -114,7 +114,7 @@ class NamesIndependent(Machine):
 
 
 @NamesIndependent.also(pinned=[{"size": 4}])
-def _rare_beside_frequent(trial: Trial, size: int) -> None:
+def _rare_beside_frequent(trial: AccumulatorTrial, size: int) -> None:
     accumulator = trial.call(size)
     _add(trial, accumulator, "kl", 8.0)
     _add(trial, accumulator, "mel", 1.0, 2.0, 3.0, 4.0, 5.0)
@@ -122,7 +122,7 @@ def _rare_beside_frequent(trial: Trial, size: int) -> None:
 
 
 @NamesIndependent.also(pinned=[{"size": 3}])
-def _beside_another_accumulator(trial: Trial, size: int) -> None:
+def _beside_another_accumulator(trial: AccumulatorTrial, size: int) -> None:
     accumulator = trial.call(size)
     _add(trial, accumulator, "mel", 1.0)
     _add(trial, trial.call(size), "mel", 8.0)
@@ -142,7 +142,7 @@ def _beside_another_accumulator(trial: Trial, size: int) -> None:
     cost=2,
     applies=HISTOGRAMS,
 )
-def histogram(trial: Trial, size: int, vectors: list[list[float]]) -> None:
+def histogram(trial: AccumulatorTrial, size: int, vectors: list[list[float]]) -> None:
     """A name that contains `_histogram` takes vectors of any length, and gives their concatenation, oldest first.
 
     A subject without this feature declares `histograms=False`.
@@ -157,11 +157,11 @@ def histogram(trial: Trial, size: int, vectors: list[list[float]]) -> None:
     expect(got == wanted, f"the histogram is {brief(got)}, not {brief(wanted)}{hint}")
 
 
-def _histogram_of(trial: Trial, report: Any) -> list[float]:
+def _histogram_of(trial: AccumulatorTrial, report: Any) -> list[float]:
     return as_tensor(reported(trial, report, "codes_histogram"), "the histogram").flatten().tolist()
 
 
-def _with_histogram(trial: Trial, vector: torch.Tensor) -> Any:
+def _with_histogram(trial: AccumulatorTrial, vector: torch.Tensor) -> Any:
     """An accumulator that holds ``vector``. One that can't is left to ``histogram`` to report."""
     if trial.traits.histograms:
         with contextlib.suppress(Exception):
@@ -177,7 +177,7 @@ def _with_histogram(trial: Trial, vector: torch.Tensor) -> Any:
     pinned=[{"size": 2, "increments": ["kl"] * 5 + ["mel"]}],
     cost=2,
 )
-def counters(trial: Trial, size: int, increments: list[str]) -> None:
+def counters(trial: AccumulatorTrial, size: int, increments: list[str]) -> None:
     """A counter is reported under its own name with its number of increments, and leaves the losses alone.
 
     Skipped steps go unreported, or their count replaces the loss of the same name.
@@ -214,7 +214,7 @@ _FORMS: dict[str, Callable[[float, torch.device], Any]] = {
     pinned=[{"forms": [form, form]} for form in _FORMS] + [{"forms": list(_FORMS)}, {"forms": ["int", "tensor"]}],
     cost=2,
 )
-def accepts_numbers(trial: Trial, forms: list[str]) -> None:
+def accepts_numbers(trial: AccumulatorTrial, forms: list[str]) -> None:
     """Python numbers, NumPy numbers and one-element tensors of any dtype can be mixed under one name.
 
     Half-precision tensors are summed in a wider type.
@@ -231,7 +231,7 @@ def accepts_numbers(trial: Trial, forms: list[str]) -> None:
 
 
 @accepts_numbers.also(pinned=metering.HALF_CASES)
-def _half_precision(trial: Trial, dtype: torch.dtype, value: float, count: int) -> None:
+def _half_precision(trial: AccumulatorTrial, dtype: torch.dtype, value: float, count: int) -> None:
     accumulator = trial.call(count)
     for _ in range(count):
         accumulator.add_loss("mel", torch.tensor(value, dtype=dtype, device=trial.device))
@@ -239,7 +239,7 @@ def _half_precision(trial: Trial, dtype: torch.dtype, value: float, count: int) 
 
 
 @KIND.must()
-def releases_graph(trial: Trial) -> None:
+def releases_graph(trial: AccumulatorTrial) -> None:
     """Adding a loss doesn't keep its autograd graph alive.
 
     Every stored step keeps its graph, and memory grows until the run dies.
@@ -249,14 +249,14 @@ def releases_graph(trial: Trial) -> None:
 
 
 @releases_graph.also()
-def _histogram_releases_graph(trial: Trial) -> None:
+def _histogram_releases_graph(trial: AccumulatorTrial) -> None:
     accumulator = _with_histogram(trial, torch.ones(2, device=trial.device))
     trial.step("adding to a histogram")
     metering.expect_graph_released(trial, lambda vector: accumulator.add_loss("codes_histogram", vector), (2,))
 
 
 @KIND.must(given={"value": VALUES}, cost=12)
-def snapshots(trial: Trial, value: float) -> None:
+def snapshots(trial: AccumulatorTrial, value: float) -> None:
     """A tensor and the history that it joined are independent: changing either leaves the other alone.
 
     `loss /= steps` rewrites the history, or logging changes the loss that is about to be backpropagated.
@@ -270,7 +270,7 @@ def snapshots(trial: Trial, value: float) -> None:
 
 
 @snapshots.also(pinned=[{"values": [1.0, 2.0]}])
-def _histogram_snapshots(trial: Trial, values: list[float]) -> None:
+def _histogram_snapshots(trial: AccumulatorTrial, values: list[float]) -> None:
     vector = torch.tensor(values, device=trial.device)
     accumulator = _with_histogram(trial, vector)
     vector += 1
@@ -283,7 +283,7 @@ def _histogram_snapshots(trial: Trial, values: list[float]) -> None:
     pinned=[{"size": 5, "before": [1.0, 2.0], "after": [6.0]}],
     cost=2,
 )
-def read_is_pure(trial: Trial, size: int, before: list[float], after: list[float]) -> None:
+def read_is_pure(trial: AccumulatorTrial, size: int, before: list[float], after: list[float]) -> None:
     """Calling `as_dict()` changes nothing, and what it returned doesn't change later.
 
     The figures depend on how often they are logged, and a second logger sees other numbers than the first.
@@ -300,14 +300,14 @@ def read_is_pure(trial: Trial, size: int, before: list[float], after: list[float
 
 
 @read_is_pure.also(pinned=[{"values": [1.0, 2.0]}])
-def _reading_keeps_histograms(trial: Trial, values: list[float]) -> None:
+def _reading_keeps_histograms(trial: AccumulatorTrial, values: list[float]) -> None:
     again = _with_histogram(trial, torch.tensor(values, device=trial.device)).as_dict()
     got = _histogram_of(trial, again)
     expect(got == values, f"on the second read, the histogram is {brief(got)}, not {brief(values)}")
 
 
 @read_is_pure.also(pinned=[{"name": "skipped"}])
-def _reading_keeps_counters(trial: Trial, name: str) -> None:
+def _reading_keeps_counters(trial: AccumulatorTrial, name: str) -> None:
     accumulator = trial.call(3)
     need(accumulator, "increment_metric")
     _add(trial, accumulator, "mel", 1.0)
@@ -317,7 +317,7 @@ def _reading_keeps_counters(trial: Trial, name: str) -> None:
     expect(first == second, f"the counter is {first} on the first read and {second} on the second")
 
 
-def _report_on_rank(trial: Trial, values: list[list[float]]) -> tuple[bool, float]:
+def _report_on_rank(trial: AccumulatorTrial, values: list[list[float]]) -> tuple[bool, float]:
     accumulator = trial.call(10)
     _add(trial, accumulator, "mel", *values[trial.rank])
     explicit = hasattr(accumulator, "all_reduce")
@@ -326,7 +326,7 @@ def _report_on_rank(trial: Trial, values: list[list[float]]) -> tuple[bool, floa
 
 
 @KIND.must(pinned=[{"values": [[1.0], [2.0, 6.0]]}, {"values": [[8.0, 1.0, 3.0], [-2.0], [5.0, 9.0]]}])
-def across_ranks(trial: Trial, values: list[list[float]]) -> None:
+def across_ranks(trial: AccumulatorTrial, values: list[list[float]]) -> None:
     """Reduced over ranks, a loss is the mean of all their values, so ranks with more values weigh more.
 
     The reduction is `all_reduce()`, or `as_dict()` itself if that communicates. Rank 0 must get the result.
@@ -340,7 +340,7 @@ def across_ranks(trial: Trial, values: list[list[float]]) -> None:
 
 
 @KIND.should(pinned=[{"bad": bad, "first": first} for bad in ("text", None, [1.0, 2.0]) for first in (True, False)])
-def failed_add_is_harmless(trial: Trial, bad: Any, first: bool) -> None:
+def failed_add_is_harmless(trial: AccumulatorTrial, bad: Any, first: bool) -> None:
     """A value that `add_loss` refuses leaves nothing behind.
 
     After an error that the training loop catches, the loss reads NaN, or logging raises.
@@ -359,7 +359,7 @@ def failed_add_is_harmless(trial: Trial, bad: Any, first: bool) -> None:
 
 
 @KIND.should()
-def counter_collision(trial: Trial) -> None:
+def counter_collision(trial: AccumulatorTrial) -> None:
     """A counter whose name is a loss's key is refused, or leaves that loss alone.
 
     A count is plotted in place of the loss.
@@ -376,7 +376,7 @@ def counter_collision(trial: Trial) -> None:
 
 
 @KIND.should()
-def no_device_sync(trial: Trial) -> None:
+def no_device_sync(trial: AccumulatorTrial) -> None:
     """Adding a CUDA tensor doesn't wait for the GPU.
 
     Each logged loss stalls the CPU until the GPU has caught up, and the GPU then idles.

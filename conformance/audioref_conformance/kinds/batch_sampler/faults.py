@@ -50,6 +50,14 @@ class Sound:
         self.epoch, self.start = state["epoch"], state["position"]
 
 
+@KIND.fault("fewer_items_than_ranks")
+class PadsByIndex(Sound):
+    """Pads with as many of the first batches as are missing, though there may not be that many."""
+
+    def padded(self, batches: Batches) -> Batches:
+        return batches + [batches[place] for place in range(-len(batches) % self.world_size)]
+
+
 @KIND.fault("disjoint", "covers")
 class GlobalShuffle(Sound):
     """Shuffles with the global RNG, so that the ranks' batches overlap."""

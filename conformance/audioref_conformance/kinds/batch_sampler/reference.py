@@ -6,11 +6,11 @@ from audioref import BucketBatchSampler
 from audioref_conformance.kinds.batch_sampler.contract import KIND
 
 
-@KIND(tail="pad")
+@KIND.reference(tail="pad")
 def bucket_sampler_pad(lengths: list[int], budget: int, world_size: int, rank: int, seed: int, shuffle: bool) -> Any:
     return BucketBatchSampler(lengths, budget, world_size, rank, shuffle, seed, "pad")
 
 
-@KIND(tail="drop")
+@KIND.reference(tail="drop")
 def bucket_sampler_drop(lengths: list[int], budget: int, world_size: int, rank: int, seed: int, shuffle: bool) -> Any:
     return BucketBatchSampler(lengths, budget, world_size, rank, shuffle, seed, "drop")

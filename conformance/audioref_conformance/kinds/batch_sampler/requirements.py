@@ -1,10 +1,10 @@
 """What a batch sampler must do."""
 
-from collections import Counter
 from typing import Any
 
 from hypothesis import strategies as st
 
+from audioref_conformance import laws
 from audioref_conformance.kinds import sampling
 from audioref_conformance.kinds.batch_sampler.contract import KIND, budget_for, length_range
 from audioref_conformance.kinds.batch_sampler.reading import (
@@ -18,82 +18,91 @@ from audioref_conformance.kinds.batch_sampler.reading import (
     spread,
     tail_allowance,
 )
-from audioref_conformance.kinds.toolkit import NotApplicable, Trial, brief, expect
+from audioref_conformance.kinds.batch_sampler.traits import BatchSamplerTrial
+from audioref_conformance.kinds.toolkit import NotApplicable, brief, expect
 
 
-def _yielded(trial: Trial, lengths: list[int], **layout: Any) -> Counter[int]:
-    counts = Counter(index for shard in shards(trial, lengths, **layout) for batch in shard for index in batch)
-    outside = sorted(index for index in counts if not 0 <= index < len(lengths))
-    expect(not outside, f"it yields {brief(outside)}, outside 0…{len(lengths) - 1}")
-    return counts
+def _items(all_shards: list[list[list[int]]], size: int) -> list[list[int]]:
+    """Each rank's items, out of their batches."""
+    shares = [[index for batch in shard for index in batch] for shard in all_shards]
+    outside = sorted({index for share in shares for index in share if not 0 <= index < size})
+    expect(not outside, f"it yields {brief(outside)}, outside 0…{size - 1}")
+    return shares
 
 
-def _fits_in_tail(trial: Trial, items: list[int], tail: str, lengths: list[int], room: int, world_size: int) -> bool:
-    allowance = tail_allowance(trial, budget_for(trial, lengths, room), world_size) * (trial.traits.tail == tail)
-    return cost(trial, [lengths[item] for item in items], "summed") <= allowance
+def _tail(trial: BatchSamplerTrial, tail: str, lengths: list[int], room: int, world_size: int) -> dict[str, Any]:
+    """For a law: how much may be repeated (``pad``) or left out (``drop``), and how items count towards that."""
+    allowed = tail_allowance(trial, budget_for(trial, lengths, room), world_size) if trial.traits.tail == tail else 0
+    return {"allowed": allowed, "weigh": lambda items: cost(trial, [lengths[item] for item in items], "summed")}
+
+
+@KIND.must(
+    pinned=lambda trial: sampling.suiting(
+        trial, [{"lengths": spread(trial, size), "room": 2, "world_size": n} for size, n in ((1, 2), (1, 4), (3, 4))]
+    ),
+    applies={"sharded": (True,)},
+    edge=True,
+)
+def fewer_items_than_ranks(trial: BatchSamplerTrial, **layout: Any) -> None:
+    """With fewer items than ranks, a sampler neither hangs nor crashes. It may refuse the dataset when it is built.
+
+    A small validation set, or the last shard of a corpus, stops a run on many GPUs.
+    """
+    shards(trial, **layout)
 
 
 @KIND.must(given=layouts, pinned=edge_layouts, cost=2)
-def disjoint(trial: Trial, lengths: list[int], room: int, world_size: int, **layout: Any) -> None:
+def disjoint(trial: BatchSamplerTrial, lengths: list[int], room: int, world_size: int, **layout: Any) -> None:
     """No item comes twice in an epoch, on any rank or ranks. Padding may repeat one step's worth in each bucket.
 
     Except at the quick profile, one case has its ranks in two Python processes.
 
     Repeated items weigh double, and ranks that overlap waste their GPUs on the same data.
     """
-    counts = _yielded(trial, lengths, room=room, world_size=world_size, **layout)
-    _expect_no_repeats(trial, counts, lengths, room, world_size, _buckets_hint(trial, "pad"))
+    shares = _items(shards(trial, lengths, room, world_size, **layout), len(lengths))
+    note = f"more than tail={trial.traits.tail!r} needs{_buckets_hint(trial, 'pad')}"
+    laws.disjoint(shares, **_tail(trial, "pad", lengths, room, world_size), note=note)
 
 
 @disjoint.also(pinned=lambda trial: sampling.unless_quick(trial, edge_layouts(trial)[0] | {"world_size": 2}))
 def _stays_disjoint_across_processes(
-    trial: Trial, lengths: list[int], room: int, world_size: int, seed: int, shuffle: bool, epoch: int
+    trial: BatchSamplerTrial, lengths: list[int], room: int, world_size: int, seed: int, shuffle: bool, epoch: int
 ) -> None:
     layout = lengths, room, world_size, seed, shuffle, epoch
     here, there = shards(trial, *layout), trial.elsewhere(shards, *layout)
-    counts = Counter(index for batch in here[0] + there[1] for index in batch if 0 <= index < len(lengths))
-    hint = f". Each rank had its own Python process; {sampling.HASH_HINT}"
-    _expect_no_repeats(trial, counts, lengths, room, world_size, hint)
-
-
-def _expect_no_repeats(
-    trial: Trial, counts: Counter[int], lengths: list[int], room: int, world_size: int, hint: str
-) -> None:
-    repeats = sorted((counts - Counter(set(counts))).elements())
-    message = f"{len(repeats)} items come again, more than tail={trial.traits.tail!r} needs: {brief(repeats)}"
-    expect(_fits_in_tail(trial, repeats, "pad", lengths, room, world_size), message + hint)
+    note = f"with a Python process for each rank; {sampling.HASH_HINT}"
+    laws.disjoint(
+        _items([here[0], there[1]], len(lengths)), **_tail(trial, "pad", lengths, room, world_size), note=note
+    )
 
 
 @KIND.must(given=layouts, pinned=edge_layouts, cost=2)
-def covers(trial: Trial, lengths: list[int], room: int, world_size: int, **layout: Any) -> None:
+def covers(trial: BatchSamplerTrial, lengths: list[int], room: int, world_size: int, **layout: Any) -> None:
     """Every item of a length that it keeps is in some batch. Dropping may leave out one step's worth in each bucket.
 
     The model never trains on the missing items, which are often all the longest or all the shortest.
     """
-    missing = sorted(
-        set(range(len(lengths))) - _yielded(trial, lengths, room=room, world_size=world_size, **layout).keys()
-    )
-    message = f"no batch holds items {brief(missing)}, of lengths {brief([lengths[item] for item in missing])}"
-    expect(_fits_in_tail(trial, missing, "drop", lengths, room, world_size), message + _buckets_hint(trial, "drop"))
+    shares = _items(shards(trial, lengths, room, world_size, **layout), len(lengths))
+    note = f"that is more than tail={trial.traits.tail!r} may leave out{_buckets_hint(trial, 'drop')}"
+    laws.covers(shares, range(len(lengths)), **_tail(trial, "drop", lengths, room, world_size), note=note)
 
 
-def _buckets_hint(trial: Trial, tail: str) -> str:
-    return f" (if it has to {tail} each bucket apart, declare buckets=N)" * (
-        trial.traits.tail == tail and trial.traits.buckets == 1
-    )
+def _buckets_hint(trial: BatchSamplerTrial, tail: str) -> str:
+    applies = trial.traits.tail == tail and trial.traits.buckets == 1
+    return f" (if it has to {tail} each bucket apart, declare buckets=N)" if applies else ""
 
 
 @KIND.must(given=layouts, pinned=edge_layouts, cost=2, applies={"tail": ("pad", "drop"), "sharded": (True,)})
-def equal_steps(trial: Trial, **layout: Any) -> None:
+def equal_steps(trial: BatchSamplerTrial, **layout: Any) -> None:
     """Every rank yields as many batches.
 
     Ranks that take different numbers of steps hang in the last all-reduce.
     """
-    sampling.expect_equal_steps(shards(trial, **layout), "batches")
+    laws.equal_steps(shards(trial, **layout))
 
 
 @KIND.must(given=layouts, pinned=edge_layouts, cost=2)
-def within_budget(trial: Trial, lengths: list[int], room: int, **layout: Any) -> None:
+def within_budget(trial: BatchSamplerTrial, lengths: list[int], room: int, **layout: Any) -> None:
     """No batch exceeds the budget, counted as the subject declares. Every single item fits in it.
 
     One batch too large runs the GPU out of memory, hours into the run.
@@ -107,7 +116,7 @@ def within_budget(trial: Trial, lengths: list[int], room: int, **layout: Any) ->
 
 
 @KIND.must(given=layouts, pinned=awkward_layouts, cost=2)
-def any_lengths(trial: Trial, **layout: Any) -> None:
+def any_lengths(trial: BatchSamplerTrial, **layout: Any) -> None:
     """Any set of lengths gives batches that aren't empty: all equal, two far apart, or none in some bucket.
 
     It may refuse at once a dataset with fewer items than ranks times buckets.
@@ -118,7 +127,7 @@ def any_lengths(trial: Trial, **layout: Any) -> None:
         expect(all(shard), f"rank {rank} yields an empty batch: {brief(shard)}")
 
 
-def _resume_edges(trial: Trial) -> list[dict[str, Any]]:
+def _resume_edges(trial: BatchSamplerTrial) -> list[dict[str, Any]]:
     return [case | {"stops": stops} for stops in ([2], [1, 2]) for case in edge_layouts(trial)[:2]]
 
 
@@ -128,7 +137,14 @@ def _resume_edges(trial: Trial) -> list[dict[str, Any]]:
     cost=3,
 )
 def resumes(
-    trial: Trial, lengths: list[int], room: int, world_size: int, seed: int, shuffle: bool, epoch: int, stops: list[int]
+    trial: BatchSamplerTrial,
+    lengths: list[int],
+    room: int,
+    world_size: int,
+    seed: int,
+    shuffle: bool,
+    epoch: int,
+    stops: list[int],
 ) -> None:
     """A new sampler that loads a `state_dict` goes on as the old one would have, also after a second restart.
 
@@ -146,7 +162,7 @@ def resumes(
 
 
 @KIND.should(given={"seed": sampling.SEEDS}, cost=12, applies=sampling.SHUFFLING)
-def regroups(trial: Trial, seed: int) -> None:
+def regroups(trial: BatchSamplerTrial, seed: int) -> None:
     """Which items share a batch changes with the epoch, and not only the order of the batches.
 
     Each item always meets the same others, which weakens batch statistics and in-batch negatives.

@@ -1,21 +1,13 @@
 """What a clip reader's adapter takes and returns, and how readers may differ."""
 
-from typing import Any, Protocol
+from pathlib import Path
 
-from audioref_conformance.kinds.clip_reader.probes import FORMATS, noise, read, written
-from audioref_conformance.kinds.toolkit import AdapterError, Kind, Trait, Trial
-
-
-class ClipReader(Protocol):
-    """``duration`` seconds of the file at ``path``, centred ``center`` seconds into it, at ``sample_rate`` Hz.
-
-    The result is a 1-D tensor, array or list, or None for "skip this one".
-    """
-
-    def __call__(self, path: str, center: float, duration: float, sample_rate: int, /) -> Any: ...
+from audioref_conformance.kinds.clip_reader.probes import noise, read, written
+from audioref_conformance.kinds.clip_reader.traits import FORMATS, ClipReaderTraits, ClipReaderTrial
+from audioref_conformance.kinds.toolkit import AdapterError, Kind
 
 
-def smoke(trial: Trial) -> None:
+def smoke(trial: ClipReaderTrial) -> None:
     traits = trial.traits
     if not traits.formats or not set(traits.formats) <= set(FORMATS):
         raise AdapterError(f"formats must hold some of {', '.join(FORMATS)}, got {traits.formats!r}")
@@ -36,31 +28,13 @@ KIND = Kind(
     name="clip_reader",
     summary="Reads a fixed-length mono clip around a moment of an audio file, at a chosen sample rate.",
     arguments=("path", "center", "duration", "sample_rate"),
-    returns='a 1-D clip, or None for "skip this one"',
+    returns=(
+        "`duration` seconds of the file, centred `center` seconds into it, as a 1-D tensor, array or list; or None for "
+        '"skip this one"'
+    ),
     smoke=smoke,
     needs=("soundfile",),
     preload=("scipy.signal",),
-    traits={
-        "standardized": Trait(True, "Each clip is scaled to mean 0 and deviation 1."),
-        "full_scale": Trait(
-            1.0,
-            "Without standardising, what a full-scale sample becomes; None if each clip gets its own gain.",
-            types=(float, type(None)),
-        ),
-        "channel": Trait(
-            None,
-            "The channel that it reads, from 0, or 'mean'; None admits channel 0 and the mean.",
-            types=(int, str, type(None)),
-        ),
-        "edges": Trait(
-            "shift",
-            "A window that overhangs the file is moved inside it, or stays centred and is padded.",
-            choices=("shift", "pad"),
-        ),
-        "zero_pads": Trait(True, "What the file can't fill is zeros (on the right, if windows shift), not repeats."),
-        "resamples": Trait(True, "It takes files at any rate; if not, they are already at `sample_rate`."),
-        "sample_rate": Trait(None, "The only rate that it gives, in Hz, if that is fixed.", types=(int, type(None))),
-        "duration": Trait(None, "The only duration that it gives, in s, if that is fixed.", types=(float, type(None))),
-        "formats": Trait(FORMATS, "The formats that it reads, of 'wav', 'flac', 'ogg' and 'mp3'.", types=(tuple, list)),
-    },
+    traits=ClipReaderTraits,
+    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
 )

@@ -339,3 +339,13 @@ class TakesQuietForSilent(_Reader):
 
     def level(self, samples: np.ndarray) -> np.ndarray:
         return super().level(samples) * (samples.std() > 0.01)
+
+
+@_fault("reads_recordings")
+class RefusesManyChannels(_Reader):
+    """It refuses the recordings of a microphone array."""
+
+    def mono(self, frames: np.ndarray) -> np.ndarray:
+        if frames.shape[1] > 6:
+            raise ValueError("too many channels")
+        return super().mono(frames)

@@ -22,8 +22,9 @@ from audioref_conformance.kinds.clip_reader.probes import (
     written,
 )
 from audioref_conformance.kinds.clip_reader.survey import read_window
+from audioref_conformance.kinds.clip_reader.traits import ClipReaderTrial
 from audioref_conformance.kinds.recordings import Recording
-from audioref_conformance.kinds.toolkit import Trial, Violation
+from audioref_conformance.kinds.toolkit import Violation
 
 # Opus's speech mode never regains its exact state after a seek. Measured on speech: 0.5% of the file's peak.
 _OPUS_SEEK_ERROR = 0.02
@@ -31,7 +32,7 @@ _OPUS_SEEK_ERROR = 0.02
 _FURTHEST_SHIFT = 8192
 
 
-def expect_decoded_window(trial: Trial, recording: Recording, center: float, duration: float) -> None:
+def expect_decoded_window(trial: ClipReaderTrial, recording: Recording, center: float, duration: float) -> None:
     rate, frames = recording.rate, len(recording.samples)
     clip = read_window(trial, recording.path, center, duration, rate)
     overhangs = not duration / 2 <= center <= recording.seconds - duration / 2
@@ -78,7 +79,7 @@ def expect_decoded_window(trial: Trial, recording: Recording, center: float, dur
     raise Violation(f"the clip differs from the full decode by up to {match.error:.2g} of full scale{detail}")
 
 
-def _start_in_plain_file(trial: Trial, recording: Recording, center: float, duration: float) -> int | None:
+def _start_in_plain_file(trial: ClipReaderTrial, recording: Recording, center: float, duration: float) -> int | None:
     """Where the subject begins this window in a lossless file of the same length."""
     signal = noise(len(recording.samples))
     with written(trial, signal, recording.rate) as path:

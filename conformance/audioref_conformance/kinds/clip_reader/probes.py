@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from hypothesis import strategies as st
 
-from audioref_conformance.kinds.toolkit import Trial, Violation, as_tensor, brief, expect
+from audioref_conformance.kinds.clip_reader.traits import ClipReaderTrial
+from audioref_conformance.kinds.toolkit import Violation, as_tensor, brief, expect
 
-FORMATS = ("wav", "flac", "ogg", "mp3")
 MP3_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
 
 rates = st.sampled_from([16000, 8000, 22050, 24000, 32000, 44100, 48000])
@@ -25,11 +25,11 @@ offsets = st.integers(1, 1000).map(lambda milliseconds: milliseconds / 1000)
 def inputs(pinned: Sequence[Mapping[str, Any]], **given: Any) -> dict[str, Any]:
     """A requirement's ``given`` and ``pinned``, with the sample rate and duration of a subject that fixes them."""
 
-    def fixed(trial: Trial, names: Mapping[str, Any]) -> dict[str, Any]:
+    def fixed(trial: ClipReaderTrial, names: Mapping[str, Any]) -> dict[str, Any]:
         settings = {name: getattr(trial.traits, name) for name in ("sample_rate", "duration") if name in names}
         return {name: value for name, value in settings.items() if value is not None}
 
-    def strategies(trial: Trial) -> dict[str, Any]:
+    def strategies(trial: ClipReaderTrial) -> dict[str, Any]:
         return given | {name: st.just(value) for name, value in fixed(trial, given).items()}
 
     return {
@@ -52,13 +52,13 @@ def tones(frames: int, rate: int, frequencies: Sequence[float]) -> np.ndarray:
     return total / len(frequencies) / 2
 
 
-def fewest_channels(trial: Trial) -> int:
+def fewest_channels(trial: ClipReaderTrial) -> int:
     return trial.traits.channel + 1 if isinstance(trial.traits.channel, int) else 1
 
 
 @contextmanager
 def written(
-    trial: Trial, samples: np.ndarray, rate: int, suffix: str | None = None, encoding: str | None = None
+    trial: ClipReaderTrial, samples: np.ndarray, rate: int, suffix: str | None = None, encoding: str | None = None
 ) -> Iterator[Path]:
     """A new file of ``samples``, (frames,) or (frames, channels); 16-bit and lossless unless told otherwise."""
     import soundfile
@@ -86,7 +86,7 @@ class Clip:
         return len(self.samples)
 
 
-def read(trial: Trial, path: Path, center: float, duration: float, sample_rate: int) -> Clip | None:
+def read(trial: ClipReaderTrial, path: Path, center: float, duration: float, sample_rate: int) -> Clip | None:
     """The subject's clip, or None if it skips this one."""
     returned = trial.call(str(path), center, duration, sample_rate)
     if returned is None:
@@ -100,7 +100,7 @@ def read(trial: Trial, path: Path, center: float, duration: float, sample_rate: 
     return Clip(clip.double().numpy().copy(), precision)
 
 
-def read_sound(trial: Trial, path: Path, center: float, duration: float, sample_rate: int) -> Clip:
+def read_sound(trial: ClipReaderTrial, path: Path, center: float, duration: float, sample_rate: int) -> Clip:
     """The clip of a window that lies inside a sound file and isn't silent, so that nothing excuses skipping it."""
     clip = read(trial, path, center, duration, sample_rate)
     if clip is None:

@@ -17,7 +17,7 @@ from audioref_conformance.kinds.clip_reader.probes import (
     read,
     written,
 )
-from audioref_conformance.kinds.toolkit import Trial
+from audioref_conformance.kinds.clip_reader.traits import ClipReaderTrial
 
 
 @functools.cache
@@ -32,12 +32,12 @@ def _clip(path: str, center: float, duration: float, sample_rate: int, **options
     return item and item[0]
 
 
-@KIND(channel=0)
+@KIND.reference(channel=0)
 def clip_dataset(path: str, center: float, duration: float, sample_rate: int) -> Any:
     return _clip(path, center, duration, sample_rate)
 
 
-@KIND(standardized=False, channel="mean")
+@KIND.reference(standardized=False, channel="mean")
 def clip_dataset_soxr_mean(path: str, center: float, duration: float, sample_rate: int) -> Any:
     return _clip(path, center, duration, sample_rate, standardize=False, channel="mean", resampler="soxr")
 
@@ -54,7 +54,7 @@ def clip_dataset_soxr_mean(path: str, center: float, duration: float, sample_rat
     ),
 )
 def _beside_the_reference(
-    trial: Trial, center: float, duration: float, sample_rate: int, file_rate: int
+    trial: ClipReaderTrial, center: float, duration: float, sample_rate: int, file_rate: int
 ) -> tuple[Any, Any]:
     traits = trial.traits
     file_rate = file_rate if traits.resamples else sample_rate

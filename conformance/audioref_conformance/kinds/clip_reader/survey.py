@@ -6,18 +6,19 @@ from pathlib import Path
 import numpy as np
 
 from audioref_conformance.kinds.clip_reader.probes import Clip, fewest_channels, read
+from audioref_conformance.kinds.clip_reader.traits import ClipReaderTrial
 from audioref_conformance.kinds.recordings import Recording, user_recordings
-from audioref_conformance.kinds.toolkit import NotApplicable, Trial, Violation
+from audioref_conformance.kinds.toolkit import NotApplicable, Violation
 
 _FORMAT_OF_SUFFIX = {".oga": "ogg", ".opus": "ogg"}
 _SPREAD = {"quick": 2, "default": 6, "thorough": 30}
 _MOST_FILES_NAMED = 20
 
 # Takes the trial, a recording, a centre and a duration. It raises Violation if the clip there is wrong.
-WindowCheck = Callable[[Trial, Recording, float, float], None]
+WindowCheck = Callable[[ClipReaderTrial, Recording, float, float], None]
 
 
-def window_duration(trial: Trial) -> float:
+def window_duration(trial: ClipReaderTrial) -> float:
     """Short enough, unless the subject fixes it, for a window to fit into the last page of an Ogg file."""
     return trial.traits.duration or 0.2
 
@@ -31,18 +32,25 @@ def centers(recording: Recording, duration: float, spread: int) -> list[float]:
     return list(dict.fromkeys(int(1000 * center) / 1000 for center in wanted if 0 <= center <= end))
 
 
-def read_window(trial: Trial, path: Path, center: float, duration: float, sample_rate: int) -> Clip | None:
-    """``read``, with an exception in the subject as a violation, so that a survey goes on to the next recording."""
+class _Unreadable(Violation):
+    pass
+
+
+def read_window(trial: ClipReaderTrial, path: Path, center: float, duration: float, sample_rate: int) -> Clip | None:
+    """``read``, with an exception in the subject set apart, so that a survey goes on to the next recording."""
     try:
         return read(trial, path, center, duration, sample_rate)
     except Violation:
         raise
     except Exception as error:
-        raise Violation(f"raised {type(error).__name__}: {str(error)[:300]}") from error
+        raise _Unreadable(f"raised {type(error).__name__}: {str(error)[:300]}") from error
 
 
-def survey(trial: Trial, check: WindowCheck, at_file_rate: bool = False) -> None:
-    """Fails with the first wrong window of every recording that has one."""
+def survey(trial: ClipReaderTrial, check: WindowCheck, at_file_rate: bool = False, must_read: bool = False) -> None:
+    """Fails with the first wrong window of every recording that has one.
+
+    A recording on which the subject raises is a failure only with ``must_read``, so that it is one finding.
+    """
     failures = []
     checked = 0
     duration = window_duration(trial)
@@ -56,18 +64,25 @@ def survey(trial: Trial, check: WindowCheck, at_file_rate: bool = False) -> None
             trial.begin(place)
             try:
                 check(trial, recording, center, duration)
-            except Violation as violation:
-                failures.append(f"{place}: {violation}")
+            except _Unreadable as refusal:
+                if must_read:
+                    failures.append(f"{place}: {refusal}")
+                else:
+                    checked -= 1
                 break
+            except Violation as violation:
+                if not must_read:
+                    failures.append(f"{place}: {violation}")
+                    break
     if failures:
         trial.begin(f"{duration:g} s clips of {len(failures)} of your {checked} recordings")
-        more = [f"and {len(failures) - _MOST_FILES_NAMED} more"] * (len(failures) > _MOST_FILES_NAMED)
+        more = [f"and {len(failures) - _MOST_FILES_NAMED} more"] if len(failures) > _MOST_FILES_NAMED else []
         raise Violation("\n".join([*failures[:_MOST_FILES_NAMED], *more, *trial.remarks]))
     if not checked:
         raise NotApplicable("none of the recordings suits the subject")
 
 
-def _unsuited(trial: Trial, recording: Recording, at_file_rate: bool) -> str:
+def _unsuited(trial: ClipReaderTrial, recording: Recording, at_file_rate: bool) -> str:
     traits = trial.traits
     suffix = recording.path.suffix.lower()
     if _FORMAT_OF_SUFFIX.get(suffix, suffix[1:]) not in traits.formats and len(set(traits.formats)) < 4:

@@ -1,12 +1,15 @@
 """The contract of a nearest-code search."""
 
+from pathlib import Path
+
 import torch
 from torch import Tensor
 
-from audioref_conformance.kinds.toolkit import AdapterError, Kind, Trait, Trial, as_tensor, expect
+from audioref_conformance.kinds.codebook_search.traits import CodebookSearchTraits, CodebookSearchTrial
+from audioref_conformance.kinds.toolkit import AdapterError, Kind, as_tensor, expect
 
 
-def search(trial: Trial, x: Tensor, codebook: Tensor) -> Tensor:
+def search(trial: CodebookSearchTrial, x: Tensor, codebook: Tensor) -> Tensor:
     """The subject's indices, on the CPU. It gets copies in the same layout, since it may work in place."""
     copies = (
         torch.empty_strided(t.shape, t.stride(), dtype=t.dtype, device=trial.device).copy_(t) for t in (x, codebook)
@@ -24,7 +27,7 @@ def indices_of(result: object, rows: int, codes: int) -> Tensor:
     return indices
 
 
-def smoke(trial: Trial) -> None:
+def smoke(trial: CodebookSearchTrial) -> None:
     width = trial.traits.dim or 4
     result = trial.call(torch.randn(6, width, device=trial.device), torch.randn(5, width, device=trial.device))
     if isinstance(result, tuple):
@@ -40,8 +43,6 @@ KIND = Kind(
     arguments=("x", "codebook"),
     returns="integer indices (N,) for `x` (N, D) and `codebook` (K, D)",
     smoke=smoke,
-    traits={
-        "metric": Trait("euclidean", "With `cosine`, rows and codes are scaled to length 1.", ("euclidean", "cosine")),
-        "dim": Trait(None, "The only D that it takes, if it is fixed.", types=(int, type(None)), minimum=1),
-    },
+    traits=CodebookSearchTraits,
+    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
 )

@@ -5,21 +5,22 @@ from torch import Tensor
 from audioref import nearest_code
 from audioref_conformance.kinds.codebook_search.contract import KIND, search
 from audioref_conformance.kinds.codebook_search.requirements import data, shapes
-from audioref_conformance.kinds.toolkit import NotApplicable, Trial
+from audioref_conformance.kinds.codebook_search.traits import CodebookSearchTrial
+from audioref_conformance.kinds.toolkit import NotApplicable
 
 
-@KIND()
+@KIND.reference()
 def nearest_code_auto(x: Tensor, codebook: Tensor) -> Tensor:
     return nearest_code(x, codebook)
 
 
-@KIND()
+@KIND.reference()
 def nearest_code_torch(x: Tensor, codebook: Tensor) -> Tensor:
     return nearest_code(x, codebook, backend="torch")
 
 
 @KIND.baseline(given=shapes, tolerance=0)
-def _indices(trial: Trial, **shape: int) -> tuple[Tensor, Tensor]:
+def _indices(trial: CodebookSearchTrial, **shape: int) -> tuple[Tensor, Tensor]:
     if trial.traits.metric != "euclidean":
         raise NotApplicable("the reference searches by Euclidean distance")
     x, codebook = data(**shape)

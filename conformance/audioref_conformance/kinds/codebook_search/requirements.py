@@ -8,13 +8,14 @@ from hypothesis import strategies as st
 from torch import Tensor
 
 from audioref_conformance.kinds.codebook_search.contract import KIND, indices_of, search
-from audioref_conformance.kinds.toolkit import Trial, Violation, expect, expect_close
+from audioref_conformance.kinds.codebook_search.traits import CodebookSearchTrial
+from audioref_conformance.kinds.toolkit import Violation, expect, expect_close
 
 EPS = torch.finfo(torch.float32).eps
 EUCLIDEAN = {"metric": ("euclidean",)}
 
 
-def shapes(trial: Trial) -> dict[str, Any]:
+def shapes(trial: CodebookSearchTrial) -> dict[str, Any]:
     # Past 20 rows faiss, and past 25 cdist, change to a matrix product.
     width = st.just(trial.traits.dim) if trial.traits.dim else st.integers(1, 64)
     return {"rows": st.integers(1, 60), "codes": st.integers(1, 70), "width": width, "seed": st.integers(0, 99)}
@@ -32,7 +33,7 @@ def data(rows: int, codes: int, width: int, seed: int) -> tuple[Tensor, Tensor]:
     return torch.randn(rows, width, generator=generator), torch.randn(codes, width, generator=generator)
 
 
-def _wide(trial: Trial, vectors: Tensor) -> Tensor:
+def _wide(trial: CodebookSearchTrial, vectors: Tensor) -> Tensor:
     return F.normalize(vectors.double(), dim=1) if trial.traits.metric == "cosine" else vectors.double()
 
 
@@ -47,7 +48,9 @@ def _rounding(x: Tensor, *codes: Tensor) -> Tensor:
     return (x.shape[1] + 4) * EPS * norms.nan_to_num(0, 0)
 
 
-def _expect_as_near(trial: Trial, x: Tensor, codebook: Tensor, got: Tensor, other: Tensor | None, how: str) -> None:
+def _expect_as_near(
+    trial: CodebookSearchTrial, x: Tensor, codebook: Tensor, got: Tensor, other: Tensor | None, how: str
+) -> None:
     """Each row's code is, within rounding, as near as its code in ``other``, or as the nearest."""
     x, codebook = _wide(trial, x), _wide(trial, codebook)
     distances = _distances(x, codebook)
@@ -62,7 +65,7 @@ def _expect_as_near(trial: Trial, x: Tensor, codebook: Tensor, got: Tensor, othe
         )
 
 
-def _expect_nearest(trial: Trial, x: Tensor, codebook: Tensor, origin: float = 0) -> None:
+def _expect_nearest(trial: CodebookSearchTrial, x: Tensor, codebook: Tensor, origin: float = 0) -> None:
     got = search(trial, x, codebook)
     _expect_as_near(trial, x.double() - origin, codebook.double() - origin, got, None, "the nearest is")
 
@@ -75,7 +78,7 @@ def _expect_nearest(trial: Trial, x: Tensor, codebook: Tensor, origin: float = 0
         *_pinned((60, 70, 4), scale=1000.0)(trial),
     ],
 )
-def nearest(trial: Trial, scale: float, **shape: int) -> None:
+def nearest(trial: CodebookSearchTrial, scale: float, **shape: int) -> None:
     """Each row gets a code that is nearest, within the rounding of float32. Near ties may fall either way.
 
     Vectors go to the wrong codes, so the quantisation error is higher than the codebook allows, and nothing says so.
@@ -85,7 +88,7 @@ def nearest(trial: Trial, scale: float, **shape: int) -> None:
 
 
 @nearest.also(pinned=_pinned((30, 9, 5)))
-def _with_repeated_codes(trial: Trial, **shape: int) -> None:
+def _with_repeated_codes(trial: CodebookSearchTrial, **shape: int) -> None:
     """Codebooks that were started or revived from a small batch hold equal codes."""
     x, codes = data(**shape)
     trial.step("each code comes twice")
@@ -93,7 +96,7 @@ def _with_repeated_codes(trial: Trial, **shape: int) -> None:
 
 
 @nearest.also(pinned=_pinned((30, 9, 5)))
-def _after_an_update_in_place(trial: Trial, **shape: int) -> None:
+def _after_an_update_in_place(trial: CodebookSearchTrial, **shape: int) -> None:
     """Training changes the codebook under the same tensor, which a cached index or norm may miss."""
     x, codebook = data(**shape)
     held = codebook.to(trial.device, copy=True)
@@ -105,7 +108,7 @@ def _after_an_update_in_place(trial: Trial, **shape: int) -> None:
 
 
 @KIND.must(given=lambda trial: {n: s for n, s in shapes(trial).items() if n != "rows"}, pinned=_pinned((0, 300, 16)))
-def own_code(trial: Trial, codes: int, width: int, seed: int, rows: int = 0) -> None:
+def own_code(trial: CodebookSearchTrial, codes: int, width: int, seed: int, rows: int = 0) -> None:
     """A row that equals a code gets that code, or one that rounding can't tell from it.
 
     Re-encoding decoded audio changes its tokens, as when a distance rounds below zero and its root is NaN.
@@ -116,13 +119,13 @@ def own_code(trial: Trial, codes: int, width: int, seed: int, rows: int = 0) -> 
 
 # Large enough for a search to split the codebook, but within the range of int16, in which tokens are often kept.
 @own_code.also(pinned=_pinned((2, 20_001, 4)))
-def _at_the_end_of_a_large_codebook(trial: Trial, **shape: int) -> None:
+def _at_the_end_of_a_large_codebook(trial: CodebookSearchTrial, **shape: int) -> None:
     x, codebook = data(**shape)
     _expect_nearest(trial, codebook[-len(x) :], codebook)
 
 
 @KIND.must(given=shapes, pinned=_pinned((300, 20, 8), (4100, 20, 4)), cost=2)
-def batch_independent(trial: Trial, **shape: int) -> None:
+def batch_independent(trial: CodebookSearchTrial, **shape: int) -> None:
     """A row's code doesn't depend on the other rows or on their number, beyond near ties.
 
     A file gets other tokens in a batch than alone, so training and inference disagree.
@@ -147,7 +150,7 @@ _LAYOUTS = {
     pinned=lambda trial: [case for layout in _LAYOUTS for case in _pinned((30, 9, 5), layout=layout)(trial)],
     cost=2,
 )
-def any_layout(trial: Trial, layout: str, **shape: int) -> None:
+def any_layout(trial: CodebookSearchTrial, layout: str, **shape: int) -> None:
     """Rows and codes that aren't contiguous in memory get the same answers as those that are.
 
     Latents come transposed from (B, D, T), and a search that reads their memory in order scrambles them.
@@ -164,7 +167,7 @@ def any_layout(trial: Trial, layout: str, **shape: int) -> None:
     cost=2,
     applies=EUCLIDEAN,
 )
-def off_origin(trial: Trial, offset: float, **shape: int) -> None:
+def off_origin(trial: CodebookSearchTrial, offset: float, **shape: int) -> None:
     """Moving rows and codes far from the origin together costs no accuracy.
 
     Latents with a large mean get nearly random codes: |x|² − 2x·c + |c|² rounds away the differences between them.
@@ -181,7 +184,7 @@ _PRECISIONS = {"bfloat16": torch.bfloat16, "float16": torch.float16, "autocast":
     pinned=lambda trial: [case for name in _PRECISIONS for case in _pinned((1000, 256, 16), precision=name)(trial)],
     cost=2,
 )
-def low_precision(trial: Trial, precision: str, **shape: int) -> None:
+def low_precision(trial: CodebookSearchTrial, precision: str, **shape: int) -> None:
     """Half-precision input, or bfloat16 autocast, is searched as accurately as float32.
 
     Distances in bfloat16 have three digits, so many codes tie and the lowest indices are overused.
@@ -193,7 +196,7 @@ def low_precision(trial: Trial, precision: str, **shape: int) -> None:
 
 
 @KIND.should(given=shapes, pinned=_pinned((4, 2, 2), (300, 70, 8)), cost=2, applies=EUCLIDEAN)
-def lowest_tie(trial: Trial, **shape: int) -> None:
+def lowest_tie(trial: CodebookSearchTrial, **shape: int) -> None:
     """Among equal codes the lowest index wins.
 
     Tokens differ between devices or versions for the same audio and weights.
@@ -208,7 +211,7 @@ def lowest_tie(trial: Trial, **shape: int) -> None:
 
 
 @KIND.should(pinned=_pinned((0, 5, 4)))
-def empty(trial: Trial, **shape: int) -> None:
+def empty(trial: CodebookSearchTrial, **shape: int) -> None:
     """No rows give no indices.
 
     A batch that is all padding crashes one rank, and the others hang.
@@ -217,7 +220,7 @@ def empty(trial: Trial, **shape: int) -> None:
 
 
 @KIND.should(pinned=lambda trial: [case for at in (0, 3) for case in _pinned((5, 8, 4), (40, 40, 8), at=at)(trial)])
-def nan_code(trial: Trial, at: int, **shape: int) -> None:
+def nan_code(trial: CodebookSearchTrial, at: int, **shape: int) -> None:
     """A code that holds a NaN is never chosen. Refusing such a codebook with a `ValueError` is sound too.
 
     One NaN code captures every input, and the whole model's output turns NaN.
@@ -233,7 +236,7 @@ def nan_code(trial: Trial, at: int, **shape: int) -> None:
 
 
 @KIND.should(pinned=_pinned((30, 9, 5)))
-def inputs_untouched(trial: Trial, **shape: int) -> None:
+def inputs_untouched(trial: CodebookSearchTrial, **shape: int) -> None:
     """The rows and the codebook are as they were after a search.
 
     Centring or normalising in place changes the latents that the loss is computed from, or the codes themselves.

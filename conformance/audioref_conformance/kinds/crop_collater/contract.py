@@ -1,10 +1,13 @@
 """The contract of a crop collater."""
 
+from pathlib import Path
+
 from audioref_conformance.kinds.crop_collater.crops import Cropper
-from audioref_conformance.kinds.toolkit import Kind, Trait, Trial
+from audioref_conformance.kinds.crop_collater.traits import CropCollaterTraits, CropCollaterTrial
+from audioref_conformance.kinds.toolkit import Kind
 
 
-def _smoke(trial: Trial) -> None:
+def _smoke(trial: CropCollaterTrial) -> None:
     cropper = Cropper(trial, trial.traits.max_frames or 8, trial.traits.hop_size or 4)
     cropper.crop(cropper.items([20, 30]))
 
@@ -19,14 +22,6 @@ KIND = Kind(
         "(B, F), noise `z`, `item_name` and `lengths`"
     ),
     smoke=_smoke,
-    traits={
-        "max_frames": Trait(None, "The crop's frames, if it takes only one number.", types=(int, type(None))),
-        "hop_size": Trait(None, "The hop, if it takes only one.", types=(int, type(None))),
-        "bands": Trait(80, "C, the values in a frame."),
-        "context": Trait(0, "Frames that the mel has beyond the audio, on each side."),
-        "whole_items": Trait(False, "Whether max_frames=None keeps whole items, padded on the right."),
-        "short_items": Trait(
-            "dropped", "What becomes of an item shorter than a crop.", choices=("dropped", "padded", "never_given")
-        ),
-    },
+    traits=CropCollaterTraits,
+    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
 )

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from audioref_conformance.kinds.toolkit import AdapterError, Trial, as_tensor, brief, expect
+from audioref_conformance.kinds.crop_collater.traits import CropCollaterTrial
+from audioref_conformance.kinds.toolkit import AdapterError, as_tensor, brief, expect
 
 Item = dict[str, Any]
 
@@ -43,7 +44,7 @@ class Batch:
 class Cropper:
     """One of the subject's collaters. ``span`` is the number of frames that an item needs, context included."""
 
-    def __init__(self, trial: Trial, max_frames: int | None, hop_size: int) -> None:
+    def __init__(self, trial: CropCollaterTrial, max_frames: int | None, hop_size: int) -> None:
         self.trial, self.hop_size = trial, hop_size
         self.span = (max_frames or 0) + 2 * trial.traits.context
         self.collate = trial.call(max_frames, hop_size)

@@ -6,16 +6,17 @@ import audioref
 from audioref_conformance.kinds.crop_collater.contract import KIND
 from audioref_conformance.kinds.crop_collater.crops import Cropper
 from audioref_conformance.kinds.crop_collater.requirements import WHOLE
-from audioref_conformance.kinds.toolkit import NotApplicable, Trial
+from audioref_conformance.kinds.crop_collater.traits import CropCollaterTrial
+from audioref_conformance.kinds.toolkit import NotApplicable
 
 
-@KIND(whole_items=True)
+@KIND.reference(whole_items=True)
 def crop_collater(max_frames: int | None, hop_size: int) -> Any:
     return audioref.CropCollater(max_frames, hop_size)
 
 
 @KIND.baseline(tolerance=0, **WHOLE)
-def _both(trial: Trial, hop_size: int, frames: list[int]) -> tuple[Any, Any]:
+def _both(trial: CropCollaterTrial, hop_size: int, frames: list[int]) -> tuple[Any, Any]:
     """Whole items, since crops and noise are random."""
     if not trial.traits.whole_items or trial.traits.context:
         raise NotApplicable("crops are random, so only whole items without context can be compared")

@@ -10,13 +10,14 @@ from torch import Tensor
 
 from audioref_conformance.kinds.crop_collater.contract import KIND
 from audioref_conformance.kinds.crop_collater.crops import Cropper, is_empty
-from audioref_conformance.kinds.toolkit import NotApplicable, Trial, Violation, as_tensor, expect, expect_close
+from audioref_conformance.kinds.crop_collater.traits import CropCollaterTrial
+from audioref_conformance.kinds.toolkit import NotApplicable, Violation, as_tensor, expect, expect_close
 
 
 def inputs(pinned: Sequence[dict[str, Any]], crops: bool = True, **strategies: Any) -> dict[str, Any]:
     """``given`` and ``pinned``, with a hop and a crop length: the subject's own, where it has fixed them."""
 
-    def settings(trial: Trial) -> dict[str, int | None]:
+    def settings(trial: CropCollaterTrial) -> dict[str, int | None]:
         return {**({"max_frames": trial.traits.max_frames} if crops else {}), "hop_size": trial.traits.hop_size}
 
     free = {"max_frames": st.integers(2, 20), "hop_size": st.sampled_from([2, 1, 3, 256, 300])}
@@ -39,7 +40,7 @@ _LONG_ENOUGH = inputs(
 
 
 @KIND.must(**_LONG_ENOUGH)
-def length(trial: Trial, max_frames: int, hop_size: int, spare_frames: list[int]) -> None:
+def length(trial: CropCollaterTrial, max_frames: int, hop_size: int, spare_frames: list[int]) -> None:
     """Each item longer than a crop gives one row, of ``max_frames`` frames and ``max_frames · hop_size`` samples.
 
     The generator's output and its target differ in length, so the loss fails or quietly compares only a part.
@@ -59,7 +60,7 @@ def length(trial: Trial, max_frames: int, hop_size: int, spare_frames: list[int]
 
 
 @KIND.must(**_LONG_ENOUGH)
-def aligned(trial: Trial, max_frames: int, hop_size: int, spare_frames: list[int]) -> None:
+def aligned(trial: CropCollaterTrial, max_frames: int, hop_size: int, spare_frames: list[int]) -> None:
     """A row's mel is a run of its item's frames, and its samples, pitch and f0 are exactly those of these frames.
 
     A vocoder that is trained on audio even one frame off its mel learns to smear every onset.
@@ -86,7 +87,7 @@ _DRAWS = 80
 
 
 @KIND.must(cost=4, **inputs([{"spare_frames": 3}], spare_frames=st.integers(1, 3)))
-def all_starts(trial: Trial, max_frames: int, hop_size: int, spare_frames: int) -> None:
+def all_starts(trial: CropCollaterTrial, max_frames: int, hop_size: int, spare_frames: int) -> None:
     """Over repeated calls, a crop begins at every frame where it fits, the first and the last too.
 
     The model never hears how recordings end, or sees the same few crops in every epoch.
@@ -110,7 +111,7 @@ def all_starts(trial: Trial, max_frames: int, hop_size: int, spare_frames: int) 
         spare_frames=st.lists(st.sampled_from([1, 4, -1]), min_size=1, max_size=6).filter(lambda spare: max(spare) > 0),
     )
 )
-def names_paired(trial: Trial, max_frames: int, hop_size: int, spare_frames: list[int]) -> None:
+def names_paired(trial: CropCollaterTrial, max_frames: int, hop_size: int, spare_frames: list[int]) -> None:
     """``item_name`` names the item in each row, also when items that are too short have been left out.
 
     Every name after a dropped item shifts by one, so outputs and scores are filed under the wrong recording.
@@ -129,7 +130,7 @@ WHOLE = inputs([{"frames": [3, 7, 2]}], crops=False, frames=st.lists(st.integers
 
 
 @KIND.must(applies={"whole_items": [True]}, **WHOLE)
-def whole_items(trial: Trial, hop_size: int, frames: list[int]) -> None:
+def whole_items(trial: CropCollaterTrial, hop_size: int, frames: list[int]) -> None:
     """With ``max_frames=None`` each item is kept from its first frame to its last, and ``lengths`` counts its frames.
 
     Evaluation scores audio that is cut short, and its outputs no longer match the recordings in length.
@@ -159,7 +160,7 @@ _NOISE_GAP = math.sqrt(math.log(2 / 1e-6) / (2 * _NOISE_DRAWS))
 
 
 @KIND.must()
-def noise(trial: Trial) -> None:
+def noise(trial: CropCollaterTrial) -> None:
     """Where the batch has ``z``, it has the shape of ``wavs``, is standard normal, and is new in each row and call.
 
     A generator trained on other noise than it gets at inference, or always on the same, makes artefacts.
@@ -184,7 +185,7 @@ def noise(trial: Trial) -> None:
 
 
 @KIND.should(cost=4, **inputs([{}]))
-def exact_fit(trial: Trial, max_frames: int, hop_size: int) -> None:
+def exact_fit(trial: CropCollaterTrial, max_frames: int, hop_size: int) -> None:
     """An item of exactly a crop's length is kept.
 
     A corpus that was cut to the crop's length beforehand is thrown away whole, or stops the run.
@@ -196,7 +197,7 @@ def exact_fit(trial: Trial, max_frames: int, hop_size: int) -> None:
 
 
 @KIND.should(pinned=[{"field": "wav"}, {"field": "f0"}, {"field": "pitch"}])
-def rejects_misaligned(trial: Trial, field: str) -> None:
+def rejects_misaligned(trial: CropCollaterTrial, field: str) -> None:
     """An item whose audio, pitch or f0 is only half as long as its mel is left out, or refused with a message.
 
     It was prepared with another hop or rate. Padding it hides that, and a bare assertion doesn't say what to look for.

@@ -1,28 +1,16 @@
 """What a data-parallel adapter returns, and its traits."""
 
-from typing import Any, Protocol
+from pathlib import Path
 
 import torch
 
 from audioref_conformance.kinds.data_parallel.probes import Probe, numbered_rows
 from audioref_conformance.kinds.data_parallel.tiers import real_gpus
-from audioref_conformance.kinds.toolkit import AdapterError, Kind, Trait, Trial, brief
+from audioref_conformance.kinds.data_parallel.traits import DataParallelTraits, DataParallelTrial
+from audioref_conformance.kinds.toolkit import AdapterError, Kind, brief
 
 
-class DataParallel(Protocol):
-    """The module, wrapped. It is on ``devices[0]`` already, and so are the inputs; the outputs go there too.
-
-    Any split of axis 0 into consecutive chunks conforms. ``devices`` is a list of ``torch.device``, which may repeat.
-
-    Optional, with the signatures that ``torch.nn.DataParallel`` gives them, for checks on fake GPUs:
-    ``scatter(inputs, kwargs, devices)``, which returns the argument tuples and the keyword dicts of the replicas, and
-    ``gather(outputs, output_device)``.
-    """
-
-    def __call__(self, *inputs: Any, **kwargs: Any) -> Any: ...
-
-
-def smoke(trial: Trial) -> None:
+def smoke(trial: DataParallelTrial) -> None:
     if trial.device.type == "cuda":
         devices = real_gpus(trial, 2)
     elif trial.traits.needs_gpu:
@@ -49,27 +37,13 @@ KIND = Kind(
     name="data_parallel",
     summary="Splits a batch over the devices of one process, runs a replica on each chunk, and joins the outputs.",
     arguments=("module", "devices"),
-    returns="a callable that takes the module's arguments; optionally with `scatter` and `gather` methods",
+    returns=(
+        "a callable that takes the module's arguments; optionally with `scatter` and `gather` methods like those of "
+        "`nn.DataParallel`. The module, inputs and outputs are on `devices[0]`, and `devices` may repeat. Any split of "
+        "axis 0 into consecutive chunks conforms"
+    ),
     smoke=smoke,
     preload=("torch._dynamo",),  # Fake tensors import it on first use.
-    traits={
-        "needs_gpu": Trait(False, "It can't put replicas on CPU devices, so most checks need `--device cuda`."),
-        "finds_devices": Trait(False, "The adapter also takes `devices=None`, and then uses what the machine has."),
-        "keywords": Trait(True, "The wrapper takes keyword arguments for the module."),
-        "scalars": Trait(
-            "per_replica",
-            "0-d outputs gather to a vector with one entry for each replica, or to the mean over the batch.",
-            choices=("per_replica", "mean"),
-        ),
-        "buffers": Trait(
-            "first",
-            "After a call the module's buffers are those of replica 0, or an average over the replicas.",
-            choices=("first", "averaged"),
-        ),
-        "pad_value": Trait(
-            None,
-            "What it pads outputs with when their trailing shapes differ; None if it refuses them.",
-            types=(float, type(None)),
-        ),
-    },
+    traits=DataParallelTraits,
+    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
 )

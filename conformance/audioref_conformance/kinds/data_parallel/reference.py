@@ -9,7 +9,7 @@ from audioref import parallel
 from audioref_conformance.kinds.data_parallel.contract import KIND
 from audioref_conformance.kinds.data_parallel.probes import TOLERANCE, Probe, numbered_rows
 from audioref_conformance.kinds.data_parallel.tiers import BATCHES, cpu_limit, gpu_limit, real_gpus
-from audioref_conformance.kinds.toolkit import Trial
+from audioref_conformance.kinds.data_parallel.traits import DataParallelTrial
 
 
 class _Wrapper:
@@ -26,23 +26,23 @@ class _Wrapper:
         return parallel.gather(outputs, output_device)
 
 
-@KIND(finds_devices=True)
+@KIND.reference(finds_devices=True)
 def data_parallel(module: torch.nn.Module, devices: Sequence[torch.device] | None) -> _Wrapper:
     return _Wrapper(module, devices)
 
 
-@KIND(finds_devices=True, scalars="mean", pad_value=-1.0)
+@KIND.reference(finds_devices=True, scalars="mean", pad_value=-1.0)
 def data_parallel_mean_padded(module: torch.nn.Module, devices: Sequence[torch.device] | None) -> _Wrapper:
     return _Wrapper(module, devices, reduce="mean", pad_value=-1.0)
 
 
-def _every_split(trial: Trial) -> list[dict[str, int]]:
+def _every_split(trial: DataParallelTrial) -> list[dict[str, int]]:
     most = gpu_limit(trial) if trial.device.type == "cuda" else cpu_limit(trial)
     return [{"replicas": replicas, "rows": rows} for replicas in range(1, most + 1) for rows in BATCHES]
 
 
 @KIND.baseline(tolerance=TOLERANCE, pinned=_every_split)
-def _outputs_and_gradients(trial: Trial, replicas: int, rows: int) -> list[dict[str, Any]]:
+def _outputs_and_gradients(trial: DataParallelTrial, replicas: int, rows: int) -> list[dict[str, Any]]:
     devices = real_gpus(trial, replicas) if trial.device.type == "cuda" else [trial.device] * replicas
     module, x = Probe().to(devices[0]), numbered_rows(rows, devices[0])
     results = []

@@ -8,7 +8,8 @@ import torch
 from hypothesis import strategies as st
 
 from audioref_conformance.kinds.data_parallel.probes import Probe, numbered_rows
-from audioref_conformance.kinds.toolkit import Skipped, Trial
+from audioref_conformance.kinds.data_parallel.traits import DataParallelTrial
+from audioref_conformance.kinds.toolkit import Skipped
 
 CPU_TIER, FAKE_TIER, CUDA_TIER = "CPU replicas", "fake CUDA", "real CUDA"
 NEEDS_GPU = "the subject needs real GPUs: run with --device cuda on a machine that has one"
@@ -19,12 +20,12 @@ Devices = list[torch.device]
 Body = Callable[..., None]
 
 
-def real_gpus(trial: Trial, count: int) -> Devices:
+def real_gpus(trial: DataParallelTrial, count: int) -> Devices:
     """``count`` GPUs from the run's own onwards, round again if there are too few."""
     return [torch.device("cuda", ((trial.device.index or 0) + i) % torch.cuda.device_count()) for i in range(count)]
 
 
-def cpu_limit(trial: Trial) -> int:
+def cpu_limit(trial: DataParallelTrial) -> int:
     if trial.traits.needs_gpu:
         raise Skipped(NEEDS_GPU)
     devices, chunks = [torch.device("cpu")] * 2, []
@@ -40,7 +41,7 @@ def cpu_limit(trial: Trial) -> int:
     return REPLICAS
 
 
-def gpu_limit(trial: Trial) -> int:
+def gpu_limit(trial: DataParallelTrial) -> int:
     if trial.device.type != "cuda":
         raise Skipped("needs a GPU and --device cuda")
     count = torch.cuda.device_count()
@@ -76,14 +77,14 @@ def add_tier(
     device_limit = cpu_limit if on_cpu else gpu_limit
 
     @functools.wraps(body)
-    def run(trial: Trial, replicas: int, rows: int, **inputs: Any) -> None:
+    def run(trial: DataParallelTrial, replicas: int, rows: int, **inputs: Any) -> None:
         body(trial, [torch.device("cpu")] * replicas if on_cpu else real_gpus(trial, replicas), rows, **inputs)
 
-    def pinned(trial: Trial) -> list[dict[str, int]]:
+    def pinned(trial: DataParallelTrial) -> list[dict[str, int]]:
         sizes = batches or (QUICK_BATCHES if trial.profile == "quick" else BATCHES)
         return [{"replicas": count, "rows": rows} for count in range(1, device_limit(trial) + 1) for rows in sizes]
 
-    def drawn(trial: Trial) -> dict[str, Any]:
+    def drawn(trial: DataParallelTrial) -> dict[str, Any]:
         most = device_limit(trial) * (2 if on_cpu else 1)
         return {"replicas": st.integers(1, most), "rows": st.integers(1, 40), **(given or {})}
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from audioref_conformance.kinds.loader.items import Row, TracedItems
-from audioref_conformance.kinds.toolkit import AdapterError, Trial, brief, expect
+from audioref_conformance.kinds.loader.traits import LoaderTrial
+from audioref_conformance.kinds.toolkit import AdapterError, brief, expect
 
 T = TypeVar("T")
 Epoch = list[list[Row]]
@@ -22,7 +23,7 @@ class Setup:
     workers: int | None = None
 
     @classmethod
-    def of(cls, trial: Trial, steps: int, world_size: int = 1, workers: int | None = None) -> "Setup":
+    def of(cls, trial: LoaderTrial, steps: int, world_size: int = 1, workers: int | None = None) -> "Setup":
         """A dataset that gives each rank exactly ``steps`` batches of the subject's size, or of 4."""
         world_size = 2 if trial.traits.process_group else world_size
         batch_size = trial.traits.batch_size or 4
@@ -32,11 +33,11 @@ class Setup:
 class Script:
     """One rank's process, from its start."""
 
-    def __init__(self, trial: Trial, setup: Setup, rank: int) -> None:
+    def __init__(self, trial: LoaderTrial, setup: Setup, rank: int) -> None:
         traits = trial.traits
         self.trial, self.setup = trial, setup
         self.dataset = TracedItems(setup.size, traits.items, traits.hop_size, traits.bands)
-        trial.seed_global_rngs(1000 * trial.options.seed + (rank if traits.global_seed == "per_rank" else 0))
+        trial.seed_global_rngs(1000 * trial.seed + (rank if traits.global_seed == "per_rank" else 0))
         arguments = self.dataset, rank, setup.world_size, setup.batch_size
         try:
             self.loader = trial.call(*arguments, setup.workers or 0)
@@ -65,19 +66,19 @@ class Script:
                 return
 
 
-def on_each_rank(trial: Trial, setup: Setup, function: Callable[..., T], *args: Any) -> list[T]:
+def on_each_rank(trial: LoaderTrial, setup: Setup, function: Callable[..., T], *args: Any) -> list[T]:
     """``function(trial, setup, rank, *args)`` for each rank: in turn, unless the subject needs a process group."""
     if trial.traits.process_group:
         return trial.on_ranks(lambda ranked: function(ranked, setup, ranked.rank, *args), setup.world_size)
     return [function(trial, setup, rank, *args) for rank in range(setup.world_size)]
 
 
-def read_rank(trial: Trial, setup: Setup, rank: int, epochs: int) -> list[Epoch]:
+def read_rank(trial: LoaderTrial, setup: Setup, rank: int, epochs: int) -> list[Epoch]:
     script = Script(trial, setup, rank)
     return [list(script.batches(epoch)) for epoch in range(epochs)]
 
 
-def read_epochs(trial: Trial, setup: Setup, epochs: int) -> list[list[Epoch]]:
+def read_epochs(trial: LoaderTrial, setup: Setup, epochs: int) -> list[list[Epoch]]:
     """Indexed by rank, then epoch, batch and row."""
     return on_each_rank(trial, setup, read_rank, epochs)
 

@@ -19,7 +19,7 @@ from audioref_conformance.kinds.log_mel.convention import (
 )
 from audioref_conformance.kinds.log_mel.front_end import FrontEnd
 from audioref_conformance.kinds.log_mel.oracle import Features, Oracle, find_inversion
-from audioref_conformance.kinds.toolkit import Trial
+from audioref_conformance.kinds.log_mel.traits import LogMelTrial
 
 _RATES = (8000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000)
 _F_MINS = (0, 20, 30, 40, 50, 55, 60, 80, 125)
@@ -35,7 +35,7 @@ Step = Callable[[Convention], Iterable[Convention]]
 class Probe:
     """A subject's answer to one fixed noise."""
 
-    def __init__(self, trial: Trial, settings: Settings) -> None:
+    def __init__(self, trial: LogMelTrial, settings: Settings) -> None:
         self.traits, self.settings = trial.traits, settings
         margin = settings.n_fft // settings.hop_length + 1
         self._inner = slice(margin, margin + _PROBE_HOPS)  # frames that no padding reaches
@@ -127,7 +127,7 @@ class Probe:
 
 
 @functools.lru_cache(maxsize=16)
-def probe(trial: Trial, settings: Settings) -> Probe:
+def probe(trial: LogMelTrial, settings: Settings) -> Probe:
     """Kept, since shrinking asks for the same one many times."""
     return Probe(trial, settings)
 

@@ -1,13 +1,12 @@
 """Calls a subject, and chooses the settings to call it with."""
 
-from typing import Any
-
 import numpy as np
 import torch
 
 from audioref_conformance.kinds.log_mel.convention import Settings, usual_convention
 from audioref_conformance.kinds.log_mel.oracle import Features
-from audioref_conformance.kinds.toolkit import AdapterError, Trial, as_tensor, expect
+from audioref_conformance.kinds.log_mel.traits import LogMelTraits, LogMelTrial
+from audioref_conformance.kinds.toolkit import AdapterError, as_tensor, expect
 
 # Settings in real use. A failure shrinks towards the first.
 _PRESETS = [
@@ -21,7 +20,7 @@ _PRESETS = [
 ]
 
 
-def is_usable(traits: Any, settings: Settings) -> bool:
+def is_usable(traits: LogMelTraits, settings: Settings) -> bool:
     """Whether the suite may ask for ``settings``: they keep the subject's fixed ones, and make sense."""
     keeps_fixed = all(getattr(traits, name) in (None, value) for name, value in settings._asdict().items())
     limits = traits.f_min < (traits.f_max or np.inf) and (traits.f_max or 0) <= settings.sample_rate / 2
@@ -29,7 +28,7 @@ def is_usable(traits: Any, settings: Settings) -> bool:
     return keeps_fixed and limits and sizes and not usual_convention(traits, settings).has_empty_filters
 
 
-def settings_for(traits: Any) -> list[Settings]:
+def settings_for(traits: LogMelTraits) -> list[Settings]:
     """The presets, with the subject's fixed settings in place of theirs."""
     fixed = {name: getattr(traits, name) for name in Settings._fields if getattr(traits, name) is not None}
     for name, value in fixed.items():
@@ -46,7 +45,7 @@ def settings_for(traits: Any) -> list[Settings]:
 class FrontEnd:
     """The subject, built for one set of settings."""
 
-    def __init__(self, trial: Trial, settings: Settings) -> None:
+    def __init__(self, trial: LogMelTrial, settings: Settings) -> None:
         self.trial, self.settings = trial, settings
         self.implementation = trial.call(*settings)
 

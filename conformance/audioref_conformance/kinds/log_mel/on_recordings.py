@@ -8,46 +8,47 @@ from audioref_conformance.kinds.log_mel import signals
 from audioref_conformance.kinds.log_mel.checks import Clip
 from audioref_conformance.kinds.log_mel.convention import Settings, usual_convention
 from audioref_conformance.kinds.log_mel.front_end import FrontEnd, settings_for
+from audioref_conformance.kinds.log_mel.traits import LogMelTrial
 from audioref_conformance.kinds.recordings import Recording, user_recordings
-from audioref_conformance.kinds.toolkit import NotApplicable, Trial
+from audioref_conformance.kinds.toolkit import NotApplicable
 
 _EXCERPT_HOPS = 256
 _EXCERPTS = {"quick": 2, "default": 4, "thorough": 64}  # spread from a file's start to its end
 
 
-def matches_convention(trial: Trial) -> None:
+def matches_convention(trial: LogMelTrial) -> None:
     for clip in _excerpts(trial):
         clip.expect_convention()
 
 
-def frame_count(trial: Trial) -> None:
+def frame_count(trial: LogMelTrial) -> None:
     for clip in _whole_files(trial, short=False):
         clip.expect_frame_count()
 
 
-def finite(trial: Trial) -> None:
+def finite(trial: LogMelTrial) -> None:
     for clip in _whole_files(trial, short=False):
         clip.expect_finite()
 
 
-def batch_independent(trial: Trial) -> None:
+def batch_independent(trial: LogMelTrial) -> None:
     for clip in _excerpts(trial):
         neighbour = signals.sweep(len(clip.wave), clip.declared.hop_length)
         clip.expect_same(clip.front_end.on_batch(np.stack([neighbour, clip.wave])).values[1], "beside a loud clip")
 
 
-def short_input(trial: Trial) -> None:
+def short_input(trial: LogMelTrial) -> None:
     for clip in _whole_files(trial, short=True):
         clip.expect_frame_count()
         clip.expect_finite()
 
 
-def _whole_files(trial: Trial, short: bool) -> Iterator[Clip]:
+def _whole_files(trial: LogMelTrial, short: bool) -> Iterator[Clip]:
     for recording, settings in _recordings(trial, short):
         yield Clip(FrontEnd(trial, settings), recording.samples[:, 0], rate=recording.rate)
 
 
-def _excerpts(trial: Trial) -> Iterator[Clip]:
+def _excerpts(trial: LogMelTrial) -> Iterator[Clip]:
     for recording, settings in _recordings(trial, short=False):
         front_end, wave = FrontEnd(trial, settings), recording.samples[:, 0]
         length = min(settings.n_fft + _EXCERPT_HOPS * settings.hop_length, len(wave))
@@ -57,7 +58,7 @@ def _excerpts(trial: Trial) -> Iterator[Clip]:
             yield Clip(front_end, wave[start : start + length], start, recording.rate)
 
 
-def _recordings(trial: Trial, short: bool) -> Iterator[tuple[Recording, Settings]]:
+def _recordings(trial: LogMelTrial, short: bool) -> Iterator[tuple[Recording, Settings]]:
     """The files that are shorter than one frame, or the others, each with settings for its rate if there are any."""
     choices, used = settings_for(trial.traits), False
     for recording in user_recordings(trial):

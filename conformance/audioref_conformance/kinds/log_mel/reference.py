@@ -14,24 +14,25 @@ from audioref_conformance.kinds.log_mel.contract import KIND
 from audioref_conformance.kinds.log_mel.convention import Settings, usual_convention
 from audioref_conformance.kinds.log_mel.diagnosis import probe
 from audioref_conformance.kinds.log_mel.front_end import FrontEnd, settings_for
-from audioref_conformance.kinds.toolkit import NotApplicable, Trial
+from audioref_conformance.kinds.log_mel.traits import LogMelTrial
+from audioref_conformance.kinds.toolkit import NotApplicable
 
-_DEFAULTS = {"mel_scale": "htk", "norm": None, "power": 2, "window": "hann", "pad_mode": "reflect"}
-_DEFAULT_LOG = {"log": "ln", "mean": -4, "std": 4}
+_DEFAULTS: dict[str, Any] = {"mel_scale": "htk", "norm": None, "power": 2, "window": "hann", "pad_mode": "reflect"}
+_DEFAULT_LOG: dict[str, Any] = {"log": "ln", "mean": -4, "std": 4}
 _HIFIGAN: dict[str, Any] = {"mel_scale": "slaney", "norm": "slaney", "power": 1, "padding": "hifigan", "f_max": 8000}
 
 
-@KIND(**_DEFAULTS, **_DEFAULT_LOG)
+@KIND.reference(**_DEFAULTS, **_DEFAULT_LOG)
 def log_mel(*settings: int) -> LogMel:
     return LogMel(*settings)
 
 
-@KIND(**_DEFAULTS | _HIFIGAN, log="ln")
+@KIND.reference(**_DEFAULTS | _HIFIGAN, log="ln")
 def log_mel_for_hifigan(*settings: int) -> LogMel:
     return LogMel(*settings, **_HIFIGAN, magnitude_eps=1e-9, floor_mode="clamp", mean=0, std=1)
 
 
-@KIND(
+@KIND.reference(
     **_DEFAULTS,
     **_DEFAULT_LOG,
     **Settings(24_000, 2048, 1200, 300, 80)._asdict(),
@@ -42,13 +43,13 @@ def compat_preprocess(*settings: int) -> Any:
     return compat.preprocess
 
 
-def _inputs(trial: Trial) -> dict[str, Any]:
+def _inputs(trial: LogMelTrial) -> dict[str, Any]:
     return {"settings": st.sampled_from(settings_for(trial.traits)), "hops": st.integers(1, 40)}
 
 
 # Filters built in float32 move a band's energy by up to 1e-3, and its logarithm by as much.
 @KIND.baseline(tolerance=1e-3, given=_inputs, cost=3)
-def _beside_log_mel(trial: Trial, settings: Settings, hops: int) -> tuple[np.ndarray, torch.Tensor]:
+def _beside_log_mel(trial: LogMelTrial, settings: Settings, hops: int) -> tuple[np.ndarray, torch.Tensor]:
     """Open traits take the values that fit the subject, and an open compression is ``LogMel``'s default."""
     traits = trial.traits
     convention = next(iter(probe(trial, settings).fitting), usual_convention(traits, settings))

@@ -14,7 +14,8 @@ from audioref_conformance.kinds.log_mel.convention import Settings, allowed_conv
 from audioref_conformance.kinds.log_mel.diagnosis import probe
 from audioref_conformance.kinds.log_mel.front_end import FrontEnd, is_usable, settings_for
 from audioref_conformance.kinds.log_mel.oracle import Oracle
-from audioref_conformance.kinds.toolkit import Trial, Violation, expect
+from audioref_conformance.kinds.log_mel.traits import LogMelTrial
+from audioref_conformance.kinds.toolkit import Violation, expect
 
 _SIGNALS = {"noise": signals.noise, "sweep": signals.sweep}
 # The window's kind, an odd length and pre-emphasis each move a frame's centre by half a sample.
@@ -42,7 +43,7 @@ def _noise(settings: Settings, hops: int = 8, seed: int = 0) -> np.ndarray:
     return signals.noise(_length(settings, hops), settings.hop_length, seed)
 
 
-def _explanation(trial: Trial, settings: Settings) -> str:
+def _explanation(trial: LogMelTrial, settings: Settings) -> str:
     return f" {probe(trial, settings).explanation}".rstrip() if trial.traits.standard else ""
 
 
@@ -56,7 +57,7 @@ def _explanation(trial: Trial, settings: Settings) -> str:
     ],
     cost=3,
 )
-def matches_convention(trial: Trial, settings: Settings, signal: str, hops: int, extra: int) -> None:
+def matches_convention(trial: LogMelTrial, settings: Settings, signal: str, hops: int, extra: int) -> None:
     """The output is the mel spectrogram that the settings and traits describe, within float32 rounding, under some
     compression that keeps order. If the trait `log` names the compression, the values match it too. A failure names
     the convention that does fit.
@@ -76,7 +77,7 @@ def matches_convention(trial: Trial, settings: Settings, signal: str, hops: int,
     pinned=_each_setting({"hertz": 1000}, {"hertz": 3000}),
     cost=2,
 )
-def tone_in_band(trial: Trial, settings: Settings, hertz: int) -> None:
+def tone_in_band(trial: LogMelTrial, settings: Settings, hertz: int) -> None:
     """A steady tone is loudest in the band that covers its frequency, or in the next one.
 
     Filters for the wrong rate or range put every pitch in the wrong band, and no other model can read the features.
@@ -102,7 +103,7 @@ def tone_in_band(trial: Trial, settings: Settings, hertz: int) -> None:
     pinned=_each_setting({"hops": 3, "extra": 0}, {"hops": 3, "extra": -1}, {"hops": 3, "extra": 1}),
     cost=2,
 )
-def frame_count(trial: Trial, settings: Settings, hops: int, extra: int) -> None:
+def frame_count(trial: LogMelTrial, settings: Settings, hops: int, extra: int) -> None:
     """The number of frames follows from the declared padding at every length: 1 + n // hop_length when centred.
 
     One frame more or less than the waveform implies misaligns crops, durations and pitch, or breaks a batch.
@@ -116,7 +117,7 @@ def frame_count(trial: Trial, settings: Settings, hops: int, extra: int) -> None
     pinned=_each_setting({"frame": 40, "late": False}, {"frame": 40, "late": True}),
     cost=2,
 )
-def impulse_aligned(trial: Trial, settings: Settings, frame: int, late: bool) -> None:
+def impulse_aligned(trial: LogMelTrial, settings: Settings, frame: int, late: bool) -> None:
     """A click is loudest in the frame whose centre is nearest, even two samples from the midpoint between two frames.
 
     Frames that are shifted against the audio teach a vocoder a delay, and move every boundary that a model predicts.
@@ -137,7 +138,7 @@ def impulse_aligned(trial: Trial, settings: Settings, frame: int, late: bool) ->
 
 
 @KIND.must(pinned=_each_setting({"sound_first": False}, {"sound_first": True}))
-def finite_on_silence(trial: Trial, settings: Settings, sound_first: bool) -> None:
+def finite_on_silence(trial: LogMelTrial, settings: Settings, sound_first: bool) -> None:
     """Digital silence gives finite values, alone or after sound.
 
     Padded and gated recordings hold exact zeros, and one −∞ in a batch turns every weight into NaN.
@@ -152,7 +153,7 @@ def finite_on_silence(trial: Trial, settings: Settings, sound_first: bool) -> No
     pinned=_first_setting({"levels_db": [0, -60, -90]}, {"levels_db": [0] * 33}),
     cost=4,
 )
-def batch_independent(trial: Trial, settings: Settings, levels_db: list[int]) -> None:
+def batch_independent(trial: LogMelTrial, settings: Settings, levels_db: list[int]) -> None:
     """Each clip in a batch gets the values that it gets alone, however loud the others are.
 
     With a floor or scale taken from the whole batch, a clip's features change with its neighbours, and differ between
@@ -164,7 +165,7 @@ def batch_independent(trial: Trial, settings: Settings, levels_db: list[int]) ->
         Clip(front_end, waves[row]).expect_same(values, f"as row {row} of the batch")
 
 
-def _changes(trial: Trial) -> list[dict[str, Any]]:
+def _changes(trial: LogMelTrial) -> list[dict[str, Any]]:
     settings = settings_for(trial.traits)[0]
     changes = [
         {name: value * 2 if name in ("sample_rate", "n_fft") else value // 2}
@@ -177,7 +178,7 @@ def _changes(trial: Trial) -> list[dict[str, Any]]:
 
 
 @KIND.must(pinned=_changes)
-def call_order(trial: Trial, settings: Settings, change: dict[str, int]) -> None:
+def call_order(trial: LogMelTrial, settings: Settings, change: dict[str, int]) -> None:
     """A call leaves no trace. The same clip gives the same values after other clips and after a front end with one
     other setting was used, and that second front end doesn't give the first one's values.
 
@@ -198,7 +199,7 @@ def call_order(trial: Trial, settings: Settings, change: dict[str, int]) -> None
 
 
 @KIND.must(pinned=_first_setting({"peak": 0.9}, {"peak": 1.5}))
-def input_untouched(trial: Trial, settings: Settings, peak: float) -> None:
+def input_untouched(trial: LogMelTrial, settings: Settings, peak: float) -> None:
     """The caller's wave is left as it was.
 
     Datasets return the wave beside its mel, so scaling or clipping it in place changes the training target.
@@ -222,7 +223,7 @@ def input_untouched(trial: Trial, settings: Settings, peak: float) -> None:
     ],
     cost=3,
 )
-def short_input(trial: Trial, settings: Settings, samples: int) -> None:
+def short_input(trial: LogMelTrial, settings: Settings, samples: int) -> None:
     """A clip that is shorter than the padding gives finite values, and the usual number of frames.
 
     torch's reflection raises on such a clip, so one short file ends a run, hours in.
@@ -234,7 +235,7 @@ def short_input(trial: Trial, settings: Settings, samples: int) -> None:
 
 
 @KIND.should(pinned=_each_setting())
-def no_empty_filters(trial: Trial, settings: Settings) -> None:
+def no_empty_filters(trial: LogMelTrial, settings: Settings) -> None:
     """Every band responds to white noise.
 
     A filter that is narrower than the FFT's bins, or lies above half the rate, gives a constant: an input that is

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from audioref_conformance.kinds.toolkit import AdapterError, Trial, as_tensor, brief, expect
+from audioref_conformance.kinds.pad_collater.traits import PadCollaterTrial
+from audioref_conformance.kinds.toolkit import AdapterError, as_tensor, brief, expect
 
 # Item i holds 1000·(i + 1) + its step, and each further band 50,000 more: whole numbers that float32 holds exactly.
 _PER_ITEM, _PER_BAND = 1000, 50_000
@@ -61,7 +62,9 @@ def named_dtype(name: Any) -> torch.dtype:
     return dtype
 
 
-def make_fields(trial: Trial, lengths: list[int], dtype: torch.dtype | None = None) -> dict[str, list[Tensor]]:
+def make_fields(
+    trial: PadCollaterTrial, lengths: list[int], dtype: torch.dtype | None = None
+) -> dict[str, list[Tensor]]:
     """For each field, every item's values, with time last. ``lengths`` counts frames, or a lone wave's samples."""
     traits = trial.traits
     dtype = dtype or named_dtype(next(iter(traits.dtypes), None))
@@ -76,7 +79,9 @@ def make_fields(trial: Trial, lengths: list[int], dtype: torch.dtype | None = No
     return fields
 
 
-def make_items(trial: Trial, fields: dict[str, list[Tensor]], wrap: Callable[[Tensor], Any] | None = None) -> list[Any]:
+def make_items(
+    trial: PadCollaterTrial, fields: dict[str, list[Tensor]], wrap: Callable[[Tensor], Any] | None = None
+) -> list[Any]:
     """Copies of the fields in the subject's layout. ``wrap`` changes each before it is handed over."""
 
     def handed(name: str, sequence: Tensor) -> Any:
@@ -88,12 +93,12 @@ def make_items(trial: Trial, fields: dict[str, list[Tensor]], wrap: Callable[[Te
     return list(zip(*columns, strict=True)) if len(columns) > 1 else columns[0]
 
 
-def collated(trial: Trial, lengths: list[int], wrap: Callable[[Tensor], Any] | None = None) -> list[Field]:
+def collated(trial: PadCollaterTrial, lengths: list[int], wrap: Callable[[Tensor], Any] | None = None) -> list[Field]:
     fields = make_fields(trial, lengths)
     return taken_apart(trial, fields, trial.call(make_items(trial, fields, wrap)))
 
 
-def taken_apart(trial: Trial, fields: dict[str, list[Tensor]], returned: Any) -> list[Field]:
+def taken_apart(trial: PadCollaterTrial, fields: dict[str, list[Tensor]], returned: Any) -> list[Field]:
     count = len(fields)
     parts = list(returned) if isinstance(returned, tuple) or (count > 1 and isinstance(returned, list)) else [returned]
     if len(parts) not in (count, 2 * count) or returned is None:

@@ -8,28 +8,30 @@ import audioref
 from audioref_conformance.kinds.pad_collater.batches import collated, make_fields, make_items, taken_apart
 from audioref_conformance.kinds.pad_collater.contract import KIND
 from audioref_conformance.kinds.pad_collater.requirements import BATCHES
-from audioref_conformance.kinds.toolkit import Trial
+from audioref_conformance.kinds.pad_collater.traits import PadCollaterTrial
 
 _DTYPES = ("float32", "float64", "float16", "int64", "uint8", "bool")
 
 
-@KIND(order="longest_first", pad_value=-10, log_mel=True, silence=-1.878, takes_arrays=True, takes_leading_axis=True)
+@KIND.reference(
+    order="longest_first", pad_value=-10, log_mel=True, silence=-1.878, takes_arrays=True, takes_leading_axis=True
+)
 def collate(items: list[Any]) -> Any:
     return audioref.collate(items)
 
 
-@KIND(items="wave", order="kept", pad_value=0, dtypes=_DTYPES, takes_arrays=True)
+@KIND.reference(items="wave", order="kept", pad_value=0, dtypes=_DTYPES, takes_arrays=True)
 def collate_1d(items: list[Any]) -> Any:
     return audioref.collate_1d(items)
 
 
-@KIND(items="frames", order="kept", side="left", pad_value=1, dtypes=_DTYPES, takes_arrays=True)
+@KIND.reference(items="frames", order="kept", side="left", pad_value=1, dtypes=_DTYPES, takes_arrays=True)
 def collate_2d_left(items: list[Any]) -> Any:
     return audioref.collate_2d(items, pad_idx=1, left_pad=True)
 
 
 @KIND.baseline(tolerance=0, **BATCHES)
-def _both(trial: Trial, lengths: list[int]) -> tuple[Any, Any]:
+def _both(trial: PadCollaterTrial, lengths: list[int]) -> tuple[Any, Any]:
     """``collate`` for pairs, else ``collate_1d`` or ``collate_2d``, with the declared side and padding."""
     traits, fields = trial.traits, make_fields(trial, lengths)
     items, options = make_items(trial, fields), (traits.pad_value or 0, traits.side == "left")

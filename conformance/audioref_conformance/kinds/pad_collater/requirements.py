@@ -14,7 +14,8 @@ from audioref_conformance.kinds.pad_collater.batches import (
     taken_apart,
 )
 from audioref_conformance.kinds.pad_collater.contract import KIND
-from audioref_conformance.kinds.toolkit import NotApplicable, Trial, brief, expect, expect_close
+from audioref_conformance.kinds.pad_collater.traits import PadCollaterTrial
+from audioref_conformance.kinds.toolkit import NotApplicable, brief, expect, expect_close
 
 # Unsorted, with a tie; the shortest last; and a batch of one, which a stray squeeze() flattens.
 BATCHES: dict[str, Any] = {
@@ -24,7 +25,7 @@ BATCHES: dict[str, Any] = {
 
 
 @KIND.must(**BATCHES)
-def lengths(trial: Trial, lengths: list[int]) -> None:
+def lengths(trial: PadCollaterTrial, lengths: list[int]) -> None:
     """Where lengths are returned, each is that of the item in its row, counting any zeros that the item ends in.
 
     Masks made from wrong lengths train the model on padding, or hide real frames from the loss.
@@ -38,7 +39,7 @@ def lengths(trial: Trial, lengths: list[int]) -> None:
 
 
 @KIND.must(**BATCHES)
-def content(trial: Trial, lengths: list[int]) -> None:
+def content(trial: PadCollaterTrial, lengths: list[int]) -> None:
     """Each row holds the whole of its item, unchanged and unshifted, in every form that the subject says it takes.
 
     A lost or shifted step puts audio and features out of line, in every batch and without an error.
@@ -47,13 +48,13 @@ def content(trial: Trial, lengths: list[int]) -> None:
 
 
 @content.also(pinned=lambda trial: [{"form": form} for form in _other_forms(trial)])
-def _content_in_other_forms(trial: Trial, form: str) -> None:
+def _content_in_other_forms(trial: PadCollaterTrial, form: str) -> None:
     wraps = {"NumPy arrays": lambda tensor: tensor.cpu().numpy(), "a leading axis of 1": lambda tensor: tensor[None]}
     _check_content(collated(trial, [2, 3], wraps[form]))
 
 
 @KIND.must(applies={"constant_padding": [True]}, **BATCHES)
-def padding(trial: Trial, lengths: list[int]) -> None:
+def padding(trial: PadCollaterTrial, lengths: list[int]) -> None:
     """Whatever lies outside the items holds one value: ``pad_value`` if that is declared, and 0 in a pair's wave.
 
     Leftover memory or another item's data in the padding leaks into the model through every convolution.
@@ -71,7 +72,7 @@ def padding(trial: Trial, lengths: list[int]) -> None:
 
 
 @KIND.must(**BATCHES)
-def rows_paired(trial: Trial, lengths: list[int]) -> None:
+def rows_paired(trial: PadCollaterTrial, lengths: list[int]) -> None:
     """Each item gets one row, the same row in every field, and the rows come in the declared order.
 
     A model trained on one recording's audio and another's features learns to ignore its input.
@@ -90,7 +91,7 @@ def rows_paired(trial: Trial, lengths: list[int]) -> None:
 
 
 @KIND.must(pinned=lambda trial: [{"dtype": name} for name in trial.traits.dtypes])
-def dtype(trial: Trial, dtype: str) -> None:
+def dtype(trial: PadCollaterTrial, dtype: str) -> None:
     """The batch has the items' dtype and their values to the last bit, and lengths are integers.
 
     Ids that pass through float32 change above 2²⁴, and a float64 batch doubles memory or stops the first layer.
@@ -110,7 +111,7 @@ def dtype(trial: Trial, dtype: str) -> None:
 
 
 @KIND.must(**BATCHES)
-def inputs_untouched(trial: Trial, lengths: list[int]) -> None:
+def inputs_untouched(trial: PadCollaterTrial, lengths: list[int]) -> None:
     """The items are as they were after the call. The list that held them may be sorted.
 
     A dataset that keeps its items in memory hands out the changed ones from the second epoch on.
@@ -129,7 +130,7 @@ def inputs_untouched(trial: Trial, lengths: list[int]) -> None:
     pinned=[{"lengths": [2, 2]}, {"lengths": [1, 2] * 20}],
     cost=2,
 )
-def stable_order(trial: Trial, lengths: list[int]) -> None:
+def stable_order(trial: PadCollaterTrial, lengths: list[int]) -> None:
     """Items of equal length keep the order in which they were given.
 
     Names or labels that are kept beside the batch and sorted another way end up on the wrong rows.
@@ -141,7 +142,7 @@ def stable_order(trial: Trial, lengths: list[int]) -> None:
 
 
 @KIND.should(applies={"log_mel": [True], "constant_padding": [True], "items": ["frames", "mel", "wave_mel"]})
-def quiet_padding(trial: Trial) -> None:
+def quiet_padding(trial: PadCollaterTrial) -> None:
     """Log-mels are padded with silence or less.
 
     On a log scale 0 is a loud frame. Wherever a mask is missing or a convolution reaches past the end, the model
@@ -160,7 +161,7 @@ def _check_content(fields: list[Field]) -> None:
             expect_close(held, sequence, name)
 
 
-def _other_forms(trial: Trial) -> list[str]:
+def _other_forms(trial: PadCollaterTrial) -> list[str]:
     forms = {"NumPy arrays": trial.traits.takes_arrays, "a leading axis of 1": trial.traits.takes_leading_axis}
     return [form for form, taken in forms.items() if taken]
 

@@ -1,23 +1,26 @@
 """Calls what an adapter returned. The suite's side of each call is CPU rows (N, D), whatever the subject's layout."""
 
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from audioref_conformance.kinds.quantizer.traits import QuantizingTraits
 from audioref_conformance.kinds.toolkit import AdapterError, Trial, as_tensor, brief, expect
 
 Hook = Callable[..., Any]
-LAYOUTS = ("BDT", "BTD", "TBD", "BDHW", "BHWD", "ND")
+DeclaredTraits = TypeVar("DeclaredTraits", bound=QuantizingTraits)
 
 
-class Adapted:
+class Adapted(Generic[DeclaredTraits]):
     """A module and its hooks, in training mode on the trial's device."""
 
-    def __init__(self, trial: Trial, returned: object, required: str, optional: Collection[str]) -> None:
+    def __init__(
+        self, trial: Trial[DeclaredTraits], returned: object, required: str, optional: Collection[str]
+    ) -> None:
         keys = ["module", required, "forward", *optional]
         if not isinstance(returned, Mapping) or not {"module", required} <= returned.keys() <= set(keys):
             found = f"the keys {list(returned)}" if isinstance(returned, Mapping) else type(returned).__name__

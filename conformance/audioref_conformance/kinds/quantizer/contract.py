@@ -1,13 +1,15 @@
 """What a quantiser's adapter returns, and the variations that it may declare."""
 
+from pathlib import Path
 from typing import TypedDict
 
 import torch
 from torch import nn
 
-from audioref_conformance.kinds.quantizer.adapter import LAYOUTS, Hook
+from audioref_conformance.kinds.quantizer.adapter import Hook
 from audioref_conformance.kinds.quantizer.driver import Driver
-from audioref_conformance.kinds.toolkit import REQUIRED, AdapterError, Kind, Trait, Trial
+from audioref_conformance.kinds.quantizer.traits import QuantizerTraits, QuantizerTrial
+from audioref_conformance.kinds.toolkit import AdapterError, Kind
 
 
 class Quantizer(TypedDict, total=False):
@@ -29,19 +31,7 @@ class Quantizer(TypedDict, total=False):
     project_out: Hook
 
 
-SWITCH = ("never", "optional", "always")
-
-SHARED_TRAITS = {
-    "layout": Trait(REQUIRED, "The input's axes; vectors lie along D.", LAYOUTS),
-    "metric": Trait("euclidean", "What makes a code the nearest.", ("euclidean", "cosine")),
-    "gradient": Trait(
-        "straight_through", "How the task gradient crosses the quantiser.", ("straight_through", "rotation")
-    ),
-    "distributed": Trait(True, "Whether it is meant to train on several ranks."),
-}
-
-
-def smoke(trial: Trial) -> None:
+def smoke(trial: QuantizerTrial) -> None:
     quantizer = Driver(trial, dim=8, size=5)
     call = quantizer.warm_up()
     if len(call.after) != 5:
@@ -58,23 +48,7 @@ KIND = Kind(
     arguments=("dim", "size", "data_init", "revival"),
     returns="a dict with `module` and `codebook`; optionally `forward`, `project_in` and `project_out`",
     smoke=smoke,
-    traits={
-        **SHARED_TRAITS,
-        "update": Trait(REQUIRED, "How the codebook learns.", ("ema", "gradient")),
-        "commitment": Trait(REQUIRED, "The loss's weight on (x − sg(e))².", types=(float,)),
-        "codebook_weight": Trait(1.0, "The loss's weight on (sg(x) − e)², for a gradient codebook."),
-        "reduction": Trait(
-            "mean",
-            "Squared errors are averaged over all elements, summed within a vector and then averaged, or summed.",
-            ("mean", "vector", "sum"),
-        ),
-        "decay": Trait(None, "The moving average's decay; None leaves its rate unchecked.", types=(float, type(None))),
-        "data_init": Trait(
-            "never", "Whether codes start from the first training batch; 'optional' obeys the argument.", SWITCH
-        ),
-        "revival": Trait("never", "Whether unused codes are replaced; 'optional' obeys the argument.", SWITCH),
-        "mask": Trait(False, "Whether forward takes a second argument: a bool mask without D, True on real vectors."),
-        "patience": Trait(1500, "The training steps that codes may take to reach data that has moved."),
-    },
+    traits=QuantizerTraits,
     preload=("torch._dynamo",),  # DistributedDataParallel imports it, in every rank.
+    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
 )

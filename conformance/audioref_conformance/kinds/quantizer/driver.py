@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from audioref_conformance.kinds.quantizer.adapter import Adapted
-from audioref_conformance.kinds.toolkit import Trial, expect
+from audioref_conformance.kinds.quantizer.traits import QuantizerTraits, QuantizerTrial
+from audioref_conformance.kinds.toolkit import expect
 
 
 def noise(seed: int, *shape: int) -> Tensor:
@@ -31,11 +32,11 @@ class Call:
         return (self.values * task).sum() + (0 if self.loss is None else self.loss)
 
 
-class Driver(Adapted):
+class Driver(Adapted[QuantizerTraits]):
     """A new quantiser. ``data_init`` and ``revival`` are wishes: its traits decide what it is built with."""
 
     def __init__(
-        self, trial: Trial, dim: int = 8, size: int = 8, data_init: bool = False, revival: bool = False
+        self, trial: QuantizerTrial, dim: int = 8, size: int = 8, data_init: bool = False, revival: bool = False
     ) -> None:
         self.dim, self.size = dim, size
         switches = [(trial.traits.data_init, data_init), (trial.traits.revival, revival)]

@@ -87,3 +87,8 @@ def expect_gradient(actual: Tensor, expected: Tensor, what: str, wanted: str, to
     expect(not agree(actual, factor * expected, tolerance), f"{what} is {factor:.4g} times {wanted}")
     gap, largest = (actual - expected).abs().max(), expected.abs().max()
     expect(False, f"{what} differs by up to {gap:.3g} from {wanted}, whose largest element is {largest:.3g}")
+
+
+def rounding(codebook: Tensor) -> Tensor:
+    """How far two runs' codes may differ: sums may be taken in another order, on a GPU even from run to run."""
+    return RELATIVE * codebook.abs().amax(-1, keepdim=True)

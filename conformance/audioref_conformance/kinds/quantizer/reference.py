@@ -9,7 +9,13 @@ from audioref_conformance.kinds.quantizer.contract import KIND, Quantizer
 _TRAITS: dict[str, Any] = {"layout": "BDT", "commitment": 0.25, "data_init": "optional", "revival": "optional"}
 
 
-@KIND(update="gradient", **_TRAITS)
+_UNSCALED = (
+    "VQ adds its loss's gradient in the backward pass, where no loss scale can reach it. That is its interface; with a "
+    "GradScaler or gradient accumulation, use VectorQuantizer."
+)
+
+
+@KIND.reference(update="gradient", known={"loss_scaling": _UNSCALED}, **_TRAITS)
 def vq(dim: int, size: int, data_init: bool, revival: bool) -> Quantizer:
     module = VQ(dim, size, init_mode="first" if data_init else "normal", max_age=2 if revival else None)
     return {"module": module, "codebook": lambda: module.embedding.weight}
@@ -21,11 +27,11 @@ def _explicit(dim: int, size: int, data_init: bool, revival: bool, update: str) 
     return {"module": module, "codebook": lambda: module.embedding.weight}
 
 
-@KIND(update="ema", decay=0.8, mask=True, **_TRAITS)
+@KIND.reference(update="ema", decay=0.8, mask=True, **_TRAITS)
 def vector_quantizer_ema(dim: int, size: int, data_init: bool, revival: bool) -> Quantizer:
     return _explicit(dim, size, data_init, revival, "ema")
 
 
-@KIND(update="gradient", mask=True, **_TRAITS)
+@KIND.reference(update="gradient", mask=True, **_TRAITS)
 def vector_quantizer_gradient(dim: int, size: int, data_init: bool, revival: bool) -> Quantizer:
     return _explicit(dim, size, data_init, revival, "gradient")

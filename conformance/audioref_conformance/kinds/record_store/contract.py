@@ -1,23 +1,13 @@
 """The contract of a record store."""
 
-from typing import Any, Protocol
+from pathlib import Path
 
 from audioref_conformance.kinds.record_store.items import written
-from audioref_conformance.kinds.toolkit import Kind, Trait, Trial, require_attributes
+from audioref_conformance.kinds.record_store.traits import RecordStoreTraits, RecordStoreTrial
+from audioref_conformance.kinds.toolkit import Kind, require_attributes
 
 
-class RecordStore(Protocol):
-    """An opened store. The adapter writes ``items`` to files whose names begin with ``path``, or to a folder of that
-    name, and returns a function without arguments that opens them again.
-    """
-
-    def __len__(self) -> int: ...
-
-    def __getitem__(self, position: int, /) -> Any:
-        """The item that was written at ``position``. Tensors may stand for arrays, and a dict may have more keys."""
-
-
-def _smoke(trial: Trial) -> None:
+def _smoke(trial: RecordStoreTrial) -> None:
     with written(trial, [3, 2]) as store:
         opened = store.open()
         require_attributes(opened, "__len__", "__getitem__")
@@ -28,13 +18,11 @@ KIND = Kind(
     name="record_store",
     summary="Keeps preprocessed items on disk, and reads them by position.",
     arguments=("path", "items"),
-    returns="a function that opens the store that it wrote, giving an object with len() and [position]",
+    returns=(
+        "a function that opens the store that it wrote, in files whose names begin with `path` or in a folder of that "
+        "name. That gives an object with len() and [position]; tensors may stand for arrays, and keys be added"
+    ),
     smoke=_smoke,
-    traits={
-        "items": Trait(
-            "records",
-            "What it stores: dicts of arrays, strings and numbers; float32 arrays (frames, 80); or byte strings.",
-            choices=("records", "arrays", "bytes"),
-        )
-    },
+    traits=RecordStoreTraits,
+    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
 )

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from audioref_conformance.kinds.toolkit import AdapterError, Trial, Violation, brief
+from audioref_conformance.kinds.record_store.traits import RecordStoreTrial
+from audioref_conformance.kinds.toolkit import AdapterError, Violation, brief
 
 _BANDS = 80
 
@@ -52,7 +53,7 @@ class Written:
 
 
 @contextlib.contextmanager
-def written(trial: Trial, frames: Sequence[int]) -> Iterator[Written]:
+def written(trial: RecordStoreTrial, frames: Sequence[int]) -> Iterator[Written]:
     """A store with one item for each entry of ``frames``, removed afterwards."""
     items = [make_item(trial.traits.items, position, count) for position, count in enumerate(frames)]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:

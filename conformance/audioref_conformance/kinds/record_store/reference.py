@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from audioref import IndexedDataset, IndexedDatasetBuilder
 from audioref_conformance.kinds.record_store.contract import KIND
 from audioref_conformance.kinds.record_store.items import plain, written
-from audioref_conformance.kinds.toolkit import Trial
+from audioref_conformance.kinds.record_store.traits import RecordStoreTrial
 
 
-@KIND
+@KIND.reference()
 def indexed_dataset(path: str, items: list[Any]) -> Callable[[], IndexedDataset]:
     with IndexedDatasetBuilder(path) as builder:
         for item in items:
@@ -22,7 +22,7 @@ def indexed_dataset(path: str, items: list[Any]) -> Callable[[], IndexedDataset]
 
 
 @KIND.baseline(tolerance=0, given={"frames": st.lists(st.integers(1, 40), min_size=1, max_size=12)}, cost=4)
-def _beside_the_reference(trial: Trial, frames: list[int]) -> tuple[dict[int, Any], dict[int, Any]]:
+def _beside_the_reference(trial: RecordStoreTrial, frames: list[int]) -> tuple[dict[int, Any], dict[int, Any]]:
     with written(trial, frames) as store:
         stores = store.open(), indexed_dataset(str(store.folder / "reference"), store.items)()
         actual, expected = ({i: _as_numbers(plain(opened[i])) for i in range(len(opened))} for opened in stores)

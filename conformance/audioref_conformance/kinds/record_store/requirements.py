@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from audioref_conformance.kinds.record_store.contract import KIND
 from audioref_conformance.kinds.record_store.items import Written, plain, written
+from audioref_conformance.kinds.record_store.traits import RecordStoreTrial
 from audioref_conformance.kinds.record_store.workers import read_forked, read_spawned
-from audioref_conformance.kinds.toolkit import NotApplicable, Skipped, Trial, Violation, expect
+from audioref_conformance.kinds.toolkit import NotApplicable, Skipped, Violation, expect
 
 _FRAMES = st.lists(st.integers(1, 40), min_size=1, max_size=12)
 # Items on both sides of the sizes of file buffers, so that some reads come from a buffer and some from the file.
@@ -21,7 +22,7 @@ _MIXED_FRAMES = [3, 450, 17, 60, 1, 30] * 4
 
 # 11 items tell numeric order from that of file names, and 1,000 frames overflow a 16-bit length.
 @KIND.must(given={"frames": _FRAMES}, pinned=[{"frames": [1]}, {"frames": [2] * 11}, {"frames": [1000, 1, 5]}], cost=3)
-def round_trip(trial: Trial, frames: list[int]) -> None:
+def round_trip(trial: RecordStoreTrial, frames: list[int]) -> None:
     """The store has as many items as were written, and each comes back at its position with the same dtypes, shapes
     and bits.
 
@@ -39,7 +40,7 @@ def round_trip(trial: Trial, frames: list[int]) -> None:
     pinned=[{"frames": [4, 4, 4, 9], "reads": [3, 0, 0, 2, 1, 0, 3, 3, 1]}],
     cost=3,
 )
-def any_order(trial: Trial, frames: list[int], reads: list[int]) -> None:
+def any_order(trial: RecordStoreTrial, frames: list[int], reads: list[int]) -> None:
     """Items can be read in any order, and again, and a later read leaves an earlier item as it was. (Positions wrap
     round the store's length.)
 
@@ -57,7 +58,7 @@ def any_order(trial: Trial, frames: list[int], reads: list[int]) -> None:
 
 
 @KIND.must()
-def worker_safe(trial: Trial) -> None:
+def worker_safe(trial: RecordStoreTrial) -> None:
     """DataLoader workers get the right items, also after the main process has read from the store: two forked workers
     at once, and, if the store pickles, a spawned one.
 
@@ -75,7 +76,7 @@ def worker_safe(trial: Trial) -> None:
 
 
 @worker_safe.also()
-def _in_a_spawned_worker(trial: Trial) -> None:
+def _in_a_spawned_worker(trial: RecordStoreTrial) -> None:
     if trial.profile == "quick":
         raise Skipped("spawned workers need the default profile")
     positions = list(range(len(_MIXED_FRAMES)))[::-1]
@@ -91,7 +92,7 @@ def _in_a_spawned_worker(trial: Trial) -> None:
 
 
 @KIND.should(pinned=[{"read_first": False}, {"read_first": True}])
-def pickles(trial: Trial, read_first: bool) -> None:
+def pickles(trial: RecordStoreTrial, read_first: bool) -> None:
     """An opened store pickles, before and after a read, and both the copy and the original then work.
 
     Workers are spawned on macOS and Windows, and come from a fork server from Python 3.14. Each gets a pickle.
@@ -112,7 +113,7 @@ def pickles(trial: Trial, read_first: bool) -> None:
     pinned=[{"frames": [5] * 8, "file": file, "percent_left": left} for file in (0, 1) for left in (0, 50, 95)],
     cost=4,
 )
-def detects_truncation(trial: Trial, frames: list[int], file: int, percent_left: int) -> None:
+def detects_truncation(trial: RecordStoreTrial, frames: list[int], file: int, percent_left: int) -> None:
     """When one of its files is cut short, the store raises, on opening or on reading. It never gives fewer items, or
     other values. (`file` counts from the largest.)
 

@@ -1,13 +1,14 @@
 """What a residual quantiser's adapter returns, and the variations that it may declare."""
 
+from pathlib import Path
 from typing import TypedDict
 
 from torch import nn
 
 from audioref_conformance.kinds.quantizer.adapter import Hook
-from audioref_conformance.kinds.quantizer.contract import SHARED_TRAITS, SWITCH
 from audioref_conformance.kinds.residual_quantizer.driver import Stack
-from audioref_conformance.kinds.toolkit import AdapterError, Kind, Trait, Trial
+from audioref_conformance.kinds.residual_quantizer.traits import ResidualQuantizerTraits, ResidualQuantizerTrial
+from audioref_conformance.kinds.toolkit import AdapterError, Kind
 
 
 class ResidualQuantizer(TypedDict, total=False):
@@ -32,7 +33,7 @@ class ResidualQuantizer(TypedDict, total=False):
     project_out: Hook
 
 
-def smoke(trial: Trial) -> None:
+def smoke(trial: ResidualQuantizerTrial) -> None:
     stack = Stack(trial, stages=3, size=5)
     shapes = [tuple(codebook.shape) for codebook in stack.codebooks()]
     if [shape[0] for shape in shapes] != [5] * 3:
@@ -48,12 +49,7 @@ KIND = Kind(
     arguments=("dim", "size", "stages", "dropout"),
     returns="a dict with `module` and `codebooks`; optionally `forward`, `decode`, `project_in` and `project_out`",
     smoke=smoke,
-    traits={
-        **SHARED_TRAITS,
-        "per_stage_gradient": Trait(
-            False, "Whether each stage passes the task gradient to the input, which gets it once per stage."
-        ),
-        "dropout": Trait("never", "Whether training leaves later stages out; 'optional' obeys the argument.", SWITCH),
-    },
+    traits=ResidualQuantizerTraits,
     preload=("torch._dynamo",),  # DistributedDataParallel imports it, in every rank.
+    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
 )

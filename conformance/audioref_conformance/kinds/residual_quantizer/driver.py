@@ -8,7 +8,8 @@ from torch import Tensor
 from audioref_conformance.kinds.quantizer.adapter import Adapted
 from audioref_conformance.kinds.quantizer.driver import noise
 from audioref_conformance.kinds.quantizer.oracle import RELATIVE, conditioning, passed_through
-from audioref_conformance.kinds.toolkit import Trial, expect
+from audioref_conformance.kinds.residual_quantizer.traits import ResidualQuantizerTraits, ResidualQuantizerTrial
+from audioref_conformance.kinds.toolkit import expect
 
 # Batches have more items, rows and columns than there are stages, which tells the indices' axes apart.
 ITEMS, MOST_STAGES = 6, 4
@@ -48,10 +49,10 @@ class Trace:
         return torch.stack([part * self.used(stage) for stage, part in enumerate(self.parts)]).sum(0)
 
 
-class Stack(Adapted):
+class Stack(Adapted[ResidualQuantizerTraits]):
     """A new residual quantiser. ``dropout`` is a wish: its traits decide what it is built with."""
 
-    def __init__(self, trial: Trial, stages: int, size: int = 8, dropout: bool = False) -> None:
+    def __init__(self, trial: ResidualQuantizerTrial, stages: int, size: int = 8, dropout: bool = False) -> None:
         self.stages, self.size = stages, size
         self.dropout = trial.traits.dropout == "always" or (trial.traits.dropout == "optional" and dropout)
         returned = trial.call(8, size, stages, self.dropout)

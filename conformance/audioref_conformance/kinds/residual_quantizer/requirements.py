@@ -6,6 +6,7 @@ import torch
 from hypothesis import strategies as st
 from torch import Tensor
 
+from audioref_conformance import laws
 from audioref_conformance.kinds.quantizer.oracle import (
     EPS,
     RELATIVE,
@@ -14,11 +15,12 @@ from audioref_conformance.kinds.quantizer.oracle import (
     expect_nearest,
     gradients,
     passed_through,
+    rounding,
 )
-from audioref_conformance.kinds.quantizer.requirements.ranks import expect_equal_on_ranks
 from audioref_conformance.kinds.residual_quantizer.contract import KIND
 from audioref_conformance.kinds.residual_quantizer.driver import MOST_DRAWS, MOST_STAGES, Call, Stack, Trace
-from audioref_conformance.kinds.toolkit import NotApplicable, Trial, expect, expect_close
+from audioref_conformance.kinds.residual_quantizer.traits import ResidualQuantizerTrial
+from audioref_conformance.kinds.toolkit import NotApplicable, expect, expect_close
 
 _STACKS: dict[str, Any] = {
     "given": {"stages": st.integers(2, MOST_STAGES), "size": st.integers(4, 32), "seed": st.integers(0, 999)},
@@ -27,7 +29,7 @@ _STACKS: dict[str, Any] = {
 }
 
 
-def _warmed(trial: Trial, stages: int, size: int, seed: int, dropout: bool = False) -> Stack:
+def _warmed(trial: ResidualQuantizerTrial, stages: int, size: int, seed: int, dropout: bool = False) -> Stack:
     stack = Stack(trial, stages, size, dropout)
     stack.warm_up(seed)
     return stack
@@ -39,7 +41,7 @@ def _magnitude(call: Call, trace: Trace) -> Tensor:
 
 
 @KIND.must(**_STACKS)
-def sums_stages(trial: Trial, stages: int, size: int, seed: int) -> None:
+def sums_stages(trial: ResidualQuantizerTrial, stages: int, size: int, seed: int) -> None:
     """Each stage picks the code nearest to what the earlier ones left, and the output is the sum of those codes.
 
     Later stages otherwise add bits and no precision.
@@ -63,7 +65,7 @@ def sums_stages(trial: Trial, stages: int, size: int, seed: int) -> None:
 
 
 @KIND.must(**_STACKS)
-def decodes(trial: Trial, stages: int, size: int, seed: int) -> None:
+def decodes(trial: ResidualQuantizerTrial, stages: int, size: int, seed: int) -> None:
     """Decoding gives the sum of the codes that the indices name; a stage left out adds nothing.
 
     Audio made from stored or predicted tokens would differ from what the decoder was trained on.
@@ -89,7 +91,7 @@ def _objective(call: Call, task: Tensor | float) -> Tensor:
 
 
 @KIND.must(**_STACKS)
-def straight_through(trial: Trial, stages: int, size: int, seed: int) -> None:
+def straight_through(trial: ResidualQuantizerTrial, stages: int, size: int, seed: int) -> None:
     """The task gradient crosses the stack as it would one quantiser, or once per stage if the subject declares that.
 
     Without it the encoder doesn't learn; counted per stage, it grows with the depth, and varies under dropout.
@@ -121,7 +123,7 @@ def _commitment_weights(call: Call, trace: Trace, actual: Tensor) -> tuple[Tenso
 
 
 @KIND.must(**_STACKS)
-def every_stage_commits(trial: Trial, stages: int, size: int, seed: int) -> None:
+def every_stage_commits(trial: ResidualQuantizerTrial, stages: int, size: int, seed: int) -> None:
     """Each stage's commitment loss reaches the input, with any positive weight. One loss on the whole sum also does.
 
     Subtracting a straight-through output from the residual cancels the later stages' gradients: their losses are
@@ -145,7 +147,7 @@ def every_stage_commits(trial: Trial, stages: int, size: int, seed: int) -> None
 
 
 @KIND.must(pinned=[{"stages": 2}, {"stages": 4}], applies={"dropout": ["optional", "always"]})
-def dropout_depths(trial: Trial, stages: int) -> None:
+def dropout_depths(trial: ResidualQuantizerTrial, stages: int) -> None:
     """Training uses the first few stages, sometimes all and sometimes fewer. Evaluation uses all.
 
     A last stage that is never drawn is never trained, and the full bitrate sounds worse than a lower one.
@@ -169,11 +171,11 @@ def dropout_depths(trial: Trial, stages: int) -> None:
         expect_close(call.values, trace.total(), "in evaluation, the output", trace.tolerance * _magnitude(call, trace))
 
 
-def _train(trial: Trial) -> Tensor:
+def _train(trial: ResidualQuantizerTrial) -> Tensor:
     trial.seed_global_rngs(0)
     stack = Stack(trial, MOST_STAGES, dropout=True)
     stack.distribute()
-    trial.seed_global_rngs(trial.options.seed * 1000 + trial.rank + 1)
+    trial.seed_global_rngs(trial.seed * 1000 + trial.rank + 1)
     history = []
     for step in range(16):  # Two ranks that drew for themselves would agree this often with probability 2e-10.
         call = stack.call(100 * trial.rank + step, length=30 + 10 * trial.rank)
@@ -184,9 +186,9 @@ def _train(trial: Trial) -> Tensor:
 
 
 @KIND.must(pinned=[{"world_size": 3}, {"world_size": 2}], applies={"distributed": [True]})
-def ranks_agree(trial: Trial, world_size: int) -> None:
+def ranks_agree(trial: ResidualQuantizerTrial, world_size: int) -> None:
     """With dropout, and different batch sizes and random state on each rank, no rank hangs and codebooks stay equal.
 
     Ranks that draw different depths pair one stage's statistics with another's, or wait for each other forever.
     """
-    expect_equal_on_ranks(trial.on_ranks(_train, world_size))
+    laws.ranks_agree(trial.on_ranks(_train, world_size), "codebook", rounding)

@@ -1,12 +1,14 @@
 """The contract of a sampler of single indices."""
 
 import operator
+from pathlib import Path
 
-from audioref_conformance.kinds.sampling import SHARED_TRAITS, first_item, usual_shuffle
-from audioref_conformance.kinds.toolkit import AdapterError, Kind, Trait, Trial, brief
+from audioref_conformance.kinds.sampler.traits import SamplerTraits, SamplerTrial
+from audioref_conformance.kinds.sampling import first_item, usual_shuffle
+from audioref_conformance.kinds.toolkit import AdapterError, Kind, brief
 
 
-def smoke(trial: Trial) -> None:
+def smoke(trial: SamplerTrial) -> None:
     first = first_item(trial.call(24 * trial.traits.batch_size, 1, 0, 0, usual_shuffle(trial)))
     try:
         operator.index(0 if first is None else first)
@@ -21,14 +23,6 @@ KIND = Kind(
     arguments=("size", "world_size", "rank", "seed", "shuffle"),
     returns="an iterable of indices, optionally with `len`, `set_epoch`, `state_dict` and `load_state_dict`",
     smoke=smoke,
-    traits={
-        "tail": Trait(
-            "pad",
-            "Where the ranks don't divide the dataset: repeat items, leave some out, let counts differ, or never end.",
-            ("pad", "drop", "exact", "endless"),
-        ),
-        **SHARED_TRAITS,
-        "uniform": Trait(True, "False if it shuffles only locally on purpose, such as by blocks or by length."),
-        "batch_size": Trait(1, "Set it if each rank's count is padded or cut to a multiple of this.", minimum=1),
-    },
+    traits=SamplerTraits,
+    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
 )

@@ -52,6 +52,15 @@ class Sound:
         self.epoch, self.start = state["epoch"], state["position"]
 
 
+@KIND.fault("fewer_items_than_ranks")
+class PadsWithItsOwnFirstItem(Sound):
+    """Pads each rank's share with that share's first item, which a rank without items lacks."""
+
+    def share(self) -> list[int]:
+        own = self.order()[self.rank :: self.world_size]
+        return own + [own[0]] * (len(self) - len(own))
+
+
 @KIND.fault("in_range")
 class PadsPastTheEnd(Sound):
     """Pads by counting on past the last item."""

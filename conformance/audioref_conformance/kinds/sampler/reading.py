@@ -7,38 +7,40 @@ from typing import Any
 from hypothesis import strategies as st
 
 from audioref_conformance.kinds import sampling
-from audioref_conformance.kinds.toolkit import Trial
+from audioref_conformance.kinds.sampler.traits import SamplerTrial
 
 # Enough to cross two boundaries between passes.
 ENDLESS_PASSES = 3
 
 
-def layouts(trial: Trial) -> dict[str, Any]:
+def layouts(trial: SamplerTrial) -> dict[str, Any]:
     # Past 32 and 256, where CPython's sets stop iterating in order and its small ints stop being shared.
     sizes = st.one_of(st.integers(1, 40), st.integers(41, 300))
     shuffling = {"seed": sampling.SEEDS, "shuffle": sampling.shuffles(trial), "epoch": sampling.EPOCHS}
     return {"size": sizes, "world_size": sampling.world_sizes(trial, 8), **shuffling}
 
 
-def edge_layouts(trial: Trial) -> list[dict[str, Any]]:
+def edge_layouts(trial: SamplerTrial) -> list[dict[str, Any]]:
     """Even and uneven splits, and more ranks than items, where padding has to wrap more than once."""
     pairs = [(1, 1), (24, 1), (24, 4), (3, 2), (7, 3), (25, 4), (1, 3), (2, 8), (1001, 8)]
     cases = [{"size": size, "world_size": world_size} for size, world_size in pairs]
     return sampling.suiting(trial, [*cases, {"size": 25, "world_size": 4, "epoch": 0}])
 
 
-def step_size(trial: Trial, world_size: int) -> int:
+def step_size(trial: SamplerTrial, world_size: int) -> int:
     """What the dataset is padded or cut to a multiple of."""
     return world_size * trial.traits.batch_size
 
 
-def build(trial: Trial, size: int, world_size: int, rank: int, seed: int, shuffle: bool) -> Any:
+def build(trial: SamplerTrial, size: int, world_size: int, rank: int, seed: int, shuffle: bool) -> Any:
+    if size < world_size:
+        trial.reaches_edge("fewer_items_than_ranks")
     return sampling.construct(
         trial, size, world_size, rank, seed, shuffle, may_refuse=size < step_size(trial, world_size)
     )
 
 
-def indices(trial: Trial, sampler: Any, size: int, world_size: int = 1) -> Iterator[int]:
+def indices(trial: SamplerTrial, sampler: Any, size: int, world_size: int = 1) -> Iterator[int]:
     """One iteration, lazily: an epoch, or the first few passes of an endless sampler."""
     stream = map(sampling.as_index, sampler)
     if trial.traits.tail == "endless":
@@ -46,12 +48,12 @@ def indices(trial: Trial, sampler: Any, size: int, world_size: int = 1) -> Itera
     return sampling.bounded(stream, 4 * (size + step_size(trial, world_size)))
 
 
-def order(trial: Trial, size: int, seed: int, epoch: int = 0) -> list[int]:
+def order(trial: SamplerTrial, size: int, seed: int, epoch: int = 0) -> list[int]:
     """A shuffled iteration on one process."""
     return list(indices(trial, sampling.at_epoch(build(trial, size, 1, 0, seed, True), epoch), size))
 
 
-def ready(trial: Trial, size: int, world_size: int, rank: int, seed: int, shuffle: bool, epoch: int) -> Any:
+def ready(trial: SamplerTrial, size: int, world_size: int, rank: int, seed: int, shuffle: bool, epoch: int) -> Any:
     """A sampler that is about to serve ``epoch``."""
     sampler = build(trial, size, world_size, rank, seed, shuffle)
     if trial.traits.tail == "endless":  # It may go on from where it was left, in the middle of a pass.
@@ -60,7 +62,7 @@ def ready(trial: Trial, size: int, world_size: int, rank: int, seed: int, shuffl
 
 
 def shards(
-    trial: Trial, size: int, world_size: int, seed: int, shuffle: bool, epoch: int, rng_seed: int = 0
+    trial: SamplerTrial, size: int, world_size: int, seed: int, shuffle: bool, epoch: int, rng_seed: int = 0
 ) -> list[list[int]]:
     """Each rank's iteration. As in training, the global RNGs are in another state on each rank."""
     result = []
@@ -71,7 +73,7 @@ def shards(
     return result
 
 
-def passes(trial: Trial, all_shards: list[list[int]], size: int, steps: int) -> list[list[list[int]]]:
+def passes(trial: SamplerTrial, all_shards: list[list[int]], size: int, steps: int) -> list[list[list[int]]]:
     """The ranks' shares of each pass over the data.
 
     Where the ranks don't divide the dataset, endless samplers differ on where later passes begin. Only the first

@@ -5,8 +5,9 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
-from hypothesis import strategies as st
+from hypothesis import assume, strategies as st
 
+from audioref_conformance import laws
 from audioref_conformance.kinds import sampling
 from audioref_conformance.kinds.sampler.allocation import allocated_bytes
 from audioref_conformance.kinds.sampler.contract import KIND
@@ -22,8 +23,9 @@ from audioref_conformance.kinds.sampler.reading import (
     shards,
     step_size,
 )
+from audioref_conformance.kinds.sampler.traits import SamplerTrial
 from audioref_conformance.kinds.sampling import SEEDS, SHUFFLING, at_epoch
-from audioref_conformance.kinds.toolkit import NotApplicable, Trial, Violation, brief, expect, must_raise, need
+from audioref_conformance.kinds.toolkit import NotApplicable, brief, expect, must_raise, need
 
 # Two fair shuffles of 20 items agree once in 2e18, far below the suite's false-alarm rate of 1e-6.
 SHUFFLED_SIZES = st.integers(20, 100)
@@ -31,8 +33,24 @@ SHARDED = {"sharded": (True,)}
 SEEDED = {"seeded": (True,), **SHUFFLING}
 
 
+@KIND.must(
+    given=lambda trial: layouts(trial) | {"size": st.integers(1, 7)},
+    pinned=lambda trial: [case for case in edge_layouts(trial) if case["size"] < case["world_size"]],
+    cost=2,
+    applies=SHARDED,
+    edge=True,
+)
+def fewer_items_than_ranks(trial: SamplerTrial, size: int, world_size: int, **layout: Any) -> None:
+    """With fewer items than ranks, a sampler neither hangs nor crashes. It may refuse the dataset when it is built.
+
+    A small validation set, or the last shard of a corpus, stops a run on many GPUs.
+    """
+    assume(size < world_size)
+    shards(trial, size, world_size, **layout)
+
+
 @KIND.must(given=layouts, pinned=edge_layouts)
-def in_range(trial: Trial, size: int, **layout: Any) -> None:
+def in_range(trial: SamplerTrial, size: int, **layout: Any) -> None:
     """Every index is an integer from 0 to size − 1.
 
     An index past the end crashes the run late in an epoch, and a negative one silently reads another item.
@@ -43,7 +61,7 @@ def in_range(trial: Trial, size: int, **layout: Any) -> None:
 
 
 @KIND.must(given=layouts, pinned=edge_layouts)
-def disjoint(trial: Trial, size: int, world_size: int, **layout: Any) -> None:
+def disjoint(trial: SamplerTrial, size: int, world_size: int, **layout: Any) -> None:
     """Within a pass, no item comes twice on any rank or ranks, beyond the repeats that padding needs.
 
     Repeated items weigh double, and ranks that overlap waste their GPUs on the same data.
@@ -51,12 +69,8 @@ def disjoint(trial: Trial, size: int, world_size: int, **layout: Any) -> None:
     allowed = -size % step_size(trial, world_size) if trial.traits.tail in ("pad", "endless") else 0
     steps = size // step_size(trial, world_size) * trial.traits.batch_size
     for number, shares in enumerate(passes(trial, shards(trial, size, world_size, **layout), size, steps)):
-        counts = Counter(itertools.chain(*shares))
-        if (repeats := counts.total() - len(counts)) > allowed:
-            item = counts.most_common(1)[0][0]
-            ranks = [rank for rank, share in enumerate(shares) for index in share if index == item]
-            where = f"item {item} comes on ranks {ranks}" + f" in pass {number}" * (number > 0)
-            raise Violation(f"{where}; {repeats} repeats in all, and tail={trial.traits.tail!r} needs {allowed}")
+        where = f"in pass {number}, where" if number else "and"
+        laws.disjoint(shares, allowed, note=f"{where} tail={trial.traits.tail!r} needs {allowed}")
 
 
 def _spanning_passes(*cases: tuple[int, int]) -> Any:
@@ -66,7 +80,7 @@ def _spanning_passes(*cases: tuple[int, int]) -> Any:
 
 
 @disjoint.also(pinned=_spanning_passes((301, 3), (302, 4)))
-def _stays_disjoint_in_later_passes(trial: Trial, size: int, world_size: int) -> None:
+def _stays_disjoint_in_later_passes(trial: SamplerTrial, size: int, world_size: int) -> None:
     size += 300 * (trial.traits.batch_size - 1)
     counts = Counter(itertools.chain(*shards(trial, size, world_size, 0, sampling.usual_shuffle(trial), 0)))
     # Wherever its passes begin, each may pad by a step, or drop one and so reach a step further into the next.
@@ -78,29 +92,27 @@ def _stays_disjoint_in_later_passes(trial: Trial, size: int, world_size: int) ->
 
 
 @KIND.must(given=layouts, pinned=edge_layouts)
-def covers(trial: Trial, size: int, world_size: int, **layout: Any) -> None:
+def covers(trial: SamplerTrial, size: int, world_size: int, **layout: Any) -> None:
     """Within a pass, the ranks together yield every item, but for the remainder that dropping leaves out.
 
     The model never trains on the missing items, and an evaluation scores another set than it claims to.
     """
     allowed = size % step_size(trial, world_size) if trial.traits.tail in ("drop", "endless") else 0
     for shares in passes(trial, shards(trial, size, world_size, **layout), size, -(-size // world_size)):
-        missing = sorted(set(range(size)).difference(*shares))
-        message = f"no rank yields {brief(missing)}; tail={trial.traits.tail!r} may leave out {allowed}"
-        expect(len(missing) <= allowed, message)
+        laws.covers(shares, range(size), allowed, note=f"tail={trial.traits.tail!r} may leave out {allowed}")
 
 
 @KIND.must(given=layouts, pinned=edge_layouts, applies={"tail": ("pad", "drop"), **SHARDED})
-def equal_steps(trial: Trial, **layout: Any) -> None:
+def equal_steps(trial: SamplerTrial, **layout: Any) -> None:
     """Every rank yields as many indices.
 
     Ranks that take different numbers of steps hang in the last all-reduce.
     """
-    sampling.expect_equal_steps(shards(trial, **layout), "indices")
+    laws.equal_steps(shards(trial, **layout), "indices")
 
 
 @KIND.must(given=layouts, pinned=edge_layouts, applies={"tail": ("pad", "drop", "exact")})
-def length(trial: Trial, size: int, world_size: int, seed: int, shuffle: bool, epoch: int) -> None:
+def length(trial: SamplerTrial, size: int, world_size: int, seed: int, shuffle: bool, epoch: int) -> None:
     """`len(sampler)` is the number of indices that it yields.
 
     Learning-rate schedules and evaluation means are computed from the length, so they come out wrong.
@@ -117,7 +129,7 @@ def length(trial: Trial, size: int, world_size: int, seed: int, shuffle: bool, e
 
 
 @KIND.must(given=layouts, pinned=edge_layouts, cost=2)
-def deterministic(trial: Trial, **layout: Any) -> None:
+def deterministic(trial: SamplerTrial, **layout: Any) -> None:
     """The same arguments, epoch and global RNG state give the same order, also in another Python process.
 
     The quick profile doesn't start the other process.
@@ -132,7 +144,7 @@ def deterministic(trial: Trial, **layout: Any) -> None:
 
 @deterministic.also(pinned=lambda trial: sampling.unless_quick(trial, {"size": 40, "world_size": 1}))
 def _is_the_same_in_another_process(
-    trial: Trial, size: int, world_size: int, seed: int, shuffle: bool, epoch: int
+    trial: SamplerTrial, size: int, world_size: int, seed: int, shuffle: bool, epoch: int
 ) -> None:
     if not (trial.traits.seeded or trial.traits.sharded):
         raise NotApplicable("nothing fixes its order")
@@ -143,7 +155,7 @@ def _is_the_same_in_another_process(
 
 
 @KIND.must(given=layouts, pinned=edge_layouts, cost=2, applies=SHUFFLING)
-def ignores_global_rng(trial: Trial, **layout: Any) -> None:
+def ignores_global_rng(trial: SamplerTrial, **layout: Any) -> None:
     """The order doesn't depend on the state of torch's, NumPy's or Python's global RNG.
 
     Dropout and augmentation move those RNGs apart on each rank, so the ranks shuffle differently and overlap.
@@ -159,7 +171,7 @@ def ignores_global_rng(trial: Trial, **layout: Any) -> None:
     pinned=[{"size": 24, "world_size": 1, "seed": 0, "epoch": 1}],
     applies={"shuffles": ("optional", "never")},
 )
-def ordered(trial: Trial, size: int, world_size: int, seed: int, epoch: int) -> None:
+def ordered(trial: SamplerTrial, size: int, world_size: int, seed: int, epoch: int) -> None:
     """Without shuffling, each rank yields its items in ascending order. Padding may follow them.
 
     Evaluation outputs are matched to their files by position, so they get the wrong names.
@@ -178,7 +190,7 @@ def _ascending_run(share: list[int]) -> int:
 
 
 @KIND.must(given={"size": SHUFFLED_SIZES, "seed": SEEDS}, cost=4, applies=SHUFFLING)
-def reshuffles(trial: Trial, size: int, seed: int) -> None:
+def reshuffles(trial: SamplerTrial, size: int, seed: int) -> None:
     """With shuffling, each epoch has a new order, and so has each pass of an endless sampler.
 
     The same batches come in the same order every epoch, which slows learning and invites memorising.
@@ -187,30 +199,25 @@ def reshuffles(trial: Trial, size: int, seed: int) -> None:
     sampler = build(trial, size, 1, 0, seed, True)
     epochs = [list(indices(trial, at_epoch(sampler, epoch), size)) for epoch in range(3)]
     if trial.traits.tail == "endless":
-        _expect_distinct("pass", [epochs[0][start : start + size] for start in range(0, len(epochs[0]), size)])
+        laws.reshuffles([epochs[0][start : start + size] for start in range(0, len(epochs[0]), size)], "pass")
     if hasattr(sampler, "set_epoch"):
-        _expect_distinct("epoch", epochs)
+        laws.reshuffles(epochs)
     elif trial.traits.tail != "endless" and epochs[1] in (epochs[0], []):
         raise NotApplicable("the subject has no set_epoch; build it with a new seed for each epoch")
 
 
 @reshuffles.also(pinned=lambda trial: [{"size": 60, "world_size": 3}] * trial.traits.sharded)
-def _reshuffles_on_every_rank(trial: Trial, size: int, world_size: int) -> None:
+def _reshuffles_on_every_rank(trial: SamplerTrial, size: int, world_size: int) -> None:
     size *= trial.traits.batch_size
     for rank in range(world_size):
         sampler = build(trial, size, world_size, rank, 0, True)
         need(sampler, "set_epoch")
         epochs = [list(indices(trial, at_epoch(sampler, epoch), size, world_size)) for epoch in range(3)]
-        _expect_distinct(f"rank {rank}'s epoch", epochs)
-
-
-def _expect_distinct(unit: str, orders: list[list[int]]) -> None:
-    for (first, early), (second, late) in itertools.combinations(enumerate(orders), 2):
-        expect(early != late, f"{unit} {second} repeats the order of {unit} {first}: {brief(late)}")
+        laws.reshuffles(epochs, f"rank {rank}'s epoch")
 
 
 @KIND.must(applies={**SHUFFLING, "uniform": (True,)})
-def unbiased(trial: Trial) -> None:
+def unbiased(trial: SamplerTrial) -> None:
     """Over many shuffles, each item is as likely at each position, and dropping doesn't always hit the same item.
 
     The test compares each count with its exact binomial bounds, at a false-alarm rate of 1e-6 in all.
@@ -234,7 +241,7 @@ def unbiased(trial: Trial) -> None:
     expect(tails.min() > 0.9e-6 / (2 * size * size), f"{found}; a fair shuffle gives about {draws // size}")
 
 
-def _independent_orders(trial: Trial, size: int, draws: int) -> list[list[int]]:
+def _independent_orders(trial: SamplerTrial, size: int, draws: int) -> list[list[int]]:
     orders = []
     sampler = build(trial, size, 1, 0, 0, True)
     stream = map(sampling.as_index, sampler) if trial.traits.tail == "endless" else None
@@ -253,7 +260,7 @@ def _independent_orders(trial: Trial, size: int, draws: int) -> list[list[int]]:
 
 
 @unbiased.also(pinned=lambda trial: [{"world_size": 3}] * (trial.traits.tail == "drop" and trial.traits.sharded))
-def _drops_any_item(trial: Trial, world_size: int) -> None:
+def _drops_any_item(trial: SamplerTrial, world_size: int) -> None:
     # A fair sampler drops a given one of 7 or more items 30 times running less than once in 1e25.
     size = 2 * step_size(trial, world_size) + 1
     draws = (shards(trial, size, world_size, draw, True, draw) for draw in range(30))
@@ -267,7 +274,7 @@ def _drops_any_item(trial: Trial, world_size: int) -> None:
 
 
 @unbiased.also(pinned=_spanning_passes((7, 3)))
-def _reaches_every_item(trial: Trial, size: int, world_size: int) -> None:
+def _reaches_every_item(trial: SamplerTrial, size: int, world_size: int) -> None:
     # As above, for a stream that drops the tail of each pass.
     size += 6 * (trial.traits.batch_size - 1)
     streams = (at_epoch(build(trial, size, world_size, rank, 0, True), 0) for rank in range(world_size))
@@ -289,7 +296,9 @@ def _resume_edges(*stops: int) -> Any:
 
 
 @KIND.must(given=_resume_cases(st.tuples(st.integers(1, 12)).map(list)), pinned=_resume_edges(5))
-def resumes(trial: Trial, size: int, world_size: int, seed: int, shuffle: bool, epoch: int, stops: list[int]) -> None:
+def resumes(
+    trial: SamplerTrial, size: int, world_size: int, seed: int, shuffle: bool, epoch: int, stops: list[int]
+) -> None:
     """A new sampler that loads a `state_dict` goes on as the old one would have, also after a second restart.
 
     The state must hold the epoch: `set_epoch` is not called again before the interrupted epoch ends.
@@ -302,6 +311,7 @@ def resumes(trial: Trial, size: int, world_size: int, seed: int, shuffle: bool, 
         lambda sampler: indices(trial, sampler, size, world_size),
         epoch,
         stops,
+        endless=trial.traits.tail == "endless",
     )
 
 
@@ -314,7 +324,7 @@ resumes.also(given=_resume_cases(st.lists(st.integers(1, 6), min_size=2, max_siz
     pinned=lambda trial: [{"size": 2, "world_size": 1}] + [{"size": 3, "world_size": 2}] * trial.traits.sharded,
     applies={"tail": ("endless",)},
 )
-def endless(trial: Trial, size: int, world_size: int) -> None:
+def endless(trial: SamplerTrial, size: int, world_size: int) -> None:
     """An endless sampler is still going after 10,000 passes over a small dataset (2,000 at the quick profile).
 
     Training on a small dataset stops early, or crashes with StopIteration, days into the run.
@@ -327,7 +337,7 @@ def endless(trial: Trial, size: int, world_size: int) -> None:
 
 
 @KIND.should(pinned=[{"size": 1000}], applies={"tail": ("endless",)})
-def lazy(trial: Trial, size: int) -> None:
+def lazy(trial: SamplerTrial, size: int) -> None:
     """An endless sampler gives its first index without building many passes first.
 
     Start-up takes many seconds and gigabytes on every rank: 1,000 passes over 100,000 items are 100 million ints.
@@ -339,7 +349,7 @@ def lazy(trial: Trial, size: int) -> None:
 
 
 @KIND.should(given={"size": SHUFFLED_SIZES, "seed": SEEDS}, cost=4, applies=SEEDED)
-def seed_matters(trial: Trial, size: int, seed: int) -> None:
+def seed_matters(trial: SamplerTrial, size: int, seed: int) -> None:
     """Another seed gives another order.
 
     Runs with different seeds see the same batches, so their spread understates the real one.
@@ -350,7 +360,7 @@ def seed_matters(trial: Trial, size: int, seed: int) -> None:
 
 
 @KIND.should(given={"size": SHUFFLED_SIZES, "seed": st.integers(1, 2000)}, cost=4, applies=SEEDED)
-def seed_epoch_distinct(trial: Trial, size: int, seed: int) -> None:
+def seed_epoch_distinct(trial: SamplerTrial, size: int, seed: int) -> None:
     """No epoch of one seed repeats another epoch of a neighbouring seed, as happens with `seed + epoch`.
 
     Runs with seeds 1, 2, 3 see the same orders an epoch apart, so they are not independent.
@@ -367,7 +377,7 @@ def seed_epoch_distinct(trial: Trial, size: int, seed: int) -> None:
 
 
 @KIND.should(given={"world_size": st.integers(1, 8), "beyond": st.integers(0, 2)}, cost=4, applies=SHARDED)
-def rejects_bad_rank(trial: Trial, world_size: int, beyond: int) -> None:
+def rejects_bad_rank(trial: SamplerTrial, world_size: int, beyond: int) -> None:
     """A rank at or above the world size raises, at the latest when the first index is asked for.
 
     A global rank passed with a per-node world size silently trains on another rank's data, or on none.

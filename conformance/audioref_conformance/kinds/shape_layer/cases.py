@@ -9,7 +9,7 @@ import torch
 from hypothesis import strategies as st
 from torch import Tensor
 
-from audioref_conformance.kinds.toolkit import Trial
+from audioref_conformance.kinds.shape_layer.traits import ShapeLayerTrial
 
 Shape = tuple[int, ...]
 
@@ -27,7 +27,7 @@ def numbered(size: Shape, device: torch.device, dtype: torch.dtype = torch.float
     return torch.arange(math.prod(size), device=device).reshape(size).to(dtype)
 
 
-def sources(trial: Trial, size: Shape, shape: Shape) -> np.ndarray:
+def sources(trial: ShapeLayerTrial, size: Shape, shape: Shape) -> np.ndarray:
     """For each element of the right output, the number of the input element that it holds."""
     numbers = np.arange(math.prod(size)).reshape(size)
     return (
@@ -35,12 +35,12 @@ def sources(trial: Trial, size: Shape, shape: Shape) -> np.ndarray:
     )
 
 
-def drawn(**more: Any) -> Callable[[Trial], dict[str, Any]]:
+def drawn(**more: Any) -> Callable[[ShapeLayerTrial], dict[str, Any]]:
     """Strategies for ``case``: the input's size, and the adapter's argument."""
     return lambda trial: {"case": _cases(trial.traits.operation), **more}
 
 
-def pinned(*more: dict[str, Any]) -> Callable[[Trial], list[dict[str, Any]]]:
+def pinned(*more: dict[str, Any]) -> Callable[[ShapeLayerTrial], list[dict[str, Any]]]:
     """Unequal sides, a batch of one, axes of size one, and a crop that takes everything."""
     cases: dict[str, list[tuple[Shape, Shape]]] = {
         "flatten": [((2, 3, 4, 5), (60,)), ((1, 3, 1, 2), (6,)), ((3, 1, 1, 1), (1,))],

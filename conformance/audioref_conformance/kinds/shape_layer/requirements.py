@@ -6,13 +6,14 @@ from hypothesis import strategies as st
 
 from audioref_conformance.kinds.shape_layer.cases import LAYOUTS, Shape, drawn, numbered, pinned, sources
 from audioref_conformance.kinds.shape_layer.contract import KIND
-from audioref_conformance.kinds.toolkit import Trial, expect, expect_close, must_raise
+from audioref_conformance.kinds.shape_layer.traits import ShapeLayerTrial
+from audioref_conformance.kinds.toolkit import expect, expect_close, must_raise
 
 _DTYPES = [torch.float32, torch.float64, torch.float16]  # all three count exactly up to the largest case
 
 
 @KIND.must(given=drawn(dtype=st.sampled_from(_DTYPES)), pinned=pinned(*({"dtype": dtype} for dtype in _DTYPES)), cost=2)
-def values(trial: Trial, case: tuple[Shape, Shape], dtype: torch.dtype) -> None:
+def values(trial: ShapeLayerTrial, case: tuple[Shape, Shape], dtype: torch.dtype) -> None:
     """Axis 0 and the dtype are kept. Each item's values stay in row-major order, and a crop keeps the top left ones.
 
     Values that move between items or axes still have a plausible shape, so the next layer trains on scrambled input.
@@ -24,7 +25,7 @@ def values(trial: Trial, case: tuple[Shape, Shape], dtype: torch.dtype) -> None:
 
 
 @KIND.must(given=drawn(), pinned=pinned(), cost=2)
-def gradients(trial: Trial, case: tuple[Shape, Shape]) -> None:
+def gradients(trial: ShapeLayerTrial, case: tuple[Shape, Shape]) -> None:
     """Each input value gets the gradient of the output that it became, and 0 if it was cropped away.
 
     A layer that detaches or misroutes gradients leaves all the layers before it untrained.
@@ -44,7 +45,7 @@ def gradients(trial: Trial, case: tuple[Shape, Shape]) -> None:
 @KIND.must(
     given=drawn(layout=st.sampled_from(list(LAYOUTS))), pinned=pinned(*({"layout": name} for name in LAYOUTS)), cost=2
 )
-def any_layout(trial: Trial, case: tuple[Shape, Shape], layout: str) -> None:
+def any_layout(trial: ShapeLayerTrial, case: tuple[Shape, Shape], layout: str) -> None:
     """The result is the same however the input lies in memory: transposed, channels last, strided, or a slice.
 
     `view` raises after a transpose or a crop, and code that follows the strides reorders features without a word.
@@ -62,7 +63,7 @@ def any_layout(trial: Trial, case: tuple[Shape, Shape], layout: str) -> None:
         for shape in ([(3, 3), (2, 4)] if trial.traits.operation == "crop" else [(3,), (4, 3)])
     ],
 )
-def rejects_misfit(trial: Trial, size: Shape, shape: Shape) -> None:
+def rejects_misfit(trial: ShapeLayerTrial, size: Shape, shape: Shape) -> None:
     """A crop larger than the input, or a shape that holds another number of values than an item, is an error.
 
     A slice quietly comes out smaller, and `view(-1, ...)` quietly changes the batch size, so that rows and labels part.

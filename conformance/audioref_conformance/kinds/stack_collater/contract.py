@@ -1,9 +1,12 @@
 """The contract of a stack collater."""
 
+from pathlib import Path
+
 import torch
 from torch import Tensor
 
-from audioref_conformance.kinds.toolkit import AdapterError, Kind, Trait, Trial, as_tensor, brief, expect
+from audioref_conformance.kinds.stack_collater.traits import StackCollaterTraits, StackCollaterTrial
+from audioref_conformance.kinds.toolkit import AdapterError, Kind, as_tensor, brief, expect
 
 _SAMPLES = 8
 
@@ -13,11 +16,11 @@ def clip_of(index: int) -> Tensor:
     return index * (100 + torch.arange(_SAMPLES, dtype=torch.float32))
 
 
-def make_items(trial: Trial, readable: list[bool]) -> list[tuple[Tensor, int] | None]:
+def make_items(trial: StackCollaterTrial, readable: list[bool]) -> list[tuple[Tensor, int] | None]:
     return [(clip_of(index).to(trial.device), index) if ok else None for index, ok in enumerate(readable)]
 
 
-def stacked(trial: Trial, readable: list[bool]) -> tuple[Tensor, list[int]]:
+def stacked(trial: StackCollaterTrial, readable: list[bool]) -> tuple[Tensor, list[int]]:
     """The subject's clips (B, n) and ids, for items of which at least one is readable."""
     returned = trial.call(make_items(trial, readable))
     expect(returned is not None, f"the batch is None, though it had {sum(readable)} readable item(s)")
@@ -35,8 +38,6 @@ KIND = Kind(
     arguments=("items",),
     returns="`(clips, ids)`, stacked from the items, each of which is `(clip, id)` or None",
     smoke=lambda trial: stacked(trial, [True, True, True]),
-    traits={
-        "skips_none": Trait(True, "False if its dataset never gives None."),
-        "refills": Trait(False, "Whether it repeats readable items to keep the batch's size."),
-    },
+    traits=StackCollaterTraits,
+    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
 )

@@ -6,7 +6,8 @@ from typing import Any
 from hypothesis import strategies as st
 
 from audioref_conformance.kinds.stack_collater.contract import KIND, clip_of, make_items, stacked
-from audioref_conformance.kinds.toolkit import Trial, brief, expect, expect_close
+from audioref_conformance.kinds.stack_collater.traits import StackCollaterTrial
+from audioref_conformance.kinds.toolkit import brief, expect, expect_close
 
 # Two in a row trip removal during iteration; a None first trips a look at the first item's type; a set of small
 # ints is in order by chance until the ints outgrow its table.
@@ -22,7 +23,7 @@ BATCHES: dict[str, Any] = {
 
 
 @KIND.must(applies={"skips_none": [True]}, **BATCHES)
-def drops_none(trial: Trial, readable: list[bool]) -> None:
+def drops_none(trial: StackCollaterTrial, readable: list[bool]) -> None:
     """The batch holds every readable item, silent ones too, and nothing in place of a None but a declared refill.
 
     One bad file ends a long run, or blank rows are trained on as if they were audio.
@@ -34,7 +35,7 @@ def drops_none(trial: Trial, readable: list[bool]) -> None:
 
 
 @KIND.must(**BATCHES)
-def keeps_order(trial: Trial, readable: list[bool]) -> None:
+def keeps_order(trial: StackCollaterTrial, readable: list[bool]) -> None:
     """Rows come in the order given (refills may go anywhere), and each clip stays unchanged beside its own id.
 
     Labels and predictions are matched to the wrong clips.
@@ -48,7 +49,7 @@ def keeps_order(trial: Trial, readable: list[bool]) -> None:
 
 
 @KIND.should(applies={"skips_none": [True]}, pinned=[{"size": 1}, {"size": 3}])
-def all_none(trial: Trial, size: int) -> None:
+def all_none(trial: StackCollaterTrial, size: int) -> None:
     """A batch with no readable item gives None or something empty, and doesn't raise.
 
     With a small batch, or one bad recording behind many rows of a table, this happens sooner or later and ends the run.

@@ -1,10 +1,11 @@
 """The contract of a running mean."""
 
 from collections import deque
+from pathlib import Path
 from typing import Any
 
 from audioref_conformance.kinds.metering import as_number
-from audioref_conformance.kinds.toolkit import Kind, Trial, require_attributes
+from audioref_conformance.kinds.toolkit import Kind, Traits, Trial, require_attributes
 
 
 def reading(window: Any, name: str) -> float:
@@ -33,4 +34,6 @@ KIND = Kind(
     arguments=("size",),
     returns="an object with `append(x)` and `average`, optionally with the window's `sum` and `count`, and `reset()`",
     smoke=smoke,
+    traits=Traits,
+    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
 )

@@ -10,7 +10,7 @@ from audioref_conformance.kinds.toolkit import Trial
 from audioref_conformance.kinds.window.contract import KIND, reading
 
 
-@KIND()
+@KIND.reference()
 def value_window(size: int) -> Any:
     return ValueWindow(size)
 

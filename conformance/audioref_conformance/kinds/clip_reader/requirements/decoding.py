@@ -15,9 +15,10 @@ from audioref_conformance.kinds.clip_reader.probes import (
     tones,
     written,
 )
-from audioref_conformance.kinds.clip_reader.survey import centers, survey, window_duration
-from audioref_conformance.kinds.recordings import decode
-from audioref_conformance.kinds.toolkit import Trial, expect
+from audioref_conformance.kinds.clip_reader.survey import centers, read_window, survey, window_duration
+from audioref_conformance.kinds.clip_reader.traits import ClipReaderTrial
+from audioref_conformance.kinds.recordings import Recording, decode
+from audioref_conformance.kinds.toolkit import expect
 
 _ENCODINGS = {
     "wav": ("PCM_16", "PCM_24", "PCM_32", "PCM_U8", "FLOAT", "DOUBLE"),
@@ -27,7 +28,7 @@ _ENCODINGS = {
 }
 
 
-def _encodings(trial: Trial, *suffixes: str) -> list[tuple[str, str]]:
+def _encodings(trial: ClipReaderTrial, *suffixes: str) -> list[tuple[str, str]]:
     """Those that the subject reads, and that can be written at its rate and with its channel."""
     rate = trial.traits.sample_rate or 16000
     writable = {"mp3": rate in MP3_RATES and fewest_channels(trial) <= 2, "ogg": 8000 <= rate <= 192_000}
@@ -36,7 +37,7 @@ def _encodings(trial: Trial, *suffixes: str) -> list[tuple[str, str]]:
 
 
 @KIND.must(pinned=lambda trial: [{"suffix": s, "encoding": e} for s, e in _encodings(trial, *_ENCODINGS)])
-def any_encoding(trial: Trial, suffix: str, encoding: str) -> None:
+def any_encoding(trial: ClipReaderTrial, suffix: str, encoding: str) -> None:
     """Integer, floating-point and compressed files all give their samples, and on one scale.
 
     Integers left unscaled are 32,768 times too loud, so that a corpus of mixed encodings trains on two levels.
@@ -58,9 +59,26 @@ def any_encoding(trial: Trial, suffix: str, encoding: str) -> None:
         )
 
 
+@KIND.must()
+def reads_recordings(trial: ClipReaderTrial) -> None:
+    """With ``--audio``, every recording that decodes, in a format that the subject declares, is read without an error.
+
+    The other requirements leave out the recordings that fail here.
+
+    The run stops when the sampler first draws that file, which may be hours in.
+    """
+
+    def check(trial: ClipReaderTrial, recording: Recording, center: float, duration: float) -> None:
+        fixed = trial.traits.sample_rate
+        for rate in [fixed] if fixed else {recording.rate, 16000 if trial.traits.resamples else recording.rate}:
+            read_window(trial, recording.path, center, duration, rate)
+
+    survey(trial, check, must_read=True)
+
+
 # The user's recordings come first, so that a failure names their files.
 @KIND.must()
-def matches_full_decode(trial: Trial) -> None:
+def matches_full_decode(trial: ClipReaderTrial) -> None:
     """At the file's own rate, each clip holds the samples that decoding the whole file gives there, in any order.
 
     After a seek, some decoders return shifted or damaged audio without an error, most often in Ogg and MP3 files.
@@ -69,7 +87,7 @@ def matches_full_decode(trial: Trial) -> None:
 
 
 @matches_full_decode.also(pinned=lambda trial: [{"suffix": s} for s in dict(_encodings(trial, "flac", "ogg", "mp3"))])
-def _matches_in_written_files(trial: Trial, suffix: str) -> None:
+def _matches_in_written_files(trial: ClipReaderTrial, suffix: str) -> None:
     rate, duration = trial.traits.sample_rate or 44100, window_duration(trial)
     # Tones pack a second into an Ogg page. Their onsets make an MP3 frame borrow bytes from the quiet before it.
     frames = round((3.7 + 3 * duration) * rate)

@@ -15,8 +15,9 @@ from audioref_conformance.kinds.clip_reader.probes import (
     written,
 )
 from audioref_conformance.kinds.clip_reader.survey import read_window, survey
+from audioref_conformance.kinds.clip_reader.traits import ClipReaderTrial
 from audioref_conformance.kinds.recordings import Recording, decode
-from audioref_conformance.kinds.toolkit import NotApplicable, Trial, expect
+from audioref_conformance.kinds.toolkit import NotApplicable, expect
 
 
 @KIND.must(
@@ -34,7 +35,7 @@ from audioref_conformance.kinds.toolkit import NotApplicable, Trial, expect
         file_share=st.sampled_from([3, 1, 0.5]),
     )
 )
-def exact_length(trial: Trial, duration: float, sample_rate: int, file_rate: int, file_share: float) -> None:
+def exact_length(trial: ClipReaderTrial, duration: float, sample_rate: int, file_rate: int, file_share: float) -> None:
     """Every clip has ``round(duration * sample_rate)`` samples, whatever the file's rate and length and the position.
 
     Clips of unequal length don't stack, so training crashes at the first batch that mixes them.
@@ -49,7 +50,7 @@ def exact_length(trial: Trial, duration: float, sample_rate: int, file_rate: int
 
 
 @exact_length.also(**inputs([{"duration": 0.5, "sample_rate": 16000}]))
-def _at_the_end_of_an_mp3_shorter_than_its_header(trial: Trial, duration: float, sample_rate: int) -> None:
+def _at_the_end_of_an_mp3_shorter_than_its_header(trial: ClipReaderTrial, duration: float, sample_rate: int) -> None:
     if "mp3" not in trial.traits.formats or sample_rate not in MP3_RATES or fewest_channels(trial) > 2:
         raise NotApplicable("no MP3 suits the subject")
     with written(trial, noise(round((1 + duration) * sample_rate)), sample_rate, "mp3") as path:
@@ -65,8 +66,8 @@ def _at_the_end_of_an_mp3_shorter_than_its_header(trial: Trial, duration: float,
 
 
 @exact_length.also()
-def _length_in_recordings(trial: Trial) -> None:
-    def check(trial: Trial, recording: Recording, center: float, duration: float) -> None:
+def _length_in_recordings(trial: ClipReaderTrial) -> None:
+    def check(trial: ClipReaderTrial, recording: Recording, center: float, duration: float) -> None:
         rate = trial.traits.sample_rate or (16000 if trial.traits.resamples else recording.rate)
         _expect_length(read_window(trial, recording.path, center, duration, rate), duration, rate, "")
 

@@ -15,8 +15,9 @@ from audioref_conformance.kinds.clip_reader.probes import (
     written,
 )
 from audioref_conformance.kinds.clip_reader.survey import read_window, survey
+from audioref_conformance.kinds.clip_reader.traits import ClipReaderTrial
 from audioref_conformance.kinds.recordings import Recording
-from audioref_conformance.kinds.toolkit import Trial, expect
+from audioref_conformance.kinds.toolkit import expect
 
 # The largest constant that common code adds to the variance before it divides (torch's layer norm).
 _VARIANCE_FLOOR = 1e-5
@@ -31,7 +32,7 @@ _VARIANCE_FLOOR = 1e-5
         duration=durations,
     ),
 )
-def standardized(trial: Trial, file_rate: int, sample_rate: int, duration: float) -> None:
+def standardized(trial: ClipReaderTrial, file_rate: int, sample_rate: int, duration: float) -> None:
     """Each clip has mean 0 and deviation 1, as it is returned: after resampling, and by its own statistics.
 
     Otherwise its level follows the recorder's gain, offset and rate, and the model learns those.
@@ -47,7 +48,7 @@ def standardized(trial: Trial, file_rate: int, sample_rate: int, duration: float
 
 
 @standardized.also(**inputs([{"decibels": -46, "sample_rate": 16000, "duration": 0.25}]))
-def _standardized_when_quiet(trial: Trial, decibels: float, sample_rate: int, duration: float) -> None:
+def _standardized_when_quiet(trial: ClipReaderTrial, decibels: float, sample_rate: int, duration: float) -> None:
     """Field recordings lie this far below full scale, where a test for silence may mistake them for it."""
     signal = noise(round(3 * duration * sample_rate))
     signal *= 10 ** (decibels / 20) / signal.std()
@@ -58,8 +59,8 @@ def _standardized_when_quiet(trial: Trial, decibels: float, sample_rate: int, du
 
 
 @standardized.also()
-def _standardized_in_recordings(trial: Trial) -> None:
-    def check(trial: Trial, recording: Recording, center: float, duration: float) -> None:
+def _standardized_in_recordings(trial: ClipReaderTrial) -> None:
+    def check(trial: ClipReaderTrial, recording: Recording, center: float, duration: float) -> None:
         start, stop = (round((center + side * duration / 2) * recording.rate) for side in (-1, 1))
         # Readers differ in whether padding counts, and in what becomes of a window that is all but silent.
         if start < 0 or stop > len(recording.samples):
@@ -92,7 +93,7 @@ def _expect_standard(clip: Clip, variance: float) -> None:
         ]
     )
 )
-def finite_on_silence(trial: Trial, level: float, file_rate: int, sample_rate: int, duration: float) -> None:
+def finite_on_silence(trial: ClipReaderTrial, level: float, file_rate: int, sample_rate: int, duration: float) -> None:
     """A window of digital silence, or of one constant value, gives finite samples or is skipped.
 
     One NaN clip makes the loss NaN, and with it every weight.
@@ -103,8 +104,8 @@ def finite_on_silence(trial: Trial, level: float, file_rate: int, sample_rate: i
 
 
 @finite_on_silence.also()
-def _finite_in_recordings(trial: Trial) -> None:
-    def check(trial: Trial, recording: Recording, center: float, duration: float) -> None:
+def _finite_in_recordings(trial: ClipReaderTrial) -> None:
+    def check(trial: ClipReaderTrial, recording: Recording, center: float, duration: float) -> None:
         _expect_finite(read_window(trial, recording.path, center, duration, trial.traits.sample_rate or recording.rate))
 
     survey(trial, check)

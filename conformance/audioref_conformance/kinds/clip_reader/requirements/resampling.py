@@ -13,7 +13,8 @@ from audioref_conformance.kinds.clip_reader.probes import (
     tones,
     written,
 )
-from audioref_conformance.kinds.toolkit import NotApplicable, Trial, expect
+from audioref_conformance.kinds.clip_reader.traits import ClipReaderTrial
+from audioref_conformance.kinds.toolkit import NotApplicable, expect
 
 _ZERO_PADDING = 4
 # The shortest windowed-sinc filters in common use reach -40 dB at 0.7 of the new rate. Linear interpolation and
@@ -34,7 +35,7 @@ _ALIAS_LIMIT_DB = -30
         duration=durations,
     ),
 )
-def keeps_pitch(trial: Trial, file_rate: int, sample_rate: int, stereo: bool, duration: float) -> None:
+def keeps_pitch(trial: ClipReaderTrial, file_rate: int, sample_rate: int, stereo: bool, duration: float) -> None:
     """A tone keeps its frequency in Hz when the file's rate isn't the clip's. On a fixed scale it keeps its level too.
 
     Otherwise pitch and tempo depend on the recorder, and the model learns the recorder.
@@ -51,7 +52,7 @@ def keeps_pitch(trial: Trial, file_rate: int, sample_rate: int, stereo: bool, du
 
 
 @keeps_pitch.also(**inputs([{"rate_ratio": ratio, "sample_rate": 16000, "duration": 0.5} for ratio in (3, 0.5)]))
-def _keeps_level(trial: Trial, rate_ratio: float, sample_rate: int, duration: float) -> None:
+def _keeps_level(trial: ClipReaderTrial, rate_ratio: float, sample_rate: int, duration: float) -> None:
     if trial.traits.standardized or trial.traits.full_scale is None:
         raise NotApplicable("each clip gets its own gain")
     tone, file_rate = 0.05 * sample_rate, round(rate_ratio * sample_rate)
@@ -70,7 +71,7 @@ def _keeps_level(trial: Trial, rate_ratio: float, sample_rate: int, duration: fl
         duration=durations,
     ),
 )
-def no_aliasing(trial: Trial, rate_ratio: float, sample_rate: int, duration: float) -> None:
+def no_aliasing(trial: ClipReaderTrial, rate_ratio: float, sample_rate: int, duration: float) -> None:
     """Resampling adds no tone: in the clip's interior, aliases and images lie 30 dB below a tone that is in band.
 
     Otherwise sound above the new Nyquist frequency folds down, and the model trains on tones that never sounded.
@@ -93,7 +94,7 @@ def no_aliasing(trial: Trial, rate_ratio: float, sample_rate: int, duration: flo
 
 
 def _spectrum(
-    trial: Trial, frequencies: list[float], file_rate: int, sample_rate: int, duration: float, channels: int
+    trial: ClipReaderTrial, frequencies: list[float], file_rate: int, sample_rate: int, duration: float, channels: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Frequencies in Hz and magnitudes of the interior of a clip of tones. Every resampler rings at the edges."""
     signal = tones(round(2 * duration * file_rate), file_rate, frequencies)

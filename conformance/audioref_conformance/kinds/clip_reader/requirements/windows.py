@@ -29,7 +29,8 @@ from audioref_conformance.kinds.clip_reader.probes import (
     usable,
     written,
 )
-from audioref_conformance.kinds.toolkit import NotApplicable, Trial, Violation, expect
+from audioref_conformance.kinds.clip_reader.traits import ClipReaderTrial
+from audioref_conformance.kinds.toolkit import NotApplicable, Violation, expect
 
 # A causal anti-aliasing filter delays the clip by a few dozen samples of the file.
 _RESAMPLER_DELAY = 0.004
@@ -44,7 +45,7 @@ _OTHER_RATES = [{"duration": 0.5, "sample_rate": 16000, "file_rate": rate} for r
         sample_rate=rates,
     )
 )
-def centered(trial: Trial, offset: float, duration: float, sample_rate: int) -> None:
+def centered(trial: ClipReaderTrial, offset: float, duration: float, sample_rate: int) -> None:
     """The clip holds the file's samples from ``center - duration / 2`` on. Between two frames, either will do.
 
     Otherwise the annotated sound is off centre or missing, and labels train the wrong audio.
@@ -59,12 +60,12 @@ def centered(trial: Trial, offset: float, duration: float, sample_rate: int) -> 
 
 
 @centered.also(**inputs(_OTHER_RATES))
-def _centered_when_resampled(trial: Trial, duration: float, sample_rate: int, file_rate: int) -> None:
+def _centered_when_resampled(trial: ClipReaderTrial, duration: float, sample_rate: int, file_rate: int) -> None:
     _expect_resampled_window(trial, 1 + 2 * duration, 0.75 + duration / 2, duration, sample_rate, file_rate)
 
 
 def _expect_resampled_window(
-    trial: Trial, seconds: float, center: float, duration: float, sample_rate: int, file_rate: int
+    trial: ClipReaderTrial, seconds: float, center: float, duration: float, sample_rate: int, file_rate: int
 ) -> None:
     """The clip of a file ``seconds`` long, at another rate, lies where it should."""
     if not trial.traits.resamples:
@@ -103,7 +104,7 @@ def _expect_resampled_window(
         sample_rate=rates,
     )
 )
-def stays_in_file(trial: Trial, edge: str, margin: float, duration: float, sample_rate: int) -> None:
+def stays_in_file(trial: ClipReaderTrial, edge: str, margin: float, duration: float, sample_rate: int) -> None:
     """A window that overhangs an end of the file is moved inside it, or with ``edges="pad"`` is padded there.
 
     Otherwise a sound near an end gives an empty clip, or audio from the file's other end.
@@ -120,7 +121,7 @@ def stays_in_file(trial: Trial, edge: str, margin: float, duration: float, sampl
 
 
 @stays_in_file.also(**inputs([{"edge": edge, **case} for edge in ("start", "end") for case in _OTHER_RATES]))
-def _stays_when_resampled(trial: Trial, edge: str, duration: float, sample_rate: int, file_rate: int) -> None:
+def _stays_when_resampled(trial: ClipReaderTrial, edge: str, duration: float, sample_rate: int, file_rate: int) -> None:
     if trial.traits.edges == "pad" and not trial.traits.zero_pads:
         raise NotApplicable("repeated audio hides where the window lies")
     center = round(duration * (0.25 if edge == "start" else 2.25), 3)
@@ -136,7 +137,7 @@ def _stays_when_resampled(trial: Trial, edge: str, duration: float, sample_rate:
         sample_rate=rates,
     ),
 )
-def pads_short(trial: Trial, file_share: float, duration: float, sample_rate: int) -> None:
+def pads_short(trial: ClipReaderTrial, file_share: float, duration: float, sample_rate: int) -> None:
     """A file shorter than the window is given whole, followed by zeros (with ``edges="pad"``, between zeros).
 
     Stretching it changes its pitch, and other filling teaches the model sounds that the recording doesn't hold.
@@ -152,14 +153,14 @@ def pads_short(trial: Trial, file_share: float, duration: float, sample_rate: in
 
 
 @pads_short.also(**inputs(_OTHER_RATES))
-def _pads_when_resampled(trial: Trial, duration: float, sample_rate: int, file_rate: int) -> None:
+def _pads_when_resampled(trial: ClipReaderTrial, duration: float, sample_rate: int, file_rate: int) -> None:
     _expect_resampled_window(
         trial, round(0.6 * duration, 3), round(0.3 * duration, 3), duration, sample_rate, file_rate
     )
 
 
 def _expect_padded_window(
-    trial: Trial, clip: Clip, signal: np.ndarray, center: float, duration: float, rate: int
+    trial: ClipReaderTrial, clip: Clip, signal: np.ndarray, center: float, duration: float, rate: int
 ) -> None:
     place = f"at {center:g} s of a {len(signal) / rate:.3f} s file"
     ideal = ideal_start(trial.traits.edges, center, duration, len(signal), rate)
@@ -192,7 +193,7 @@ def _expect_start(match: Match, ideal: float, rate: int, place: str, tolerance: 
 
 
 @KIND.must(**inputs([{"channels": count, "duration": 0.25, "sample_rate": 16000} for count in (2, 3)]))
-def channel(trial: Trial, channels: int, duration: float, sample_rate: int) -> None:
+def channel(trial: ClipReaderTrial, channels: int, duration: float, sample_rate: int) -> None:
     """A clip of a file with several channels holds the declared channel, or their mean.
 
     Otherwise the model hears another microphone, or interleaved channels at half speed.

@@ -14,11 +14,12 @@ from audioref_conformance.kinds.clip_reader.probes import (
     read_sound,
     written,
 )
-from audioref_conformance.kinds.toolkit import Skipped, Trial, expect
+from audioref_conformance.kinds.clip_reader.traits import ClipReaderTrial
+from audioref_conformance.kinds.toolkit import Skipped, expect
 
 
 @KIND.must(**inputs([{"duration": 0.25, "sample_rate": 16000}]))
-def worker_safe(trial: Trial, duration: float, sample_rate: int) -> None:
+def worker_safe(trial: ClipReaderTrial, duration: float, sample_rate: int) -> None:
     """A forked worker doesn't read through a file handle that its parent opened.
 
     Processes share such a handle's offset, so DataLoader workers now and then get one another's audio.

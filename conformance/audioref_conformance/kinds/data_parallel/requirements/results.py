@@ -11,7 +11,8 @@ from torch import Tensor
 from audioref_conformance.kinds.data_parallel.contract import KIND
 from audioref_conformance.kinds.data_parallel.probes import TOLERANCE, Probe, numbered_rows, row_numbers
 from audioref_conformance.kinds.data_parallel.tiers import Devices, in_tiers
-from audioref_conformance.kinds.toolkit import Trial, as_tensor, brief, expect, expect_close
+from audioref_conformance.kinds.data_parallel.traits import DataParallelTrial
+from audioref_conformance.kinds.toolkit import as_tensor, brief, expect, expect_close
 
 Pair = namedtuple("Pair", "left right")
 LAYOUTS = st.recursive(
@@ -25,7 +26,7 @@ LAYOUTS = st.recursive(
 )
 
 
-def _expect_plain_output(trial: Trial, devices: Devices, rows: int) -> None:
+def _expect_plain_output(trial: DataParallelTrial, devices: Devices, rows: int) -> None:
     module, x = Probe().to(devices[0]), numbered_rows(rows, devices[0])
     expected = module(x)
     joined = trial.call(module, devices)(x)
@@ -34,7 +35,7 @@ def _expect_plain_output(trial: Trial, devices: Devices, rows: int) -> None:
 
 
 @in_tiers(KIND.must, batches=[12, 24])
-def output(trial: Trial, devices: Devices, rows: int) -> None:
+def output(trial: DataParallelTrial, devices: Devices, rows: int) -> None:
     """For a module that treats rows independently, the output equals the plain module's, in order and dtype.
 
     Rows that come back in another order are scored against other rows' targets.
@@ -43,7 +44,7 @@ def output(trial: Trial, devices: Devices, rows: int) -> None:
 
 
 @in_tiers(KIND.must)
-def gradients(trial: Trial, devices: Devices, rows: int) -> None:
+def gradients(trial: DataParallelTrial, devices: Devices, rows: int) -> None:
     """The gradients of the parameters and of the input equal the plain module's, also after the weights have changed.
 
     If a replica's gradient is lost or rescaled, or its weights are stale, the model learns from part of each batch.
@@ -65,7 +66,7 @@ def gradients(trial: Trial, devices: Devices, rows: int) -> None:
 
 
 @in_tiers(KIND.must, given={})
-def any_batch_size(trial: Trial, devices: Devices, rows: int) -> None:
+def any_batch_size(trial: DataParallelTrial, devices: Devices, rows: int) -> None:
     """Every row comes back once, also when the batch is uneven or smaller than the number of devices.
 
     The last batch of an epoch has any size, so the run crashes hours in, or evaluation silently leaves items out.
@@ -106,7 +107,7 @@ _EVERY_CONTAINER = {"mel": ["tensor", ("tensor", None)], "wave": Pair("tensor", 
 
 
 @in_tiers(KIND.must, given={"layout": LAYOUTS})
-def nested(trial: Trial, devices: Devices, rows: int, layout: Any = _EVERY_CONTAINER) -> None:
+def nested(trial: DataParallelTrial, devices: Devices, rows: int, layout: Any = _EVERY_CONTAINER) -> None:
     """Tensors inside dicts, lists and tuples are split on the way in and joined on the way out. None stays None.
 
     A batch dict that isn't split goes whole to every replica, and outputs that aren't joined hold one chunk.
@@ -119,7 +120,7 @@ def nested(trial: Trial, devices: Devices, rows: int, layout: Any = _EVERY_CONTA
 
 
 @in_tiers(KIND.must, applies={"keywords": [True]})
-def keywords(trial: Trial, devices: Devices, rows: int) -> None:
+def keywords(trial: DataParallelTrial, devices: Devices, rows: int) -> None:
     """Keyword tensors are split like positional ones and other keywords reach every replica, at any batch size.
 
     A small last batch with `reduction="none"` starts replicas that have the keyword and no input.
@@ -140,7 +141,7 @@ def keywords(trial: Trial, devices: Devices, rows: int) -> None:
 
 
 @in_tiers(KIND.must)
-def scalars(trial: Trial, devices: Devices, rows: int) -> None:
+def scalars(trial: DataParallelTrial, devices: Devices, rows: int) -> None:
     """A 0-d output gathers to one entry for each replica, or to the mean over the whole batch, with its gradient.
 
     A plain mean over uneven chunks gives the rows of the small ones more weight in the loss.
@@ -169,7 +170,7 @@ def scalars(trial: Trial, devices: Devices, rows: int) -> None:
 
 
 @in_tiers(KIND.must)
-def ragged(trial: Trial, devices: Devices, rows: int) -> None:
+def ragged(trial: DataParallelTrial, devices: Devices, rows: int) -> None:
     """Outputs whose trailing shapes differ between replicas are padded at the end with `pad_value`, or else refused.
 
     A module that pads to its own chunk's longest item gives such outputs, and cropping them loses frames.

@@ -14,11 +14,12 @@ from torch import Tensor
 from audioref_conformance.kinds.data_parallel.contract import KIND
 from audioref_conformance.kinds.data_parallel.probes import TOLERANCE, Probe, numbered_rows, row_numbers
 from audioref_conformance.kinds.data_parallel.tiers import Devices, in_tiers
-from audioref_conformance.kinds.toolkit import Trial, Violation, brief, expect, expect_close
+from audioref_conformance.kinds.data_parallel.traits import DataParallelTrial
+from audioref_conformance.kinds.toolkit import Violation, brief, expect, expect_close
 
 
 @in_tiers(KIND.must)
-def buffers(trial: Trial, devices: Devices, rows: int) -> None:
+def buffers(trial: DataParallelTrial, devices: Devices, rows: int) -> None:
     """Every replica starts from the module's buffers, and the module keeps replica 0's update, or their average.
 
     Otherwise batch norm's running statistics stay at their initial values or move several times a step, and the
@@ -62,7 +63,7 @@ def _contexts(device: torch.device) -> dict[str, Callable[[], Any]]:
 
 
 @in_tiers(KIND.must, batches=[1, 5, 8])
-def modes(trial: Trial, devices: Devices, rows: int) -> None:
+def modes(trial: DataParallelTrial, devices: Devices, rows: int) -> None:
     """Replicas run in the caller's grad mode and autocast dtype, and in the module's train or eval mode.
 
     torch keeps the first two for each thread. Losing them builds graphs during validation, or runs a bfloat16 model in
@@ -93,7 +94,9 @@ class ProbeError(ArithmeticError):
     """A type that no wrapper raises by itself."""
 
 
-def _fail_on_last_row(trial: Trial, devices: Devices, rows: int) -> tuple[Exception, int, Callable[[], None]]:
+def _fail_on_last_row(
+    trial: DataParallelTrial, devices: Devices, rows: int
+) -> tuple[Exception, int, Callable[[], None]]:
     """Make the replica with the last row raise. Returns what the caller got, that replica, and a check of a retry."""
     first_rows, armed = set(), [True]
 
@@ -118,7 +121,7 @@ def _fail_on_last_row(trial: Trial, devices: Devices, rows: int) -> tuple[Except
 
 
 @in_tiers(KIND.must)
-def errors(trial: Trial, devices: Devices, rows: int) -> None:
+def errors(trial: DataParallelTrial, devices: Devices, rows: int) -> None:
     """An exception in a replica reaches the caller with its type and its text, and the next call works.
 
     Loops that catch an out-of-memory error to skip a batch stop working, or a chunk goes missing without a word.
@@ -130,7 +133,7 @@ def errors(trial: Trial, devices: Devices, rows: int) -> None:
 
 
 @in_tiers(KIND.should, batches=[2, 5, 8])
-def names_replica(trial: Trial, devices: Devices, rows: int) -> None:
+def names_replica(trial: DataParallelTrial, devices: Devices, rows: int) -> None:
     """The message or notes of an exception from one of several replicas give that replica's number.
 
     A faulty GPU or a bad item can't be traced without it.
@@ -144,7 +147,7 @@ def names_replica(trial: Trial, devices: Devices, rows: int) -> None:
 
 
 @in_tiers(KIND.should, batches=[4])
-def replica_parameters(trial: Trial, devices: Devices, rows: int) -> None:
+def replica_parameters(trial: DataParallelTrial, devices: Devices, rows: int) -> None:
     """Inside the forward pass, a replica's `parameters()` lists its weights.
 
     `next(self.parameters()).device` raises StopIteration, and a penalty summed over `parameters()` is silently zero.
@@ -162,7 +165,7 @@ def replica_parameters(trial: Trial, devices: Devices, rows: int) -> None:
 
 
 @in_tiers(KIND.should, batches=[4])
-def releases_memory(trial: Trial, devices: Devices, rows: int) -> None:
+def releases_memory(trial: DataParallelTrial, devices: Devices, rows: int) -> None:
     """Once the caller drops the output, nothing holds the call's outputs or the copies of the weights made for it.
 
     They pin a copy of the model on every GPU and the last step's graph, so the largest batch that fits shrinks.

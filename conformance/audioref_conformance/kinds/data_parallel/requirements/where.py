@@ -11,7 +11,8 @@ from audioref_conformance.kinds.data_parallel.contract import KIND
 from audioref_conformance.kinds.data_parallel.probes import TOLERANCE, Probe, numbered_rows
 from audioref_conformance.kinds.data_parallel.requirements.results import keywords
 from audioref_conformance.kinds.data_parallel.tiers import CUDA_TIER, FAKE_TIER, NEEDS_GPU, Devices, add_tier
-from audioref_conformance.kinds.toolkit import Skipped, Trial, Violation, expect, expect_close, need
+from audioref_conformance.kinds.data_parallel.traits import DataParallelTrial
+from audioref_conformance.kinds.toolkit import Skipped, Violation, expect, expect_close, need
 
 _FAKE_CASES = [
     {"gpus": gpus, "rows": rows, "source": source}
@@ -47,7 +48,7 @@ def _fake_gpus() -> Iterator[None]:
             raise Skipped(f"the subject needs real GPUs, since on fake ones it raised {reason}") from None
 
 
-def _with_stages(trial: Trial, devices: Devices, *stages: str) -> Any:
+def _with_stages(trial: DataParallelTrial, devices: Devices, *stages: str) -> Any:
     wrapper = trial.call(nn.Identity(), devices)
     need(wrapper, *stages)
     if isinstance(wrapper, nn.DataParallel) and not hasattr(wrapper, "dim"):
@@ -56,7 +57,7 @@ def _with_stages(trial: Trial, devices: Devices, *stages: str) -> Any:
 
 
 @keywords.also(tier=FAKE_TIER, pinned=[{"replicas": 2, "rows": 1}, {"replicas": 4, "rows": 5}])
-def _no_replica_has_only_keywords(trial: Trial, replicas: int, rows: int) -> None:
+def _no_replica_has_only_keywords(trial: DataParallelTrial, replicas: int, rows: int) -> None:
     devices = [torch.device("cuda", index) for index in range(replicas)]
     with _fake_gpus():
         x = torch.empty(rows, 3, device=devices[0])
@@ -67,7 +68,7 @@ def _no_replica_has_only_keywords(trial: Trial, replicas: int, rows: int) -> Non
 
 
 @KIND.must(tier=FAKE_TIER, pinned=_FAKE_CASES)
-def placement(trial: Trial, gpus: list[int], rows: int, source: str) -> None:
+def placement(trial: DataParallelTrial, gpus: list[int], rows: int, source: str) -> None:
     """Chunk i and replica i are on `devices[i]`, and the outputs are gathered on the output device.
 
     Otherwise the forward pass crashes on mixed devices, or one GPU does all the work while the others idle.
@@ -92,7 +93,7 @@ def placement(trial: Trial, gpus: list[int], rows: int, source: str) -> None:
             expect(joined.device == destination, f"gather to {destination} left the output on {joined.device}")
 
 
-def placement_of_replicas(trial: Trial, devices: Devices, rows: int) -> None:
+def placement_of_replicas(trial: DataParallelTrial, devices: Devices, rows: int) -> None:
     places = []
 
     def locate(replica: Probe, x: Tensor) -> Tensor:
@@ -111,7 +112,7 @@ add_tier(placement.also, CUDA_TIER, placement_of_replicas, batches=[4])
 
 
 @KIND.must(applies={"finds_devices": [True]}, tier="this machine")
-def default_devices(trial: Trial) -> None:
+def default_devices(trial: DataParallelTrial) -> None:
     """Given no devices it uses the machine's GPUs, and on a machine without any it is a plain call.
 
     A script that indexes an empty list of GPUs can't be debugged or tested on a laptop.

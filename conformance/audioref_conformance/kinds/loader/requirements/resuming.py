@@ -1,14 +1,16 @@
 """Stopping and going on."""
 
 import copy
-import itertools
+import functools
 from typing import Any
 
 from hypothesis import strategies as st
 
+from audioref_conformance import laws
 from audioref_conformance.kinds.loader.contract import KIND
-from audioref_conformance.kinds.loader.runs import Epoch, Script, Setup, item_lists, on_each_rank
-from audioref_conformance.kinds.toolkit import NotApplicable, Trial, brief, expect, need
+from audioref_conformance.kinds.loader.runs import Epoch, Script, Setup, all_rows, item_lists, on_each_rank
+from audioref_conformance.kinds.loader.traits import LoaderTrial
+from audioref_conformance.kinds.toolkit import NotApplicable, expect, need
 
 _STEPS, _EPOCHS = 4, 3
 
@@ -23,7 +25,7 @@ _STEPS, _EPOCHS = 4, 3
     ],
     cost=4,
 )
-def resumes(trial: Trial, workers: int | None, stops: list[int]) -> None:
+def resumes(trial: LoaderTrial, workers: int | None, stops: list[int]) -> None:
     """A loader that loads another's ``state_dict`` goes on with the batches, and the random draws, of an unbroken run.
 
     ``stops`` are the numbers of batches after which the run is saved and restarted; an epoch has four.
@@ -33,17 +35,18 @@ def resumes(trial: Trial, workers: int | None, stops: list[int]) -> None:
     on_each_rank(trial, Setup.of(trial, _STEPS, workers=workers), _expect_exact_resumption, stops)
 
 
-def _expect_exact_resumption(trial: Trial, setup: Setup, rank: int, stops: list[int]) -> None:
-    script = Script(trial, setup, rank)
-    need(script.loader, "state_dict", "load_state_dict")
-    expected, state = _read_on(script, 0, stops[0])
-    if len(expected) != _STEPS * _EPOCHS:
-        raise NotApplicable(f"its epochs of {setup.size} items don't have {_STEPS} batches on each rank")
-    for start, stop in itertools.zip_longest(stops, stops[1:]):
+def _expect_exact_resumption(trial: LoaderTrial, setup: Setup, rank: int, stops: list[int]) -> None:
+    def run(state: Any, start: int, stop: int | None) -> tuple[Epoch, Any]:
         script = Script(trial, setup, rank)
-        script.loader.load_state_dict(state)
-        got, state = _read_on(script, start, stop)
-        _expect_same(trial, got, expected[start:], start)
+        need(script.loader, "state_dict", "load_state_dict")
+        if start:
+            script.loader.load_state_dict(state)
+        batches, state = _read_on(script, start, stop)
+        if not start and len(batches) != _STEPS * _EPOCHS:
+            raise NotApplicable(f"its epochs of {setup.size} items don't have {_STEPS} batches on each rank")
+        return batches, state
+
+    laws.resumes(run, stops, functools.partial(_expect_same, trial))
 
 
 def _read_on(script: Script, start: int, stop: int | None) -> tuple[Epoch, Any]:
@@ -59,12 +62,11 @@ def _read_on(script: Script, start: int, stop: int | None) -> tuple[Epoch, Any]:
     return batches, state
 
 
-def _expect_same(trial: Trial, got: Epoch, expected: Epoch, start: int) -> None:
-    run = f"resumed after {start} batch(es)"
-    items, expected_items = item_lists(got), item_lists(expected)
-    expect(items == expected_items, f"{run}, it gives {brief(items)}; the unbroken run gives {brief(expected_items)}")
+def _expect_same(trial: LoaderTrial, got: Epoch, expected: Epoch, resumed: str) -> None:
+    laws.same_steps(item_lists(got), item_lists(expected), resumed)
     if trial.traits.resumes_draws:
-        for step, (batch, expected_batch) in enumerate(zip(got, expected, strict=True), start):
-            for row, expected_row in zip(batch, expected_batch, strict=True):
-                other = [source for source, draw in row.draws.items() if draw != expected_row.draws.get(source)]
-                expect(not other, f"{run}, batch {step} has the right items but other draws from {', '.join(other)}")
+        for row, expected_row in zip(all_rows(got), all_rows(expected), strict=True):
+            other = [source for source, draw in row.draws.items() if draw != expected_row.draws.get(source)]
+            expect(
+                not other, f"{resumed}, item {row.item} comes in its place but with other draws from {', '.join(other)}"
+            )

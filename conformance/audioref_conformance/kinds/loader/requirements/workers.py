@@ -18,11 +18,12 @@ from audioref_conformance.kinds.loader.runs import (
     read_epochs,
     read_rank,
 )
-from audioref_conformance.kinds.toolkit import NotApplicable, Skipped, Trial, Violation, brief, expect
+from audioref_conformance.kinds.loader.traits import LoaderTrial
+from audioref_conformance.kinds.toolkit import NotApplicable, Skipped, Violation, brief, expect
 
 
 @KIND.must(pinned=[{"workers": 1}, {"workers": 2}])
-def workers_agree(trial: Trial, workers: int) -> None:
+def workers_agree(trial: LoaderTrial, workers: int) -> None:
     """With no workers and with any number, the batches hold the same items in the same order. Random draws may differ.
 
     Each worker repeats the whole dataset, or a bug can't be reproduced with the workers off.
@@ -34,7 +35,7 @@ def workers_agree(trial: Trial, workers: int) -> None:
 
 
 @KIND.must(pinned=[{"workers": None}, {"workers": 2}])
-def distinct_randomness(trial: Trial, workers: int | None) -> None:
+def distinct_randomness(trial: LoaderTrial, workers: int | None) -> None:
     """Workers, ranks and epochs don't repeat one another's random draws.
 
     Augmentation and crops come in identical copies, so the model sees a fraction of the variety that was intended.
@@ -58,7 +59,7 @@ def distinct_randomness(trial: Trial, workers: int | None) -> None:
 
 
 @KIND.should()
-def spawns(trial: Trial) -> None:
+def spawns(trial: LoaderTrial) -> None:
     """Workers that are spawned give the same items as forked ones. For that, all that a worker needs must pickle.
 
     A lambda or an open file stops the loader on macOS and Windows, on Python 3.14, and wherever CUDA rules out forking.
@@ -66,8 +67,8 @@ def spawns(trial: Trial) -> None:
     on_each_rank(trial, Setup.of(trial, 3, workers=1), _expect_worker_parts_to_pickle)
 
 
-@spawns.also(tier="with a spawned worker")
-def _spawned_worker_agrees(trial: Trial) -> None:
+@spawns.also(tier="with a spawned worker", essential=True)
+def _spawned_worker_agrees(trial: LoaderTrial) -> None:
     if trial.profile == "quick":
         raise Skipped("starting one takes seconds, which the quick profile doesn't spend")
     setup = Setup.of(trial, 3, workers=1)
@@ -77,7 +78,7 @@ def _spawned_worker_agrees(trial: Trial) -> None:
     _expect_same_items(usual, on_each_rank(trial, setup, _read_spawned), "as usual", "with a spawned worker")
 
 
-def _need_a_repeatable_order(trial: Trial) -> None:
+def _need_a_repeatable_order(trial: LoaderTrial) -> None:
     first, second = (read_epochs(trial, Setup.of(trial, 12), epochs=1)[0][0] for _ in range(2))
     if item_lists(first) != item_lists(second):
         raise NotApplicable("its order differs from one run to the next, whatever the workers")
@@ -96,7 +97,7 @@ def _expect_other_draws(rows: list[Row], other_rows: list[Row], what: str) -> No
         expect(draws != other_draws, f"{what} get the same draws from {source}")
 
 
-def _expect_worker_parts_to_pickle(trial: Trial, setup: Setup, rank: int) -> None:
+def _expect_worker_parts_to_pickle(trial: LoaderTrial, setup: Setup, rank: int) -> None:
     loader = Script(trial, setup, rank).loader
     if not (isinstance(loader, DataLoader) and loader.num_workers and loader.multiprocessing_context is None):
         return
@@ -109,7 +110,7 @@ def _expect_worker_parts_to_pickle(trial: Trial, setup: Setup, rank: int) -> Non
             raise Violation(f"the loader's {name} can't be sent to a spawned worker: {error}") from None
 
 
-def _read_spawned(trial: Trial, setup: Setup, rank: int) -> list[Epoch]:
+def _read_spawned(trial: LoaderTrial, setup: Setup, rank: int) -> list[Epoch]:
     usual = multiprocessing.get_start_method(allow_none=True)
     multiprocessing.set_start_method("spawn", force=True)
     try:

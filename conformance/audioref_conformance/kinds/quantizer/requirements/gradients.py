@@ -14,13 +14,13 @@ from audioref_conformance.kinds.quantizer.oracle import (
 )
 from audioref_conformance.kinds.quantizer.requirements.inputs import ONE_CALL
 from audioref_conformance.kinds.quantizer.requirements.values import chosen_codes, warmed
-from audioref_conformance.kinds.toolkit import Trial
+from audioref_conformance.kinds.quantizer.traits import QuantizerTrial
 
 
 class _Step:
     """One training call on noise, with what the oracle needs to repeat it."""
 
-    def __init__(self, trial: Trial, dim: int, size: int, count: int, seed: int) -> None:
+    def __init__(self, trial: QuantizerTrial, dim: int, size: int, count: int, seed: int) -> None:
         self.quantizer = warmed(trial, dim, size, seed)
         self.call = self.quantizer.call(noise(seed, count, dim))
         self.task = noise(seed + 1000, count, dim)
@@ -34,7 +34,7 @@ class _Step:
 
 
 @KIND.must(**ONE_CALL)
-def straight_through(trial: Trial, dim: int, size: int, count: int, seed: int) -> None:
+def straight_through(trial: QuantizerTrial, dim: int, size: int, count: int, seed: int) -> None:
     """The task gradient reaches the input unchanged, or rotated and rescaled if the subject declares that.
 
     Without it the encoder never learns what the decoder needs, though the loss still falls.
@@ -51,7 +51,7 @@ def straight_through(trial: Trial, dim: int, size: int, count: int, seed: int) -
 
 
 @KIND.must(**ONE_CALL)
-def commitment_gradient(trial: Trial, dim: int, size: int, count: int, seed: int) -> None:
+def commitment_gradient(trial: QuantizerTrial, dim: int, size: int, count: int, seed: int) -> None:
     """The loss's gradient at the input is that of commitment · (x − sg(e))², under the declared reduction.
 
     With the weight on the wrong term the loss has the same value, while the encoder is held too hard or not at all.
@@ -66,7 +66,7 @@ def commitment_gradient(trial: Trial, dim: int, size: int, count: int, seed: int
 
 
 @KIND.must(**ONE_CALL, applies={"update": ["gradient"]})
-def codebook_gradient(trial: Trial, dim: int, size: int, count: int, seed: int) -> None:
+def codebook_gradient(trial: QuantizerTrial, dim: int, size: int, count: int, seed: int) -> None:
     """The codebook's gradient is that of codebook_weight · (sg(x) − e)², with nothing from the task loss.
 
     Codes otherwise lag behind the encoder, or are dragged away from the vectors that they stand for.
@@ -82,7 +82,7 @@ def codebook_gradient(trial: Trial, dim: int, size: int, count: int, seed: int) 
 
 
 @KIND.should(pinned=[{"scale": 65536.0}, {"scale": 0.25}])
-def loss_scaling(trial: Trial, scale: float) -> None:
+def loss_scaling(trial: QuantizerTrial, scale: float) -> None:
     """Scaling the training loss scales every gradient by the same factor.
 
     A loss added in the backward pass misses the factor: under a GradScaler the codebook and commitment gradients

@@ -4,7 +4,7 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from audioref_conformance.kinds.toolkit import Trial
+from audioref_conformance.kinds.quantizer.traits import QuantizerTrial
 
 # Sizes pass 25, where torch.cdist changes algorithm. Vectors leave room for a projection to halve them.
 ONE_CALL: dict[str, Any] = {
@@ -19,9 +19,9 @@ ONE_CALL: dict[str, Any] = {
 }
 
 
-def _runs(trial: Trial) -> list[dict[str, int]]:
+def _runs(trial: QuantizerTrial) -> list[dict[str, int]]:
     count = {"quick": 1, "default": 2, "thorough": 8}[trial.profile]
-    return [{"seed": trial.options.seed % 2**31 * count + number} for number in range(count)]
+    return [{"seed": trial.seed % 2**31 * count + number} for number in range(count)]
 
 
 # A training run has nothing to shrink, and a failing one may take the subject's whole patience.

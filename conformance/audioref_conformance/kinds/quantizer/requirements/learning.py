@@ -8,7 +8,8 @@ from audioref_conformance.kinds.quantizer.driver import Call, Driver, code_means
 from audioref_conformance.kinds.quantizer.oracle import EPS, RELATIVE, distances
 from audioref_conformance.kinds.quantizer.requirements.inputs import ENABLED, TRAINING_RUN
 from audioref_conformance.kinds.quantizer.scene import FIRST, Scene
-from audioref_conformance.kinds.toolkit import NotApplicable, Trial, expect
+from audioref_conformance.kinds.quantizer.traits import QuantizerTrial
+from audioref_conformance.kinds.toolkit import NotApplicable, expect
 
 _CLUSTER_SIZES = torch.tensor([16, 24, 32, 40, 48, 64])
 _WINDOW = 6
@@ -31,7 +32,7 @@ def targets(quantizer: Driver, call: Call) -> tuple[Tensor, Tensor]:
 
 
 @KIND.must(**TRAINING_RUN, applies={"update": ["ema"]})
-def ema_update(trial: Trial, seed: int) -> None:
+def ema_update(trial: QuantizerTrial, seed: int) -> None:
     """Each step moves a used code straight towards the mean of its vectors, as far as the declared decay implies.
 
     Codes otherwise settle beside their vectors, or jump with every batch.
@@ -81,7 +82,7 @@ def _expect_moving_average(quantizer: Driver, calls: list[Call], code: int) -> N
 
 
 @KIND.must(**TRAINING_RUN)
-def learns_clusters(trial: Trial, seed: int) -> None:
+def learns_clusters(trial: QuantizerTrial, seed: int) -> None:
     """After the data moves, training brings every code in use to the mean of the vectors that choose it.
 
     A codebook that doesn't follow the encoder keeps its initial error, however long the run.
@@ -105,7 +106,7 @@ def learns_clusters(trial: Trial, seed: int) -> None:
 
 
 @KIND.must(**TRAINING_RUN, applies={"data_init": ENABLED})
-def init_from_data(trial: Trial, seed: int) -> None:
+def init_from_data(trial: QuantizerTrial, seed: int) -> None:
     """The first training batch puts every code near its vectors, and no vector is drawn twice if there are enough.
 
     Codes that start far off, or on top of one another, are dead from the first step.
@@ -126,7 +127,7 @@ def init_from_data(trial: Trial, seed: int) -> None:
 
 
 @KIND.must(**TRAINING_RUN, applies={"data_init": ENABLED})
-def init_is_stable(trial: Trial, seed: int) -> None:
+def init_is_stable(trial: QuantizerTrial, seed: int) -> None:
     """Codes started from the first batch still lie near that data after further steps on it.
 
     If the moving sums start as means, the first update divides each code by its count, and the start is thrown away.

@@ -6,35 +6,28 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from audioref_conformance import laws
 from audioref_conformance.kinds.quantizer.contract import KIND
 from audioref_conformance.kinds.quantizer.driver import Driver, noise
-from audioref_conformance.kinds.quantizer.oracle import expect_gradient
+from audioref_conformance.kinds.quantizer.oracle import expect_gradient, rounding
 from audioref_conformance.kinds.quantizer.requirements.revival import full_scene
-from audioref_conformance.kinds.quantizer.requirements.state import rounding
 from audioref_conformance.kinds.quantizer.scene import FIRST, SECOND
-from audioref_conformance.kinds.toolkit import NotApplicable, Trial, expect_close
+from audioref_conformance.kinds.quantizer.traits import QuantizerTrial
+from audioref_conformance.kinds.toolkit import NotApplicable, expect_close
 
 # A step costs milliseconds of collectives, so a slower revival would run into the time limit for a hang.
 _MOST_STEPS_TO_REVIVE = 200
 _DISTRIBUTED = {"distributed": [True]}
 
 
-def expect_equal_on_ranks(histories: list[Tensor]) -> None:
-    """``histories`` holds each rank's codebook after each step."""
-    for step, codebooks in enumerate(zip(*histories, strict=True), 1):
-        for rank, codebook in enumerate(codebooks[1:], 1):
-            what = f"after step {step}, beside rank 0's, rank {rank}'s codebook"
-            expect_close(codebook, codebooks[0], what, rounding(codebooks[0]))
-
-
-def _train_apart_then_together(trial: Trial, counts: list[int], steps: int) -> Tensor:
+def _train_apart_then_together(trial: QuantizerTrial, counts: list[int], steps: int) -> Tensor:
     """Rank 0 stays in the first cloud for ``steps`` longer than the others, so that codes are dead on some only."""
     trial.seed_global_rngs(0)
     scene = full_scene(trial, 0)
     quantizer = scene.quantizer
     parameters = quantizer.codebook_parameters()
     quantizer.distribute()
-    trial.seed_global_rngs(trial.options.seed * 1000 + trial.rank + 1)
+    trial.seed_global_rngs(trial.seed * 1000 + trial.rank + 1)
     history = []
     for place in [FIRST] + [SECOND if trial.rank else FIRST] * steps + [SECOND] * steps:
         batch = scene.batch(place, sum(counts)).split(counts)[trial.rank]
@@ -44,7 +37,7 @@ def _train_apart_then_together(trial: Trial, counts: list[int], steps: int) -> T
     return torch.stack(history)
 
 
-def _expect_agreement(trial: Trial, counts: list[int]) -> None:
+def _expect_agreement(trial: QuantizerTrial, counts: list[int]) -> None:
     steps = 3
     if trial.traits.revival != "never":
         needed = full_scene(trial, 0).steps_to_revive(min(_MOST_STEPS_TO_REVIVE, trial.traits.patience))
@@ -52,11 +45,11 @@ def _expect_agreement(trial: Trial, counts: list[int]) -> None:
             trial.remark(f"no codes were revived within {_MOST_STEPS_TO_REVIVE} steps, so none were across ranks")
         else:
             steps += needed + needed // 4
-    expect_equal_on_ranks(trial.on_ranks(_train_apart_then_together, len(counts), counts, steps))
+    laws.ranks_agree(trial.on_ranks(_train_apart_then_together, len(counts), counts, steps), "codebook", rounding)
 
 
 @KIND.must(pinned=[{"vectors": [128, 128]}, {"vectors": [64, 64, 64]}], applies=_DISTRIBUTED)
-def ranks_agree(trial: Trial, vectors: list[int]) -> None:
+def ranks_agree(trial: QuantizerTrial, vectors: list[int]) -> None:
     """With different data and random state on each rank, codebooks are equal after every step, and no rank hangs.
 
     Ranks otherwise train different models. Where DistributedDataParallel hides that by copying rank 0's buffers, the
@@ -66,7 +59,7 @@ def ranks_agree(trial: Trial, vectors: list[int]) -> None:
 
 
 @KIND.must(pinned=[{"vectors": [150, 5, 64]}, {"vectors": [40, 200]}], applies=_DISTRIBUTED)
-def uneven_ranks(trial: Trial, vectors: list[int]) -> None:
+def uneven_ranks(trial: QuantizerTrial, vectors: list[int]) -> None:
     """When ranks have different numbers of vectors, none hangs or aborts, and their codebooks stay equal.
 
     Clips of different lengths give such batches at every step.
@@ -74,7 +67,7 @@ def uneven_ranks(trial: Trial, vectors: list[int]) -> None:
     _expect_agreement(trial, vectors)
 
 
-def _train_from(trial: Trial, state: dict[str, Any], batches: list[list[Tensor]]) -> list[tuple[Tensor, ...]]:
+def _train_from(trial: QuantizerTrial, state: dict[str, Any], batches: list[list[Tensor]]) -> list[tuple[Tensor, ...]]:
     """For each step, this process's indices, codebook gradient and new codebook."""
     quantizer = Driver(trial)
     quantizer.module.load_state_dict(copy.deepcopy(state))
@@ -93,7 +86,7 @@ def _train_from(trial: Trial, state: dict[str, Any], batches: list[list[Tensor]]
 
 
 @KIND.must(pinned=[{"world_size": 2}, {"world_size": 3}], applies={**_DISTRIBUTED, "revival": ["never", "optional"]})
-def ranks_match_joined_batch(trial: Trial, world_size: int) -> None:
+def ranks_match_joined_batch(trial: QuantizerTrial, world_size: int) -> None:
     """From a given codebook, without revival, ranks learn what one process learns from their batches joined.
 
     Gradient codebooks get equal batches, since DistributedDataParallel averages the ranks' means; others get any.

@@ -9,19 +9,20 @@ from audioref_conformance.kinds.quantizer.oracle import distances
 from audioref_conformance.kinds.quantizer.requirements.inputs import ENABLED, TRAINING_RUN
 from audioref_conformance.kinds.quantizer.requirements.learning import targets
 from audioref_conformance.kinds.quantizer.scene import FIRST, SECOND, VECTORS_PER_CODE, Scene
-from audioref_conformance.kinds.toolkit import NotApplicable, Trial, expect
+from audioref_conformance.kinds.quantizer.traits import QuantizerTrial
+from audioref_conformance.kinds.toolkit import NotApplicable, expect
 
 # Steps of use after which a count that started at zero has passed any usual threshold, even at a decay of 0.99.
 _STEADY_STEPS = 20
 
 
-def full_scene(trial: Trial, seed: int, size: int = 8) -> Scene:
+def full_scene(trial: QuantizerTrial, seed: int, size: int = 8) -> Scene:
     """A new quantiser with all that it offers turned on."""
     return Scene(Driver(trial, size=size, data_init=True, revival=True), seed)
 
 
 @KIND.must(**TRAINING_RUN, applies={"revival": ENABLED})
-def revives(trial: Trial, seed: int) -> None:
+def revives(trial: QuantizerTrial, seed: int) -> None:
     """Codes that the data has left behind come to lie near it, and stay.
 
     If stale moving sums overwrite a replaced code, dead codes stay dead and the bitrate is spent on nothing.
@@ -56,7 +57,7 @@ def _traded_vectors(quantizer: Driver, call: Call, steady: Tensor) -> list[int]:
 
 
 @KIND.must(**TRAINING_RUN, applies={"revival": ENABLED})
-def keeps_live_codes(trial: Trial, seed: int) -> None:
+def keeps_live_codes(trial: QuantizerTrial, seed: int) -> None:
     """A code in steady use is never replaced.
 
     Each such jump changes what an index means, and the decoder must learn it again.
@@ -84,7 +85,7 @@ def keeps_live_codes(trial: Trial, seed: int) -> None:
 
 
 @KIND.should(applies={"revival": ENABLED})
-def revives_in_bfloat16(trial: Trial) -> None:
+def revives_in_bfloat16(trial: QuantizerTrial) -> None:
     """A module that revives dead codes still does after ``.bfloat16()``.
 
     In bfloat16, 256 + 1 is 256: ages stop there, and no code is ever old enough to replace.
@@ -101,7 +102,7 @@ def revives_in_bfloat16(trial: Trial) -> None:
 
 
 @KIND.should(pinned=[{"when": "later"}, {"when": "from the first batch"}])
-def survives_nan(trial: Trial, when: str) -> None:
+def survives_nan(trial: QuantizerTrial, when: str) -> None:
     """NaN vectors in a training batch never reach the codebook, by its start, its averages or revival.
 
     A GradScaler skips the optimiser's step after an overflow, but not these updates: one batch ruins the run.

@@ -1,25 +1,23 @@
 """What must leave no mark on the state, and what a checkpoint must hold."""
 
 import copy
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from audioref_conformance import laws
 from audioref_conformance.kinds.quantizer.contract import KIND
-from audioref_conformance.kinds.quantizer.driver import Driver, noise
-from audioref_conformance.kinds.quantizer.oracle import RELATIVE, expect_gradient, gradients, multiple
+from audioref_conformance.kinds.quantizer.driver import Call, Driver, noise
+from audioref_conformance.kinds.quantizer.oracle import expect_gradient, gradients, multiple, rounding
 from audioref_conformance.kinds.quantizer.requirements.inputs import ENABLED, TRAINING_RUN
 from audioref_conformance.kinds.quantizer.requirements.revival import full_scene
 from audioref_conformance.kinds.quantizer.scene import FIRST, SECOND, Scene
-from audioref_conformance.kinds.toolkit import Trial, expect, expect_close
+from audioref_conformance.kinds.quantizer.traits import QuantizerTrial
+from audioref_conformance.kinds.toolkit import expect, expect_close
 
 
-def rounding(codebook: Tensor) -> Tensor:
-    """How far two runs' codes may differ: sums may be taken in another order, on a GPU even from run to run."""
-    return RELATIVE * codebook.abs().amax(-1, keepdim=True)
-
-
-def _twins(trial: Trial, seed: int) -> tuple[Scene, Driver]:
+def _twins(trial: QuantizerTrial, seed: int) -> tuple[Scene, Driver]:
     """Two quantisers in the same state."""
     trial.seed_global_rngs(seed)
     scene = full_scene(trial, seed)
@@ -27,7 +25,9 @@ def _twins(trial: Trial, seed: int) -> tuple[Scene, Driver]:
     return scene, full_scene(trial, seed).quantizer
 
 
-def _train_alike(trial: Trial, step: int, *runs: tuple[Driver, Tensor] | tuple[Driver, Tensor, Tensor]) -> list[Tensor]:
+def _train_alike(
+    trial: QuantizerTrial, step: int, *runs: tuple[Driver, Tensor] | tuple[Driver, Tensor, Tensor]
+) -> list[Tensor]:
     """One step of each run from the same global random state, which checkpoints commonly hold; their codebooks."""
     codebooks = []
     for quantizer, *batch in runs:
@@ -37,18 +37,11 @@ def _train_alike(trial: Trial, step: int, *runs: tuple[Driver, Tensor] | tuple[D
 
 
 def _expect_evaluation_changes_nothing(quantizer: Driver, batch: Tensor) -> None:
-    saved = copy.deepcopy(quantizer.module.state_dict())
-    quantizer.module.eval()
-    for _ in range(3):
-        quantizer.call(batch)
-    for name, value in quantizer.module.state_dict().items():
-        if isinstance(value, Tensor) and name in saved:
-            expect_close(value, saved[name], f"after calls in evaluation mode, {name}")
-    quantizer.module.train()
+    laws.eval_is_pure(quantizer.module, lambda: quantizer.call(batch))
 
 
 @KIND.must(**TRAINING_RUN)
-def eval_is_pure(trial: Trial, seed: int) -> None:
+def eval_is_pure(trial: QuantizerTrial, seed: int) -> None:
     """Once training has begun, calls in evaluation mode change no state.
 
     Validation data would train the codebook, and results would depend on how often it ran.
@@ -59,7 +52,7 @@ def eval_is_pure(trial: Trial, seed: int) -> None:
 
 
 @KIND.should(applies={"data_init": ENABLED})
-def eval_does_not_start(trial: Trial) -> None:
+def eval_does_not_start(trial: QuantizerTrial) -> None:
     """Evaluation before the first training batch doesn't start the codebook.
 
     A sanity check before training would take the codes from validation data, and hang if only one rank ran it.
@@ -69,32 +62,43 @@ def eval_does_not_start(trial: Trial) -> None:
 
 
 @KIND.must(**TRAINING_RUN)
-def resumes(trial: Trial, seed: int) -> None:
+def resumes(trial: QuantizerTrial, seed: int) -> None:
     """A new quantiser that loads a ``state_dict`` trains on as the old one does, but for which vectors it draws.
 
     A flag or moving average left out of the checkpoint restarts the codebook at every resume.
     """
     scene = full_scene(trial, seed)
-    scene.settle()
-    trial.seed_global_rngs(seed + 1)
-    resumed = Driver(trial, data_init=True, revival=True)
-    resumed.module.load_state_dict(copy.deepcopy(scene.quantizer.module.state_dict()))
-    previous = scene.quantizer.codebook()
-    expect_close(resumed.codebook(), previous, "after loading, the codebook", rounding(previous))
-    for step in range(1, 9):
-        batch = scene.batch(SECOND)
-        expected, actual = _train_alike(trial, step, (scene.quantizer, batch), (resumed, batch))
-        differs = ~((actual - expected).abs() <= rounding(expected)).all(1)
-        if differs.any() and trial.traits.revival != "never":
-            revived = ~scene.near(previous, SECOND) & scene.near(expected, SECOND)
-            if (revived & differs).any() and torch.equal(scene.near(expected, SECOND), scene.near(actual, SECOND)):
-                return  # Both replaced the same codes, with other vectors; from here on they may differ.
-        expect_close(actual, expected, f"at step {step} after resuming, the codebook", rounding(expected))
-        previous = expected
+    batches = [scene.batch(FIRST) for _ in range(3)] + [scene.batch(SECOND) for _ in range(8)]
+
+    def run(state: Any, start: int, stop: int | None) -> tuple[list[Call], Any]:
+        quantizer, calls = scene.quantizer, []
+        if start:
+            trial.seed_global_rngs(seed + 1)
+            quantizer = Driver(trial, data_init=True, revival=True)
+            quantizer.module.load_state_dict(state)
+        for step, batch in enumerate(batches[start:], start + 1):
+            trial.seed_global_rngs(step)  # Checkpoints commonly hold the global random state.
+            calls.append(quantizer.train(batch))
+            if step == stop:
+                state = copy.deepcopy(quantizer.module.state_dict())
+        return calls, state
+
+    def compare(got: list[Call], expected: list[Call], resumed: str) -> None:
+        expect_close(got[0].before, expected[0].before, "after loading, the codebook", rounding(expected[0].before))
+        for step, (call, wanted) in enumerate(zip(got, expected, strict=True), 1):
+            differs = ~((call.after - wanted.after).abs() <= rounding(wanted.after)).all(1)
+            if differs.any() and trial.traits.revival != "never":
+                arrived = scene.near(wanted.after, SECOND)
+                revived = arrived & ~scene.near(wanted.before, SECOND)
+                if (revived & differs).any() and torch.equal(arrived, scene.near(call.after, SECOND)):
+                    return  # Both replaced the same codes, with other vectors; from here on they may differ.
+            expect_close(call.after, wanted.after, f"{resumed}, {step} later the codebook", rounding(wanted.after))
+
+    laws.resumes(run, [3], compare)
 
 
 @KIND.must(**TRAINING_RUN, applies={"mask": [True]})
-def mask(trial: Trial, seed: int) -> None:
+def mask(trial: QuantizerTrial, seed: int) -> None:
     """Padding has no effect on the codebook's start, updates or revival, or on gradients beyond their scale.
 
     Codes are otherwise spent on padding, and the model changes with how batches are put together.
@@ -112,7 +116,7 @@ def mask(trial: Trial, seed: int) -> None:
 
 
 @mask.also(**TRAINING_RUN)
-def _padded_equals_unpadded(trial: Trial, seed: int) -> None:
+def _padded_equals_unpadded(trial: QuantizerTrial, seed: int) -> None:
     """Zeroed padding that still counts, or a loss that takes another path under a mask, passes the test above."""
     real = torch.arange(97) < 63  # An odd count makes one item, so the padding is at its end.
     x = noise(seed, 97, 8)

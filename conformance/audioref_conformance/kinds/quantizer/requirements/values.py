@@ -8,10 +8,11 @@ from audioref_conformance.kinds.quantizer.contract import KIND
 from audioref_conformance.kinds.quantizer.driver import Call, Driver, noise
 from audioref_conformance.kinds.quantizer.oracle import RELATIVE, conditioning, expect_nearest
 from audioref_conformance.kinds.quantizer.requirements.inputs import ONE_CALL
-from audioref_conformance.kinds.toolkit import Trial, Violation, expect, expect_close
+from audioref_conformance.kinds.quantizer.traits import QuantizerTrial
+from audioref_conformance.kinds.toolkit import Violation, expect, expect_close
 
 
-def warmed(trial: Trial, dim: int = 8, size: int = 8, seed: int = 0) -> Driver:
+def warmed(trial: QuantizerTrial, dim: int = 8, size: int = 8, seed: int = 0) -> Driver:
     quantizer = Driver(trial, dim, size)
     quantizer.warm_up(seed)
     return quantizer
@@ -47,7 +48,7 @@ def _expect_nearest_on_either_side(quantizer: Driver, call: Call, latents: Tenso
 
 
 @KIND.must(**ONE_CALL)
-def nearest(trial: Trial, dim: int, size: int, count: int, seed: int) -> None:
+def nearest(trial: QuantizerTrial, dim: int, size: int, count: int, seed: int) -> None:
     """Each vector gets the index of a code that is nearest under the declared metric, within float32 rounding.
 
     Wrong codes add error that training can't remove, and pull codes towards vectors that aren't theirs.
@@ -60,7 +61,7 @@ def nearest(trial: Trial, dim: int, size: int, count: int, seed: int) -> None:
 
 
 @KIND.must(**ONE_CALL)
-def output_is_code(trial: Trial, dim: int, size: int, count: int, seed: int) -> None:
+def output_is_code(trial: QuantizerTrial, dim: int, size: int, count: int, seed: int) -> None:
     """Each output vector is the code that its index names, after any output projection.
 
     Otherwise the decoder trains on values that it never gets from stored indices.
@@ -82,7 +83,7 @@ def output_is_code(trial: Trial, dim: int, size: int, count: int, seed: int) -> 
     ],
     cost=4,
 )
-def shape(trial: Trial, items: int, length: int, strided: bool) -> None:
+def shape(trial: QuantizerTrial, items: int, length: int, strided: bool) -> None:
     """Values have the input's shape and dtype, with one index per vector, at any batch size and memory layout.
 
     A squeezed axis or a view of transposed memory breaks on the last batch of an epoch, or on a new encoder.
@@ -95,7 +96,7 @@ def shape(trial: Trial, items: int, length: int, strided: bool) -> None:
 
 
 @KIND.should(pinned=[{"case": "float64"}, {"case": "empty"}])
-def unusual_input(trial: Trial, case: str) -> None:
+def unusual_input(trial: QuantizerTrial, case: str) -> None:
     """A float64 module takes float64 input, and a batch of no vectors passes through and harms no code.
 
     Gradient checks need the first; filtering a batch sometimes leaves the second, hours into a run.
@@ -109,7 +110,7 @@ def unusual_input(trial: Trial, case: str) -> None:
 
 # Several starts: a quantiser that has lost most of its codes while warming up has no near ties to get wrong.
 @KIND.should(pinned=[{"dtype": dtype, "seed": seed} for seed in range(3) for dtype in ("float32", "bfloat16")])
-def autocast(trial: Trial, dtype: str, seed: int) -> None:
+def autocast(trial: QuantizerTrial, dtype: str, seed: int) -> None:
     """Under bfloat16 autocast a training step runs, and the search is still right to float32 rounding.
 
     Distances with 8 bits of precision send many vectors to the wrong code, in training only.

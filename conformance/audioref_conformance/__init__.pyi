@@ -1,0 +1,40 @@
+from . import laws as laws
+from .api import check as check, parametrize as parametrize
+from .engine.chart import Chart as Chart
+from .engine.errors import (
+    AdapterError as AdapterError,
+    NotApplicable as NotApplicable,
+    Skipped as Skipped,
+    UsageError as UsageError,
+    Violation as Violation,
+)
+from .engine.explore import Machine as Machine
+from .engine.kind import Kind as Kind, Subject as Subject
+from .engine.results import Result as Result, SubjectReport as SubjectReport
+from .engine.traits import Traits as Traits, trait as trait
+from .engine.trial import Trial as Trial
+from .expectations import (
+    as_tensor as as_tensor,
+    brief as brief,
+    expect as expect,
+    expect_close as expect_close,
+    must_raise as must_raise,
+    need as need,
+    require_attributes as require_attributes,
+)
+from .kinds.accumulator import accumulator as accumulator
+from .kinds.batch_sampler import batch_sampler as batch_sampler
+from .kinds.clip_reader import clip_reader as clip_reader
+from .kinds.codebook_search import codebook_search as codebook_search
+from .kinds.crop_collater import crop_collater as crop_collater
+from .kinds.data_parallel import data_parallel as data_parallel
+from .kinds.loader import loader as loader
+from .kinds.log_mel import log_mel as log_mel
+from .kinds.pad_collater import pad_collater as pad_collater
+from .kinds.quantizer import quantizer as quantizer
+from .kinds.record_store import record_store as record_store
+from .kinds.residual_quantizer import residual_quantizer as residual_quantizer
+from .kinds.sampler import sampler as sampler
+from .kinds.shape_layer import shape_layer as shape_layer
+from .kinds.stack_collater import stack_collater as stack_collater
+from .kinds.window import window as window
