@@ -3,7 +3,9 @@ import pickle
 import sys
 
 import pytest
+import soundfile
 
+from audioref import ClipDataset
 from audioref.datasets.tables import read_table
 
 CLEAN = "fn,pos,label\na.wav,3.2,moan\nb.wav,1250.5,\n"
@@ -20,10 +22,13 @@ def read(tmp_path):
     return read
 
 
+@pytest.mark.filterwarnings("ignore:.*is read as UTF-16")
 @pytest.mark.parametrize(
     "content",
     [
         CLEAN,
+        "# columns: fn, pos, label\n" + CLEAN,
+        CLEAN + "# c.wav,2,whup\n",
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", " | "),
         CLEAN.replace("\n", "\r\n") + "\x1a",
@@ -81,7 +86,10 @@ def test_a_number_with_two_readings_follows_the_option_the_table_or_custom(read,
         (" \n", {}, " is empty"),
         (b"PK\x03\x04...", {}, " is a workbook or ZIP archive; save the sheet as CSV"),
         (b"RIFF\xff\x81\0\0WAVE", {}, " is not a text table"),
-        (b"fn,pos\n\x81,1", {}, r" is not .* text \(byte 7\); pass its encoding="),
+        (b"fn,pos\n\x81,12", {}, r" is not .* text \(byte 7\); pass its encoding="),
+        ("fn,pos,label\na.wav,1," + "x" * 200_000, {}, ", line 2: a cell is too long"),
+        ("fn,time,label\na.wav,1,pos\nb.wav,2,3", {}, r" has no column 'pos' \(its columns: 'fn', 'time'"),
+        ("label,fn,pos\n#1,a.wav,1\nx,a.wav,2", {}, ", line 2: '#1' could be a label or a comment"),
         ("fn,time\na.wav,1", {}, r" has no column 'pos' \(its columns: 'fn', 'time'\)"),
         ("Title\npath;time\na.wav;1", {}, r" has no column 'pos' \(its columns: 'path', 'time'\)"),
         ("id,time,path\n1,2.5,a.wav", {"recording": "a.wav"}, " has no column 'pos'"),
@@ -128,6 +136,67 @@ def test_raven_paths_from_another_machine_give_their_names_and_missing_offsets_a
     content = f"{RAVEN}\tBegin Path\tCall\n1\tW\t1\t2\tC:\\field\\a.wav\tx\n2\tW\t3\t5\t/no/such/b.wav\ty\n"
     with pytest.warns(UserWarning, match=r"names several files but has no column 'File Offset \(s\)'"):
         assert read(content, label_column="call") == [("a.wav", 1.5, "x", 0), ("b.wav", 4, "y", 1)]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("label", ["кит", "鳥の声", "ðɪs ˈɐ", "§§ °±²³ ¿ÀÉ", "🐦", "coding: latin-1 é"])
+@pytest.mark.parametrize("padding", ["", " "])
+def test_valid_utf8_is_never_taken_for_another_encoding(read, label, padding):
+    assert read(f"1\t2\t{label}{padding}", recording="r")[0].label == label
+
+
+@pytest.mark.parametrize("label", ["pos, label", "fn;pos;label", "Selection|label", "pos"])
+def test_a_label_is_never_taken_for_the_header(read, label):
+    assert read(f"1\t3\t{label}\n4\t6\t{label}\n", recording="r") == [("r", 2, label, 0), ("r", 5, label, 1)]
+
+
+def test_rows_that_were_commented_out_are_left_out(read, tmp_path):
+    with pytest.warns(UserWarning, match="line 3: rows that begin with '#' are left out"):
+        assert read("id,fn,pos\n1,a.wav,1\n#2,b.wav,2\n") == [("a.wav", 1, "", 0)]
+    assert len(read("id,fn,pos\n#1,a.wav,1\n#2,b.wav,2\n")) == 2
+    (tmp_path / "b.wav").touch()
+    (tmp_path / "#c.wav").touch()
+    assert read("fn,pos\n#b.wav,1\n#c.wav,2\n", audio_root=tmp_path) == [("#c.wav", 2, "", 0)]
+
+
+def test_species_stands_in_for_a_blank_annotation_unless_the_two_differ(read):
+    def labels(*rows):
+        lines = [f"{number}\tW\t1\t2\t{row}" for number, row in enumerate(rows)]
+        content = "\n".join([f"{RAVEN}\tAnnotation\tSpecies", *lines])
+        return [row.label for row in read(content, recording="r", needs_labels=True)]
+
+    assert labels("\tWOTH", "\tEATO") == labels("\tWOTH", "EATO\t") == ["WOTH", "EATO"]
+    assert labels("song\tWOTH") == ["song"]
+    with pytest.raises(ValueError, match=r"line 3 has a Species but no Annotation.*label_column="):
+        labels("faint\tWOTH", "\tEATO")
+
+
+@pytest.mark.parametrize("with_names", [False, True])
+def test_raven_paths_count_by_their_longest_tail_and_never_become_one_file(read, tmp_path, with_names):
+    for name in ("siteA/0500.wav", "siteB/0500.wav", "0500.wav"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    header, name = ("\tBegin File", "\t0500.wav") if with_names else ("", "")
+    rows = [f"1\tW\t1\t2\t1\tD:\\2024\\{site}\\0500.wav{name}" for site in ("siteA", "siteB")]
+    content = "\n".join([f"{RAVEN}\tFile Offset (s)\tBegin Path{header}", *rows])
+    assert [row.file for row in read(content, audio_root=tmp_path)] == ["siteA/0500.wav", "siteB/0500.wav"]
+    with pytest.raises(ValueError, match=r"t.txt: .*siteA.* and .*siteB.* would both be read from '0500.wav'"):
+        read(content, audio_root=tmp_path / "siteA")
+    with pytest.raises(ValueError, match="names 2 files"):
+        read(content, recording="r")
+
+
+def test_ravens_channel_is_read_unless_one_is_chosen(tmp_path):
+    def levels(channels, **options):
+        table = {"Begin Time (s)": [0] * 2, "End Time (s)": [1] * 2, "Channel": channels}
+        clips = ClipDataset(table, tmp_path, 8000, 1, recording="r.wav", standardize=False, **options)
+        return [clips[index][0][0].item() for index in range(2)]
+
+    soundfile.write(tmp_path / "r.wav", [[0.25, 0.5]] * 8000, 8000)
+    assert levels(["2", ""]) == [0.5, 0.25]
+    assert levels([2, 1], channel=0) == levels([0, 0]) == [0.25, 0.25]
+    with pytest.raises(ValueError, match="row 0: Channel must count from 1, got 0; or pass channel="):
+        levels([0, 1])
 
 
 def test_a_named_recording_replaces_a_tables_only_file(read):

@@ -126,10 +126,41 @@ def test_relative_paths_begin_at_the_root_and_survive_a_change_of_directory(corp
         assert MelDataset(source, audio_root=root).paths == [str(corpus / "sub/é.flac")]
 
 
-def test_a_list_in_another_encoding_names_its_line(corpus):
-    (corpus / "train.txt").write_bytes("a b.wav\nsub/é.flac".encode("cp1252"))
-    with pytest.raises(ValueError, match=r"train\.txt, line 2: a list file must be UTF-8 or UTF-16 text"):
-        MelDataset(corpus / "train.txt")
+def test_a_list_saved_by_windows_is_read_with_a_warning(corpus):
+    (corpus / "train.txt").write_bytes("a b.wav\r\nsub\\é.flac".encode("cp1252"))
+    with pytest.warns(UserWarning, match="is read as Windows-1252; if that is wrong, save it as UTF-8"):
+        assert MelDataset(corpus / "train.txt").paths == [str(corpus / "a b.wav"), str(corpus / "sub/é.flac")]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '"a.wav"\n"sub\\b c.wav"',
+        "a.wav,hello, world\nsub/b c.wav;3",
+        "a.wav 0\nsub/b c.wav 1",
+        'Speakers, 2024\n\npath,text\n"a.wav","see b.wav"\n,,\n"# note",\n"sub/b c.wav|it\'s ""so"""',
+    ],
+)
+def test_a_list_saved_by_a_spreadsheet_gives_the_clean_paths(tmp_path, content):
+    (tmp_path / "list.csv").write_text(content)
+    assert MelDataset(tmp_path / "list.csv").paths == [str(tmp_path / "a.wav"), str(tmp_path / "sub/b c.wav")]
+
+
+def test_a_listed_name_that_exists_is_taken_as_written(tmp_path):
+    names = ["Dr.No, take 2.wav", "#1.wav", "no suffix"]
+    for name in names:
+        (tmp_path / name).touch()
+    (tmp_path / "list.txt").write_text("\n".join(names))
+    assert MelDataset(tmp_path / "list.txt").paths == [str(tmp_path / name) for name in names]
+
+
+@pytest.mark.parametrize(
+    ("content", "line"), [("LJ001-0001|text\nLJ001-0002|text", 1), ("a.wav\n\nb", 3), ("id,path\n7,a.wav", 2)]
+)
+def test_a_line_that_is_no_path_is_refused_by_its_number(tmp_path, content, line):
+    (tmp_path / "list.txt").write_text(content)
+    with pytest.raises(ValueError, match=rf"list\.txt, line {line}: .* is no file; each line must begin"):
+        MelDataset(tmp_path / "list.txt")
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ class ClipDataset(torch.utils.data.Dataset[Item]):
         sample_rate: The clips' rate in Hz.
         duration: The clips' length in seconds.
         with_label: Whether items hold the row's label.
-        channel: An index from 0, or "mean".
+        channel: An index from 0, or "mean". By default a Raven table's ``Channel``, and otherwise 0.
         standardize: Whether to scale each clip to mean 0 and deviation 1. A constant clip becomes zeros.
         resampler: "fft" (scipy) or "soxr".
         on_error: What an unreadable row does: "raise", or "skip" to warn and give None.
@@ -57,7 +57,7 @@ class ClipDataset(torch.utils.data.Dataset[Item]):
         duration: float,
         with_label: bool = False,
         *,
-        channel: int | str = 0,
+        channel: int | str | None = None,
         standardize: bool = True,
         resampler: str = "fft",
         on_error: str = "raise",
@@ -71,7 +71,7 @@ class ClipDataset(torch.utils.data.Dataset[Item]):
         if round(self.duration * self.sample_rate) < 1:
             raise ValueError(f"duration must be at least one sample at {sample_rate} Hz, got {duration!r}")
         self.with_label = check_choice("with_label", with_label, (False, True))
-        self.channel = check_channel(channel)
+        self.channel = 0 if channel is None else check_channel(channel)
         self.standardize = check_choice("standardize", standardize, (False, True))
         self.resampler = check_choice("resampler", resampler, RESAMPLERS)
         self.on_error = check_choice("on_error", on_error, ("raise", "skip"))
@@ -82,9 +82,11 @@ class ClipDataset(torch.utils.data.Dataset[Item]):
             raise ValueError(f"audio_root must be a folder, got {os.fspath(audio_root)!r}")
         self.table = read_table(
             table,
+            audio_root=self.audio_root,
             recording=recording,
             label_column=label_column,
             needs_labels=with_label,
+            needs_channels=channel is None,
             decimal=decimal,
             encoding=encoding,
         )
@@ -101,7 +103,7 @@ class ClipDataset(torch.utils.data.Dataset[Item]):
         index = operator.index(index)
         row = self.table[index]
         try:
-            clip = torch.from_numpy(self._read_clip(row.file, row.position))
+            clip = torch.from_numpy(self._read_clip(row.file, row.position, self.table.channel(index) or self.channel))
         except (OSError, ValueError) as error:
             cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else error
             message = f"{self.table.describe(index)}: {cause}"
@@ -111,13 +113,13 @@ class ClipDataset(torch.utils.data.Dataset[Item]):
             return None
         return (clip, row.id, row.label) if self.with_label else (clip, row.id)
 
-    def _read_clip(self, name: str, position: float) -> np.ndarray:
+    def _read_clip(self, name: str, position: float, channel: int | str) -> np.ndarray:
         if not name:
             raise ValueError("the file name is blank")
         if not math.isfinite(position):
             raise ValueError(f"the position in {name} is {'blank or NaN' if math.isnan(position) else position}")
         with self._open_files.borrow(self._locate(name)) as file:
-            window = self._read_window(file, position)
+            window = self._read_window(file, position, channel)
         length = round(self.duration * self.sample_rate)
         # Tested before resampling, whose ripple on a constant would be blown up to full scale.
         if self.standardize and window[0] == window[-1] and window.min() == window.max():
@@ -132,14 +134,14 @@ class ClipDataset(torch.utils.data.Dataset[Item]):
             return below_root if os.path.exists(below_root) else name
         return os.path.join(self.audio_root, name)
 
-    def _read_window(self, file: AudioFile, position: float) -> np.ndarray:
+    def _read_window(self, file: AudioFile, position: float, channel: int | str) -> np.ndarray:
         count = max(1, round(self.duration * file.rate))
         frames = None
         while frames != file.frames:  # again if the read finds the length to be other than the header says
             frames = file.frames
             seconds = frames / file.rate
             start = max(0.0, min(position - self.duration / 2, seconds - self.duration))
-            window = file.read(int(start * file.rate), count, self.channel)
+            window = file.read(int(start * file.rate), count, channel)
         # A position at the very end, written with three decimals, may have been rounded up.
         if not 0 <= position <= seconds + 0.0005:
             side = "before the start of" if position < 0 else f"past the end ({seconds:.3f} s) of"

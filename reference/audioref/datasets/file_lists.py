@@ -1,27 +1,32 @@
 """The recordings that a folder, a list file or an iterable of paths names."""
 
-import codecs
 import os
 import re
 from collections.abc import Iterable
 
+from audioref.datasets.text_files import BinaryFile, read_text
+
 PathLike = str | os.PathLike[str]
 
-_SNIFFED_BYTES = 4096
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_SUFFIX = r"\.[A-Za-z]\w{1,4}"
+# A line's path is in quotation marks, or ends at the suffix before a comma, semicolon or space.
+_QUOTED_PATH = re.compile(r"""(["'])(?P<path>(?:(?!\1).|\1\1)*)\1\s*(?:[,;|\t ]|$)""")
+_PATH_BEFORE_MORE = re.compile(rf"(?P<path>.*?{_SUFFIX})[,;\s]")
 
 
 def list_recordings(source: PathLike | Iterable[PathLike], audio_root: PathLike | None) -> list[str]:
     """Absolute paths, at least one. The files themselves are not opened."""
+    from audioref.datasets.audio import _SUFFIXES, find_recordings
+
     if not isinstance(source, str | os.PathLike):
         paths = _check_paths(source)
     elif os.path.isdir(source):
-        from audioref.datasets.audio import find_recordings
-
         paths = list(find_recordings(os.path.abspath(source)))
+    elif os.path.splitext(source)[1].lower() in _SUFFIXES and os.path.isfile(source):
+        paths = [os.path.abspath(source)]
     else:
-        paths = _read_list(source)
         audio_root = os.path.dirname(source) if audio_root is None else audio_root
+        paths = _read_list(os.fspath(source), os.fspath(audio_root))
     if not paths:
         raise ValueError(f"source holds no recordings: {source}")
     return [os.path.abspath(os.path.join(audio_root or "", path)) for path in paths]
@@ -37,18 +42,53 @@ def _check_paths(source: Iterable[PathLike]) -> list[PathLike]:
     return paths
 
 
-def _read_list(path: PathLike) -> list[PathLike]:
-    with open(path, "rb") as file:
-        data = file.read(_SNIFFED_BYTES)
-        is_utf16 = data.startswith(_UTF16_MARKS)
-        if b"\0" in data and not is_utf16:  # every audio header holds a zero byte, and no text does
-            return [os.path.abspath(path)]
-        data += file.read()
+def _read_list(path: str, root: str) -> list[PathLike]:
     try:
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"{path}, line {line}: a list file must be UTF-8 or UTF-16 text") from None
+        text = read_text(path, advice="save it as UTF-8")
+    except BinaryFile:
+        if path.lower().endswith((".txt", ".csv", ".tsv")):
+            raise
+        return [os.path.abspath(path)]  # a recording with an unusual suffix
+    names: list[PathLike] = []
+    first_title = None
     # Not splitlines(): it also breaks at characters that transcripts may hold.
-    names = [re.split(r"[|\t]", line.strip(), maxsplit=1)[0].strip() for line in re.split(r"[\r\n]", text)]
-    return [name for name in names if name and not name.startswith("#")]
+    for number, line in enumerate(text.split("\n"), 1):
+        name = _path_in(line.strip(), root)
+        if not name:
+            continue
+        has_other_cells = re.search(r"[,;]\S", name) and not _QUOTED_PATH.match(line.strip())
+        has_suffix = re.search(rf"{_SUFFIX}$", name)
+        if (has_suffix and not has_other_cells) or os.path.isfile(os.path.join(root, name)):
+            names.append(name)
+        elif names or has_suffix or "/" in name:
+            raise _not_a_path(path, number, name)
+        else:  # a title or a header, if paths follow
+            first_title = first_title or (number, name)
+    if first_title and not names:
+        raise _not_a_path(path, *first_title)
+    return names
+
+
+def _path_in(line: str, root: str) -> str:
+    """The path that ``line`` begins with, or "" for a blank row or a comment."""
+    name = re.split(r"[|\t]", line, maxsplit=1)[0].strip()
+    if quoted := _QUOTED_PATH.match(line):
+        quote = quoted[1]
+        cleaned = re.split(r"[|\t]", quoted["path"].replace(2 * quote, quote), maxsplit=1)[0].strip()
+    elif before_more := _PATH_BEFORE_MORE.match(name):
+        cleaned = before_more["path"]
+    else:
+        cleaned = name.rstrip(",; ")
+    # A file's own name may hold any of these signs.
+    if cleaned != name or name.startswith("#") or "\\" in name:
+        for candidate in (name, name.replace("\\", "/")):
+            if os.path.isfile(os.path.join(root, candidate)):
+                return candidate
+    return "" if cleaned.startswith("#") else cleaned.replace("\\", "/")
+
+
+def _not_a_path(path: str, line: int, name: str) -> ValueError:
+    return ValueError(
+        f"{path}, line {line}: {name!r} is no file; "
+        "each line must begin with a recording's path, suffix included, or with '#'"
+    )

@@ -1,87 +1,101 @@
 """From a sheet to clip rows: a file and a position in each row, or selections with a begin and an end."""
 
 import os
+import re
 import warnings
-from pathlib import PureWindowsPath
 from typing import Any
 
 import numpy as np
 
 from audioref._arguments import check_choice
+from audioref.datasets.moved_files import find_moved
 from audioref.datasets.tables.delimited import sheet_from_text
 from audioref.datasets.tables.seconds import read_seconds
-from audioref.datasets.tables.sheet import (
-    FILE_COLUMNS,
-    POSITION,
-    RAVEN_BEGIN,
-    RAVEN_END,
-    Sheet,
-    is_blank,
-    sheet_from_memory,
-)
+from audioref.datasets.tables.sheet import BEGIN, END, FILES, LABELS, POSITION, Sheet, is_blank, sheet_from_memory
 from audioref.datasets.tables.table import ClipTable
-from audioref.datasets.tables.text import read_text
+from audioref.datasets.text_files import read_text
 
-_LABEL_COLUMNS = ("label", "annotation", "species")
-_RAVEN_FILE, _RAVEN_PATH, _RAVEN_OFFSET = "Begin File", "Begin Path", "File Offset (s)"
+_RAVEN_FILE, _RAVEN_PATH, _OFFSET = "Begin File", "Begin Path", "File Offset (s)"
 
 
 def read_table(
     table: Any,
     *,
+    audio_root: str = ".",
     recording: str | os.PathLike[str] | None = None,
     label_column: str | None = None,
     needs_labels: bool = False,
+    needs_channels: bool = False,
     decimal: str | None = None,
     encoding: str | None = None,
 ) -> ClipTable:
     """The rows of an annotation table. No recording is opened.
 
     The arguments are those of ``ClipDataset``. With ``needs_labels``, a table without a label column is an error.
+    With ``needs_channels``, Raven's channels are read.
     """
     check_choice("decimal", decimal, (None, ".", ","))
     if not isinstance(recording, str | os.PathLike | None):
         raise TypeError(f"recording must be a path, got {recording!r}")
     if isinstance(table, str | os.PathLike):
-        sheet = sheet_from_text(read_text(os.fspath(table), encoding), os.fspath(table))
+        sheet = sheet_from_text(read_text(os.fspath(table), encoding), os.fspath(table), audio_root)
     else:
         sheet = sheet_from_memory(table)
 
-    has_selections = not sheet.find(POSITION) and sheet.find(RAVEN_BEGIN, RAVEN_END)
+    has_selections = not sheet.find(POSITION) and sheet.find(BEGIN, END)
     positions = _selection_centres(sheet, decimal) if has_selections else read_seconds(sheet, [POSITION], decimal)[0]
-    files = _files(sheet, recording, len(positions))
+    files = _files(sheet, audio_root, None if recording is None else os.fspath(recording), len(positions))
     labels = _labels(sheet, label_column, needs_labels, len(positions))
-    ids, lines = sheet.ids, sheet.lines
-    if has_selections:
-        _warn_of_missing_offsets(sheet, files)
+    if has_selections and sheet.find("Selection"):
         rows = _one_row_per_selection(sheet, files, positions, labels)
         files, positions, labels = [files[row] for row in rows], positions[rows], [labels[row] for row in rows]
-        ids, lines = (None if column is None else [column[row] for row in rows] for column in (ids, lines))
-    return ClipTable(sheet.source, files, positions, labels, range(len(files)) if ids is None else ids, lines)
+        sheet = sheet.only(rows)
+    channels = _channels(sheet) if needs_channels and has_selections and sheet.find("Channel") else None
+    ids = range(len(files)) if sheet.ids is None else sheet.ids
+    return ClipTable(sheet.source, files, positions, labels, ids, sheet.lines, channels)
+
+
+def _files(sheet: Sheet, root: str, recording: str | None, count: int) -> list[str]:
+    """Each row's file, absolute or from ``root``, and "" where it is blank."""
+    column = sheet.find(*FILES, _RAVEN_PATH, _RAVEN_FILE)
+    if column is None and recording is None and (count or sheet.find(POSITION)):
+        advice = "pass recording= to name the file that it annotates"
+        if sheet.find(POSITION, "Selection"):
+            raise sheet.missing("'fn' or 'filename'" if sheet.find(POSITION) else repr(_RAVEN_FILE), f"; or {advice}")
+        raise ValueError(f"{sheet.source} names no recording; {advice}")
+    names = _names(sheet, column) if column else []
+    if recording is not None:
+        if len(distinct := set(names) - {""}) > 1:
+            raise ValueError(f"{sheet.source} names {len(distinct)} files, so recording={recording!r} can't apply")
+        return [recording] * count
+    if column == _RAVEN_PATH:
+        own_names = _names(sheet, _RAVEN_FILE) if sheet.find(_RAVEN_FILE) else [""] * count
+        names = find_moved(root, names, own_names, sheet.source)
+    if column in (_RAVEN_PATH, _RAVEN_FILE) and not sheet.find(_OFFSET, POSITION) and len(set(names)) > 1:
+        warnings.warn(
+            f"{sheet.source} names several files but has no column {_OFFSET!r}, so its times are taken to count "
+            "from the start of each file. If Raven showed the files in a row they don't: export that column too",
+            stacklevel=4,
+        )
+    return names
+
+
+def _names(sheet: Sheet, column: str) -> list[str]:
+    cells = sheet.cells(column)
+    names = {cell: "" if is_blank(cell) else str(cell).strip().replace("\\", "/") for cell in set(cells)}
+    return [names[cell] for cell in cells]
 
 
 def _selection_centres(sheet: Sheet, decimal: str | None) -> np.ndarray:
-    names = [RAVEN_BEGIN, RAVEN_END, *([_RAVEN_OFFSET] if sheet.find(_RAVEN_OFFSET) else [])]
-    begin, end, *offset = read_seconds(sheet, names, decimal)
+    begin, end, *offset = read_seconds(sheet, [BEGIN, END, _OFFSET] if sheet.find(_OFFSET) else [BEGIN, END], decimal)
     for row in np.flatnonzero(end < begin)[:1]:
         raise ValueError(f"{sheet.place(row)}: the selection ends at {end[row]:g} s, before it begins ({begin[row]:g})")
     # Where Raven shows several files in a row, only the offset counts from the start of the selection's own file.
     return offset[0] + (end - begin) / 2 if offset else (begin + end) / 2
 
 
-def _warn_of_missing_offsets(sheet: Sheet, files: list[str]) -> None:
-    if sheet.find(_RAVEN_FILE, _RAVEN_PATH) and not sheet.find(_RAVEN_OFFSET) and len(set(files)) > 1:
-        warnings.warn(
-            f"{sheet.source} names several files but has no column {_RAVEN_OFFSET!r}, so its times are taken to count "
-            "from the start of each file. If Raven showed the files in a row they don't: export that column too",
-            stacklevel=4,
-        )
-
-
 def _one_row_per_selection(sheet: Sheet, files: list[str], positions: np.ndarray, labels: list[Any]) -> list[int]:
     """Raven writes a row for each view. The first is kept, or the first with a label."""
-    if not sheet.find("Selection"):
-        return list(range(len(files)))
     kept: dict[object, int] = {}
     # The number alone won't do: each of several joined tables counts from 1.
     for row, key in enumerate(zip(sheet.cells("Selection"), files, positions.tolist(), strict=True)):
@@ -90,37 +104,42 @@ def _one_row_per_selection(sheet: Sheet, files: list[str], positions: np.ndarray
     return list(kept.values())
 
 
-def _files(sheet: Sheet, recording: str | os.PathLike[str] | None, count: int) -> list[str]:
-    column = sheet.find(*FILE_COLUMNS, _RAVEN_FILE, _RAVEN_PATH)
-    if column is None and recording is None and (count or sheet.find(POSITION)):
-        wanted = "'fn' or 'filename'" if sheet.find(POSITION) else repr(_RAVEN_FILE)
-        advice = "pass recording= to name the file that it annotates"
-        if sheet.find(POSITION, "Selection"):
-            raise sheet.missing(wanted, f"; or {advice}")
-        raise ValueError(f"{sheet.source} names no recording; {advice}")
-    cells = sheet.cells(column) if column else []
-    names = {cell: _file_name(cell, is_foreign_path=column == _RAVEN_PATH) for cell in set(cells)}
-    if recording is None:
-        return [names[cell] for cell in cells]
-    if len(distinct := set(names.values()) - {""}) > 1:
-        raise ValueError(f"{sheet.source} names {len(distinct)} files, so recording={str(recording)!r} can't apply")
-    return [os.fspath(recording)] * count
-
-
-def _file_name(cell: object, is_foreign_path: bool) -> str:
-    name = "" if is_blank(cell) else str(cell).strip().replace("\\", "/")
-    # Raven's paths are those of the annotator's machine.
-    return PureWindowsPath(name).name if is_foreign_path and not os.path.exists(name) else name
+def _channels(sheet: Sheet) -> list[int]:
+    """Each row's channel as an index from 0. Raven counts from 1."""
+    cells = sheet.cells("Channel")
+    if set(map(str, cells)) == {"0"}:  # not Raven's count, but it can only mean the first
+        return [0] * len(cells)
+    channels = []
+    for row, cell in enumerate(cells):
+        number = re.fullmatch(r"0*([1-9]\d{0,3})([.,]0*)?", "1" if is_blank(cell) else str(cell))
+        if number is None:
+            raise ValueError(f"{sheet.place(row)}: Channel must count from 1, got {cell!r}; or pass channel=")
+        channels.append(int(number[1]) - 1)
+    return channels
 
 
 def _labels(sheet: Sheet, label_column: str | None, needs_labels: bool, count: int) -> list[Any]:
-    column = label_column if label_column is not None else sheet.find(*_LABEL_COLUMNS)
-    if column is None:
-        if needs_labels:
-            raise sheet.missing("'label', 'annotation' or 'species'", "; name the labels' column with label_column=")
-        return [""] * count
-    cells = sheet.cells(column)
+    names = [name for name in LABELS if sheet.find(name)] if label_column is None else [label_column]
+    if not names and needs_labels:
+        raise sheet.missing("'label', 'annotation' or 'species'", "; name the labels' column with label_column=")
+    filled = (name for name in names if not all(map(is_blank, sheet.cells(name))))
+    name = next(filled, None)
+    cells = [""] * count if name is None else sheet.cells(name)
+    if name == "annotation" and next(filled, None):
+        cells = _annotation_or_species(sheet, needs_labels)
     # A batch can't mix text with NaN or None, nor numbers with text: blanks take the type of the other labels.
     given = [cell for cell in cells if not is_blank(cell)]
     blank = np.nan if given and all(isinstance(cell, int | float) for cell in given) else ""
     return [blank if is_blank(cell) else cell for cell in cells]
+
+
+def _annotation_or_species(sheet: Sheet, needs_labels: bool) -> list[Any]:
+    """Species fills the gaps in Annotation, unless the two differ somewhere and so hold different things."""
+    pairs = list(zip(sheet.cells("annotation"), sheet.cells("species"), strict=True))
+    gaps = [row for row, (first, second) in enumerate(pairs) if is_blank(first) and not is_blank(second)]
+    if gaps and needs_labels and any(a != b for a, b in pairs if not is_blank(a) and not is_blank(b)):
+        raise ValueError(
+            f"{sheet.place(gaps[0])} has a Species but no Annotation, and elsewhere the two differ; "
+            "name the labels' column with label_column="
+        )
+    return [second if is_blank(first) else first for first, second in pairs]

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-FILE_COLUMNS = ("fn", "filename")
+FILES, LABELS = ("fn", "filename"), ("label", "annotation", "species")
 POSITION = "pos"
-RAVEN_BEGIN, RAVEN_END = "Begin Time (s)", "End Time (s)"
+BEGIN, END = "Begin Time (s)", "End Time (s)"
 
 
 def column_key(name: object) -> str:
@@ -57,6 +57,12 @@ class Sheet:
         if len(matches) > 1:
             raise ValueError(f"{self.source} has {len(matches)} columns named {name!r}; remove or rename all but one")
         return _as_list(self.columns[matches[0]])
+
+    def only(self, rows: Sequence[int]) -> "Sheet":
+        def pick(column: Any) -> Any:
+            return None if column is None else list(map(_as_list(column).__getitem__, rows))
+
+        return replace(self, columns=list(map(pick, self.columns)), ids=pick(self.ids), lines=pick(self.lines))
 
     def missing(self, wanted: str, advice: str = "") -> ValueError:
         present = ", ".join(repr(name) for name in self.names if name != "")

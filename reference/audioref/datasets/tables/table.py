@@ -1,5 +1,6 @@
 """The rows of an annotation table, held in a few arrays."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -29,17 +30,14 @@ class _Column:
             self._text = b"".join(encoded)
             self._offsets = np.cumsum([0, *map(len, encoded)])
         elif types in ({int}, {float}) and not isinstance(values, range):
-            self._values = np.array(values, np.float64 if types == {float} else _integer_dtype(values))
+            with contextlib.suppress(OverflowError):  # larger integers stay objects
+                self._values = np.array(values, np.float64 if types == {float} else np.int64)
 
     def __getitem__(self, index: int) -> Any:
         value = self._values.item(index) if isinstance(self._values, np.ndarray) else self._values[index]
         if self._text is None:
             return value
         return self._text[self._offsets[value] : self._offsets[value + 1]].decode(errors="surrogatepass")
-
-
-def _integer_dtype(values: Sequence[int]) -> type:
-    return np.int64 if max(map(abs, values)) < 2**63 else object
 
 
 class ClipTable:
@@ -53,11 +51,13 @@ class ClipTable:
         labels: Sequence[Any],
         ids: Sequence[Any],
         lines: Sequence[int] | None,
+        channels: Sequence[int] | None = None,
     ) -> None:
         self._source = source
         self._files, self._labels, self._ids = _Column(files), _Column(labels), _Column(ids)
         self._positions = positions
         self._lines = None if lines is None else np.array(lines, np.int64)
+        self._channels = np.array(channels, np.int16) if channels and any(channels) else None
         self._incomplete = np.flatnonzero(~np.isfinite(positions) | np.array([not name for name in files], bool))
 
     def __len__(self) -> int:
@@ -67,6 +67,10 @@ class ClipTable:
         if not -len(self) <= index < len(self):
             raise IndexError(f"index {index} is out of range for the {len(self)} rows of {self._source}")
         return ClipRow(self._files[index], self._positions.item(index), self._labels[index], self._ids[index])
+
+    def channel(self, index: int) -> int:
+        """The channel that a row was marked in, as an index from 0."""
+        return 0 if self._channels is None else self._channels.item(index)
 
     def incomplete_rows(self) -> list[int]:
         """The indices of the rows without a file name or a finite position."""
