@@ -3,22 +3,40 @@
 *Shares* are the ids of the items that each rank read in one epoch, in rank order.
 """
 
+import bisect
 import copy
 import itertools
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
 from torch import Tensor, nn
 
 from audioref_conformance.engine.chart import Chart
-from audioref_conformance.engine.errors import Violation
+from audioref_conformance.engine.errors import NotApplicable, Skipped, Violation
 from audioref_conformance.expectations import brief, expect, expect_close
 
-__all__ = ["covers", "disjoint", "equal_steps", "eval_is_pure", "ranks_agree", "reshuffles", "resumes", "same_steps"]
+__all__ = [
+    "covers",
+    "decorrelates",
+    "disjoint",
+    "distinct_draws",
+    "equal_steps",
+    "eval_is_pure",
+    "ordered",
+    "ranks_agree",
+    "reshuffles",
+    "resumes",
+    "same_steps",
+]
 
 Step = TypeVar("Step")
 Shares = Sequence[Sequence[Hashable]]
+
+CORRELATED_EPOCHS = 24
+STRONG_CORRELATION = 0.8
+FEWEST_DRAWS = 8
 
 
 def disjoint(shares: Shares, allowed: float = 0, weigh: Callable[[list[Any]], float] = len, note: str = "") -> None:
@@ -60,6 +78,85 @@ def reshuffles(orders: Sequence[Sequence[object]], unit: str = "epoch") -> None:
     """No two of ``orders`` are the same. The caller makes them long enough that fair shuffles never agree."""
     for (first, early), (second, late) in itertools.combinations(enumerate(orders), 2):
         expect(early != late, f"{unit} {second} repeats the order of {unit} {first}: {brief(late)}")
+
+
+def decorrelates(
+    orders: Iterable[Sequence[Hashable]],
+    unit: str = "epoch",
+    sort_keys: Mapping[str, Callable[[Any], float]] | None = None,
+) -> None:
+    """An item's place in the first of ``orders`` doesn't predict its place in all of the next 23.
+
+    A fair shuffle of two or more units (items, batches, shards, buckets) is as likely to give them in one order as in
+    the reverse, and at most one of those two is strongly correlated with the first epoch, unless a single unit holds
+    over 85% of the items. So whatever happens within the units, the false-alarm rate is at most 2⁻²³, or 1.2e-7.
+
+    Args:
+        orders: One rank's items in each epoch, of which there should be many more than a shuffle buffer holds. Pass
+            a generator: it is read only until an epoch differs, which is usually the second.
+        sort_keys: What an order may follow on purpose, by name: ``{"the items' lengths": length_of}``. If it follows
+            one of them, upwards or downwards, the law is not applicable.
+    """
+    epochs = iter(orders)
+    first = last = next(epochs)
+    correlations = []
+    for last in itertools.islice(epochs, CORRELATED_EPOCHS - 1):
+        places = {item: place for place, item in enumerate(last)}
+        both = [(place, places[item]) for place, item in enumerate(first) if item in places]
+        # A rank that is dealt other items has a new epoch, wherever they come.
+        if len(both) < 0.9 * len(first) or (correlation := _correlation(both)) < STRONG_CORRELATION:
+            return
+        correlations.append(correlation)
+    if len(correlations) < CORRELATED_EPOCHS - 1:
+        raise Skipped(f"it takes {CORRELATED_EPOCHS} orders to tell a frozen shuffle from chance")
+    for name, key in (sort_keys or {}).items():
+        if abs(_correlation(list(enumerate(map(key, first))))) >= STRONG_CORRELATION:
+            raise NotApplicable(f"it shuffles only locally, and otherwise follows {name}")
+    series = {"items": ([early for early, _ in both], [late for _, late in both])}
+    raise Violation(
+        f"an item's place in {unit} 0 predicts its place in each of the next {len(correlations)}, with a correlation "
+        f"of {min(correlations):.2f} or more: the first begins {brief(list(first))} and the last {brief(list(last))}",
+        Chart("Where each item comes", series, x_label="first epoch", y_label="last epoch", style="points"),
+    )
+
+
+def ordered(shares: Sequence[Sequence[int]], padded: bool = False, streams: int = 1, note: str = "") -> None:
+    """Each rank reads its items, given as their places in the dataset, in ascending order.
+
+    Args:
+        padded: Whether items may be repeated to fill the tail. Those that come twice may then come anywhere.
+        streams: How many ascending streams a rank may interleave, as workers that each read their own shards do.
+    """
+    counts = Counter(itertools.chain(*shares))
+    for rank, share in enumerate(shares):
+        ends: list[int] = []  # The last item of each of as few streams as explain the share so far, ascending.
+        for item in share:
+            if padded and counts[item] > 1:
+                continue
+            if behind := bisect.bisect_right(ends, item):
+                ends[behind - 1] = item
+            else:
+                ends.insert(0, item)
+        if len(ends) > streams:
+            found = f"rank {rank} yields {brief(list(share))}, which is not the dataset's order"
+            raise Violation(f"{found}, {note}" if note else found, _items_by_rank(shares))
+
+
+def distinct_draws(pairs: Iterable[tuple[str, Sequence[float], Sequence[float]]], source: str) -> None:
+    """In each of ``pairs``, ``(what the two are, draws, other draws)``, the two streams drew differently.
+
+    Streams are cut to the shorter and sorted, since a collater may sort its rows. Pairs with fewer than 8 draws are
+    passed over, and the law is skipped if all are. Where a draw has at least 100 equally likely values, a fair pair
+    agrees with a chance below 8!/100⁸, or 4e-12. ``source`` names what was drawn from: "NumPy's generator".
+    """
+    compared = False
+    for what, draws, other_draws in pairs:
+        count = min(len(draws), len(other_draws))
+        if count >= FEWEST_DRAWS:
+            compared = True
+            expect(sorted(draws[:count]) != sorted(other_draws[:count]), f"{what} get the same draws from {source}")
+    if not compared:
+        raise Skipped(f"no two streams have the {FEWEST_DRAWS} draws that it takes to tell a repeat from chance")
 
 
 def same_steps(got: list[Any], expected: list[Any], resumed: str) -> None:
@@ -110,6 +207,12 @@ def ranks_agree(histories: Sequence[Any], what: str, tolerance: Callable[[Tensor
         for rank, value in enumerate(values[1:], 1):
             which = f"after step {step}, beside rank 0's, rank {rank}'s {what}"
             expect_close(value, values[0], which, tolerance(values[0]))
+
+
+def _correlation(points: Sequence[tuple[float, float]]) -> float:
+    """Pearson's, or 0 if either coordinate is constant."""
+    coordinates = np.array(points, dtype=np.float64).T
+    return np.asarray(np.corrcoef(coordinates)).item(1) if len(points) and coordinates.std(axis=1).all() else 0.0
 
 
 def _items_by_rank(shares: Shares, missing: Sequence[Hashable] = ()) -> Chart | None:
