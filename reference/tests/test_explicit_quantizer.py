@@ -6,6 +6,8 @@ import torch
 
 from audioref import VectorQuantizer
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*codes were set or loaded")
+
 CODES = torch.tensor([[0.0, 0.0], [4.0, 0.0], [0.0, 4.0]])
 X = torch.tensor([[1.0, 0.0], [0.0, 1.0], [5.0, 1.0]])  # Codes 0, 0, 1; the squared errors sum to 4.
 both_updates = pytest.mark.parametrize("update", ["ema", "gradient"])

@@ -134,6 +134,7 @@ def test_vq_passes_its_commitment_on():
     assert x.grad.tolist() == [[3, 1]]
 
 
+@pytest.mark.filterwarnings("ignore:VQ's codes were set")
 @pytest.mark.parametrize("init_mode", ["normal", "first"])
 def test_an_empty_batch_neither_starts_nor_ages_the_codebook(init_mode):
     vq = vq_with_codes(init_mode=init_mode)

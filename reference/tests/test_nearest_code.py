@@ -11,8 +11,9 @@ from hypothesis import given, settings, strategies as st
 
 from audioref import nearest_code
 from audioref.quantization import search
-from audioref.quantization.search import blocked, threads
+from audioref.quantization.search import threads
 from audioref.quantization.search.definition import squared_distances
+from audioref.quantization.search.scoring import product_dtype
 
 
 def cases(rows=300, codes=70, width=9, seed=0):
@@ -52,7 +53,9 @@ CASES = list(cases())
 BACKENDS = [
     ("auto", "cpu"),
     ("torch", "cpu"),
+    ("shortlist", "cpu"),
     ("numba", "cpu"),
+    pytest.param("auto", "cuda", marks=pytest.mark.cuda),
     pytest.param("torch", "cuda", marks=pytest.mark.cuda),
     pytest.param("triton", "cuda", marks=pytest.mark.cuda),
 ]
@@ -118,9 +121,10 @@ def test_backends_are_exact_across_blocks_and_threads(shape, backend, device):
 
 
 @pytest.mark.parametrize("name", ["random", "off origin", "one huge code"])
-@pytest.mark.parametrize("backend", ["torch", "numba"])
+@pytest.mark.parametrize("backend", ["torch", "shortlist", "numba"])
 def test_ordinary_rows_need_no_second_look(name, backend):
-    pytest.importorskip(backend)
+    if backend == "numba":
+        pytest.importorskip(backend)
     _, close = search._load(backend).search(*cases(2000, 200, 16)[name])
     assert close.sum() <= 10
 
@@ -130,10 +134,10 @@ def test_autocast_and_reduced_matmul_precision_change_nothing(backend, device):
     x, codebook = cases(600, 128, 64)["midpoints"]
     with torch.autocast(device, dtype=torch.bfloat16):
         assert_exact(x + 1e-3, codebook, backend, device)
-    assert blocked._multiplies_in_full_float32(torch.device(device))
+    assert product_dtype(torch.device(device)) == torch.float32
     torch.set_float32_matmul_precision("medium")
     try:
-        assert not blocked._multiplies_in_full_float32(torch.device(device))
+        assert product_dtype(torch.device(device)) == torch.float64
         assert_exact(x + 1e-3, codebook, backend, device)
     finally:
         torch.set_float32_matmul_precision("highest")
@@ -190,8 +194,9 @@ def test_without_numba_auto_falls_back_and_the_backend_says_what_to_install(monk
 
 def test_auto_takes_the_fused_kernel_for_large_cpu_inputs_and_never_triton():
     pytest.importorskip("numba")
-    assert [search._choose(products, True) for products in (10, 10**6, 10**9)] == ["definition", "torch", "numba"]
-    assert search._choose(10**9, False) == "torch"
+    cpu, cuda, mps = map(torch.device, ("cpu", "cuda", "mps"))
+    assert [search._choose(products, cpu) for products in (10, 10**6, 10**9)] == ["definition", "torch", "numba"]
+    assert [search._choose(10**9, device) for device in (cuda, mps)] == ["shortlist", "torch"]
 
 
 @pytest.mark.parametrize("own_threads", [False, True])
@@ -263,6 +268,6 @@ def test_the_triton_kernel_reads_nothing_of_the_next_row():
 def test_reduced_precision_on_one_device_counts_for_that_device_alone(device, backend, precision):
     code = f"""
         torch.backends.{backend}.matmul.fp32_precision = "{precision}"
-        print(*(name for name in ("cpu", "cuda") if not blocked._multiplies_in_full_float32(torch.device(name))))
+        print(*(name for name in ("cpu", "cuda") if product_dtype(torch.device(name)) == torch.float64))
     """
     assert run_python(code).split() == [device]

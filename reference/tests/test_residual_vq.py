@@ -8,6 +8,8 @@ import torch
 from audioref import ResidualVQ, VectorQuantizer
 from audioref.quantization.explicit import LearningOptions
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*codes were set or loaded")
+
 X = torch.tensor([[[110.5, 0.25, 11.0]]])  # (B, D, T)
 
 

@@ -9,7 +9,12 @@ from audioref import nearest_code
 from audioref.quantization.search import definition, threads
 from audioref.quantization.search.scoring import prepare
 
-BACKENDS = [("torch", "cpu"), ("numba", "cpu"), pytest.param("triton", "cuda", marks=pytest.mark.cuda)]
+BACKENDS = [
+    ("torch", "cpu"),
+    ("shortlist", "cpu"),
+    ("numba", "cpu"),
+    pytest.param("triton", "cuda", marks=pytest.mark.cuda),
+]
 
 
 def noise(*shape):
@@ -32,7 +37,8 @@ def test_margins_cover_every_rounding_and_biases_are_lowered_by_their_share(dtyp
 @pytest.mark.parametrize(("backend", "device"), BACKENDS)
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_row_beside_a_code_too_large_to_score_finds_that_code(backend, device, sign):
-    pytest.importorskip(backend)
+    if backend in ("numba", "triton"):
+        pytest.importorskip(backend)
     # Code 3 can be scored in float32, and beats the stand-in score of code 4 by a wide gap.
     codebook = sign * torch.tensor([[0.0], [1.0], [2.0], [1e18], [3e18]], device=device)
     x = sign * torch.tensor([[1.0], [1e18], [2.1e18], [3e18], [1e19], [1e25]], device=device)

@@ -1,9 +1,12 @@
 """Between a padded batch with vectors on any axis, and the rows that a codebook sees."""
 
+import math
+
 import torch
 from torch import Tensor
 
-from audioref.quantization._vectors import vectors_last, working_dtype
+from audioref.quantization._graphs import as_operator, is_exporting
+from audioref.quantization._vectors import last_axis_to, vectors_last, working_dtype
 
 NO_CODE = -1
 
@@ -36,16 +39,16 @@ class Rows:
         """Codes (N, D) → the shape and dtype of ``x``, zero on padding, with the gradient passed straight to ``x``."""
         # x + sg(e − x), in the order that gives e to the last bit and still shows a NaN in x.
         through = codes.detach() + (self.vectors - self.vectors.detach())
-        return self._unflatten(through.to(self._dtype), 0).movedim(-1, self._dim)
+        return last_axis_to(self._dim, self._unflatten(through.to(self._dtype), 0))
 
     def indices(self, indices: Tensor) -> Tensor:
         """(N,) → the shape of ``x`` without its vector axis; (N, Q) → with Q on that axis. −1 on padding."""
         restored = self._unflatten(indices, NO_CODE)
-        return restored if indices.ndim == 1 else restored.movedim(-1, self._dim)
+        return restored if indices.ndim == 1 else last_axis_to(self._dim, restored)
 
     def _unflatten(self, rows: Tensor, fill: int) -> Tensor:
         if self._real is not None:
-            padded = rows.new_full((self._positions.numel(), *rows.shape[1:]), fill)
+            padded = rows.new_full((math.prod(self._positions), *rows.shape[1:]), fill)
             rows = padded.index_copy_(0, self._real, rows)
         return rows.reshape((*self._positions, *rows.shape[1:]))
 
@@ -56,7 +59,19 @@ def check_indices(indices: Tensor, num_tokens: int) -> Tensor:
         found = indices.dtype if isinstance(indices, Tensor) else type(indices).__name__
         raise TypeError(f"indices must be an integer tensor, got {found}")
     indices = indices.long()
+    if is_exporting():
+        # A graph can't raise our error. This makes the look-up raise its runtime's, where it would count from the end.
+        return indices.masked_fill(indices < NO_CODE, num_tokens)
+    if torch.compiler.is_dynamo_compiling():
+        return _check_range_operator(indices, num_tokens)
+    return _check_range(indices, num_tokens)
+
+
+def _check_range(indices: Tensor, num_tokens: int) -> Tensor:
     outside = indices[(indices < NO_CODE) | (indices >= num_tokens)]
     if len(outside):
         raise ValueError(f"indices must lie between -1 and {num_tokens - 1}, got {int(outside[0])}")
-    return indices
+    return indices.clone()  # An operator may not return its input.
+
+
+_check_range_operator = as_operator("check_indices", _check_range, lambda indices, _: torch.empty_like(indices))

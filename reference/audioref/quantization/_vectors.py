@@ -1,10 +1,13 @@
 """Batches of vectors: checking them, and drawing from all ranks' at once."""
 
+import numpy as np
 import torch
 import torch.distributed as dist
+import torch.nn.functional as F
 from torch import Tensor
 
 from audioref._distributed import world_size
+from audioref.quantization._graphs import is_exporting
 
 
 def working_dtype(*tensors: Tensor) -> torch.dtype:
@@ -18,6 +21,18 @@ def check_floating(name: str, value: object) -> None:
         raise TypeError(f"{name} must be a floating-point tensor, got {found}")
 
 
+def check_codes(name: str, codes: Tensor | np.ndarray) -> Tensor:
+    """``codes`` as a tensor, once they are known to be a finite (K, D) codebook."""
+    if isinstance(codes, np.ndarray):
+        codes = torch.from_numpy(codes.copy())
+    check_floating(name, codes)
+    if codes.ndim != 2 or codes.numel() == 0:
+        raise ValueError(f"{name} must be (K, D) and not empty, got shape {tuple(codes.shape)}")
+    if len(broken := (~codes.isfinite().all(1)).nonzero()):
+        raise ValueError(f"{name} must be finite, but code {int(broken[0, 0])} is not")
+    return codes
+
+
 def vectors_last(name: str, x: Tensor, dim: int, codebook: Tensor) -> Tensor:
     """A view of ``x`` with axis ``dim`` last, once it is known to fit ``codebook`` (K, D)."""
     check_floating(name, x)
@@ -28,12 +43,29 @@ def vectors_last(name: str, x: Tensor, dim: int, codebook: Tensor) -> Tensor:
         )
     if x.device != codebook.device:
         raise ValueError(f"{name} is on {x.device}, but the codebook is on {codebook.device}")
-    return x.movedim(dim, -1)
+    return x.movedim(dim % x.ndim, x.ndim - 1)
+
+
+def last_axis_to(dim: int, x: Tensor) -> Tensor:
+    """The way back from ``vectors_last``. Both count axes from 0, which the tracing ONNX exporter needs."""
+    return x.movedim(x.ndim - 1, dim % x.ndim)
+
+
+def mean_divisor(vectors: Tensor) -> Tensor | int:
+    """The number of elements of ``vectors`` (N, D), or 1 if there are none."""
+    if is_exporting():  # Export takes a dynamic size to be at least 2, and would drop the max().
+        return (torch.ones_like(vectors[:, 0]).sum() * vectors.shape[1]).clamp(min=1)
+    return max(vectors.numel(), 1)
 
 
 def is_finite(vectors: Tensor) -> Tensor:
     """(N, D) → (N,) bool. One sum finds NaN and ±∞, several times faster than testing each element."""
-    return vectors.detach().sum(1, dtype=working_dtype(vectors)).isfinite()
+    return vectors.detach().sum(1, dtype=working_dtype(vectors)).abs() < torch.inf
+
+
+def send(tensor: Tensor, device: torch.device) -> Tensor:
+    """From the CPU to ``device``. CUDA takes its copy at once, so the host needn't wait for the device."""
+    return tensor.to(device, non_blocking=device.type == "cuda")
 
 
 def sum_over_ranks(tensor: Tensor) -> Tensor:
@@ -48,35 +80,44 @@ def draw_distinct(vectors: Tensor, count: int, generator: torch.Generator) -> Te
     Every row gets a random key and the lowest keys win, so a rank needs to send only its own lowest ``count``.
     Each rank must bring its own ``generator``.
     """
-    vectors = vectors[is_finite(vectors)]
-    keys = torch.rand(len(vectors), generator=generator, dtype=torch.float64, device="cpu").to(vectors.device)
-    chosen = _lowest_distinct(vectors, keys, count)
+    finite = is_finite(vectors).cpu().nonzero()[:, 0]
+    # The keys stay on the CPU, since some devices have no float64.
+    keys, order = torch.rand(len(finite), generator=generator, dtype=torch.float64, device="cpu").sort(stable=True)
+    drawn, places = _first_distinct(vectors, finite[order], count)
     if world_size() == 1:
-        return vectors[chosen]
+        return drawn
 
-    # all_gather aborts on unequal shapes, so short offers are padded with rows whose key is infinite.
-    offer = keys.new_full((count, 1 + vectors.shape[1]), torch.inf)
-    offer[: len(chosen), 0] = keys[chosen]
-    offer[: len(chosen), 1:] = vectors[chosen]
-    offers = [torch.empty_like(offer) for _ in range(world_size())]
-    dist.all_gather(offers, offer)
-    pool = torch.cat(offers)
-    pool = pool[pool[:, 0].isfinite()]
-    return pool[_lowest_distinct(pool[:, 1:], pool[:, 0], count), 1:].to(vectors.dtype)
+    # all_gather aborts on unequal shapes, so short offers are padded with rows whose key is infinite. Keys travel as
+    # their bits, in int64.
+    offered_keys = keys.new_full((count,), torch.inf)
+    offered_keys[: len(drawn)] = keys[places]
+    keys = _gather(send(offered_keys.view(torch.int64), vectors.device)).cpu().view(torch.float64)
+    pool = _gather(F.pad(drawn.to(working_dtype(drawn)), (0, 0, 0, count - len(drawn))))
+    keys, order = keys.sort(stable=True)
+    return _first_distinct(pool, order[keys.isfinite()], count)[0].to(vectors.dtype)
 
 
-def _lowest_distinct(vectors: Tensor, keys: Tensor, count: int) -> Tensor:
-    """Positions of the ``count`` different rows with the lowest keys. Equal rows (silence) would make dead codes."""
-    order = keys.argsort(stable=True)
+def _gather(tensor: Tensor) -> Tensor:
+    parts = [torch.empty_like(tensor) for _ in range(world_size())]
+    dist.all_gather(parts, tensor)
+    return torch.cat(parts)
+
+
+def _first_distinct(vectors: Tensor, order: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The first ``count`` different rows of ``vectors[order]``, and their places in ``order``, which is on the CPU.
+
+    Equal rows (silence) would make dead codes.
+    """
     if len(order) == 0:
-        return order
+        return vectors[:0], order
     examined = count
     while True:  # unique() is slow on rows, so it sees no more of them than it must.
-        head = order[:examined]
-        distinct, group = vectors[head].to(working_dtype(vectors)).unique(dim=0, return_inverse=True)
+        head = vectors.index_select(0, send(order[:examined], vectors.device))
+        distinct, group = head.cpu().to(working_dtype(vectors)).unique(dim=0, return_inverse=True)
         if len(distinct) >= count or examined >= len(order):
             break
         examined *= 4
-    places = torch.arange(len(head), device=head.device)
+    places = torch.arange(len(head), device="cpu")
     first = places.new_zeros(len(distinct)).scatter_reduce_(0, group, places, "amin", include_self=False)
-    return head[first.sort().values[:count]]
+    first = first.sort().values[:count]
+    return head.index_select(0, send(first, vectors.device)), first

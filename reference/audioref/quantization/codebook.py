@@ -1,27 +1,30 @@
 """The codebook under every quantiser: its start, its ages, revival, and agreement between ranks."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from typing_extensions import Self
 
 from audioref._arguments import check_int
 from audioref._distributed import rank, world_size
 from audioref._seeding import derive_seed, seeded_generator
-from audioref.quantization._vectors import draw_distinct, is_finite, sum_over_ranks, working_dtype
-from audioref.quantization.search import nearest_code
+from audioref.quantization._loading import FORMAT_VERSION, LoadsWhole
+from audioref.quantization._vectors import draw_distinct, is_finite, send, sum_over_ranks, working_dtype
+from audioref.quantization.search import nearest_code, nearest_code_unless
 
-FORMAT_VERSION = 1
 INITIAL_DEVIATION = 1.1
+_HALF_PRECISION = (torch.float16, torch.bfloat16)
 
 
-class Codebook(nn.Module):
+class Codebook(LoadsWhole):
     """``num_tokens`` codes of ``latent_dim`` numbers, in ``embedding.weight`` (K, D).
 
-    A training call is ``_prepare``, a search, then ``_record``. Both hold collectives, so every branch in them
-    depends only on state that is equal on all ranks, never on this rank's batch.
+    A training call is ``_renew_and_search``, ``_totals``, then ``_grow_older``. The first two hold collectives, so
+    every branch in them depends only on state that is equal on all ranks, never on this rank's batch.
     """
 
     initialized: Tensor
@@ -29,6 +32,7 @@ class Codebook(nn.Module):
     seed: Tensor
     steps: Tensor
     format_version: Tensor
+    frozen = False
 
     def __init__(
         self, latent_dim: int, num_tokens: int, dim: int, init_mode: str, max_age: int | None, seed: int
@@ -41,36 +45,68 @@ class Codebook(nn.Module):
         self.max_age = None if max_age is None else check_int("max_age", max_age, 0)
         seed = derive_seed("codebook", check_int("seed", seed))
 
-        codes = torch.randn(self.num_tokens, self.latent_dim, generator=seeded_generator(seed), device="cpu")
-        codes = (INITIAL_DEVIATION * codes).to(torch.get_default_device())
+        codes = self._initial_codes(seed, torch.get_default_dtype()).to(torch.get_default_device())
         self.embedding = nn.Embedding.from_pretrained(codes, freeze=False)
-        self.register_buffer("initialized", torch.zeros(1))
+        self.register_buffer("initialized", torch.zeros(1, dtype=working_dtype(codes)))
         # Integers, which .bfloat16() leaves alone: in bf16, 256 + 1 is 256.
         self.register_buffer("age", torch.zeros(self.num_tokens, dtype=torch.int64))
         self.register_buffer("seed", torch.tensor(seed))
         self.register_buffer("steps", torch.tensor(0))
         self.register_buffer("format_version", torch.tensor(FORMAT_VERSION))
 
+    def freeze(self, frozen: bool = True) -> Self:
+        """Hold the codes still in training: no start, revival, moving average or gradient. False lets them go again.
+
+        Like ``requires_grad``, this is a setting, and no part of the state dict.
+        """
+        self.frozen = bool(frozen)
+        if isinstance(weight := self.embedding.weight, nn.Parameter):
+            weight.requires_grad_(not frozen)
+            weight.grad = None  # An optimiser's momentum and weight decay move whatever has a gradient, even of zero.
+        return self
+
     def extra_repr(self) -> str:
-        return f"dim={self.dim}, init_mode={self.init_mode!r}, max_age={self.max_age}"
+        settings = f"dim={self.dim}, init_mode={self.init_mode!r}, max_age={self.max_age}"
+        return f"{settings}, frozen=True" if self.frozen else settings
+
+    def _codes(self) -> Tensor:
+        """(K, D). Frozen codes get no gradient, even after a ``requires_grad_()`` on the whole model."""
+        return self.embedding.weight.detach() if self.frozen else self.embedding.weight
+
+    def _initial_codes(self, seed: int, dtype: torch.dtype) -> Tensor:
+        shape = (self.num_tokens, self.latent_dim)
+        return INITIAL_DEVIATION * torch.randn(shape, generator=seeded_generator(seed), dtype=dtype, device="cpu")
 
     def _generator(self, *purpose: int | str) -> torch.Generator:
         """A stream that depends on saved state alone."""
-        return seeded_generator(int(self.seed), int(self.steps), *purpose)
+        return seeded_generator(*torch.stack([self.seed, self.steps]).cpu().tolist(), *purpose)
 
     @torch.no_grad()
-    def _prepare(self, vectors: Tensor, kmeans_iters: int = 0) -> None:
-        """Start the codebook from ``vectors`` (N, D) if that is still to do; otherwise replace its dead codes."""
-        if world_size() > 1 and self.steps == 0:
+    def _renew_and_search(self, vectors: Tensor, kmeans_iters: int = 0) -> Tensor:
+        """Start the codebook from ``vectors`` (N, D), or replace its dead codes, if that is due. Then their indices."""
+        due = {"first call": (self.steps == 0)[None]}
+        if self.init_mode != "normal" and not self.frozen:
+            due["start"] = self.initialized == 0
+        if self.max_age is not None and not self.frozen:
+            due["revival"] = self.age > self.max_age
+        # Most calls have nothing due, and learn that in the search's own wait for the device.
+        indices, due = nearest_code_unless(due, vectors, self.embedding.weight)
+        if indices is not None:
+            return indices
+
+        if due["first call"] and world_size() > 1:
             # Ranks may have been given different seeds, and may have no DistributedDataParallel to even them out.
             dist.broadcast(self.embedding.weight.detach(), 0)
             dist.broadcast(self.seed, 0)
-        if self.init_mode != "normal" and not self.initialized:
+        if due.get("start"):
+            self._warn_if_codes_were_set(f"replaces them from the batch, since init_mode={self.init_mode!r}")
             self._start(vectors, kmeans_iters)
-        elif self.max_age is not None:
-            dead = (self.age > self.max_age).nonzero()[:, 0]
-            if len(dead):
-                self._replace(dead, vectors)
+        else:
+            if due["first call"] and self._averages_without_a_past():
+                self._warn_if_codes_were_set("replaces each that it uses with the mean of its vectors")
+            if "revival" in due and due["revival"].any():
+                self._replace(send(due["revival"].nonzero()[:, 0], vectors.device), vectors)
+        return nearest_code(vectors, self.embedding.weight)
 
     def _start(self, vectors: Tensor, kmeans_iters: int) -> None:
         started = len(self._replace(torch.arange(self.num_tokens, device=vectors.device), vectors))
@@ -80,8 +116,29 @@ class Codebook(nn.Module):
         self.age[started:] = self.max_age or 0
         codes = self.embedding.weight[:started]
         for _ in range(kmeans_iters):
-            counts, offsets = self._totals(vectors, nearest_code(vectors, codes), with_offsets=True)
+            indices = nearest_code(vectors, codes)
+            counts, offsets = self._totals(vectors, indices, codes.index_select(0, indices))
             codes += (offsets / counts.clamp(min=1)[:, None])[:started]
+
+    def _averages_without_a_past(self) -> bool:
+        """Whether the next update of a code would forget its present value."""
+        return False
+
+    def _warn_if_codes_were_set(self, fate: str) -> None:
+        if not self._holds_initial_codes():
+            warnings.warn(
+                f"{type(self).__name__}'s codes were set or loaded, but this first training call {fate}. To keep them, "
+                "build the quantiser with VectorQuantizer.from_codebook or ResidualVQ.from_codebooks, or freeze() it.",
+                stacklevel=1,
+            )
+
+    def _holds_initial_codes(self) -> bool:
+        """Whether the codes are still those that ``seed`` gives. Values show a write by any route, ``.data`` too."""
+        codes, seed = self.embedding.weight.cpu().double(), int(self.seed)
+        # They were drawn in the default dtype of the time, and may since have been rounded to half precision, or
+        # nudged by weight decay while dropout left this stage out.
+        drawn = (self._initial_codes(seed, dtype) for dtype in (torch.float32, torch.float64, *_HALF_PRECISION))
+        return any(torch.allclose(codes, initial.double(), rtol=0.05, atol=0.05) for initial in drawn)
 
     def _replace(self, codes: Tensor, vectors: Tensor) -> Tensor:
         """Overwrite as many of ``codes`` (indices) as there are different vectors; returns those."""
@@ -89,54 +146,49 @@ class Codebook(nn.Module):
         drawn = draw_distinct(vectors.to(weight.dtype), len(codes), self._generator("draw", rank()))
         codes = codes[: len(drawn)]
         weight[codes] = drawn
-        self.age[codes] = 0
+        self.age.index_fill_(0, codes, 0)
         return codes
 
-    def _totals(self, vectors: Tensor, indices: Tensor, with_offsets: bool) -> tuple[Tensor, Tensor]:
+    def _totals(self, vectors: Tensor, indices: Tensor, codes: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Per code, over all ranks' finite vectors: how many chose it (K,), and the sum of vector − code (K, D).
 
-        Offsets from the code stay accurate far from the origin, where sums of the vectors would not.
+        ``codes`` (N, D) are the chosen codes; without them the sums are (K, 0). Offsets from the code stay accurate
+        far from the origin, where sums of the vectors would not.
         """
-        weight = self.embedding.weight
-        dtype = working_dtype(weight)
-        vectors = vectors.to(dtype)
-        finite = is_finite(vectors)
-        if not finite.all():
-            vectors, indices = vectors[finite], indices[finite]
-        totals = indices.bincount(minlength=self.num_tokens).to(dtype)[:, None]
-        if with_offsets:
-            offsets = vectors - weight.index_select(0, indices)
-            totals = torch.cat([totals, offsets.new_zeros(weight.shape).index_add_(0, indices, offsets)], 1)
-        totals = sum_over_ranks(totals)
-        return totals[:, 0], totals[:, 1:]
+        vectors = vectors.to(working_dtype(self.embedding.weight))
+        # Vectors that aren't finite go to one slot more. To leave them out would mean waiting for the device.
+        slots = self.num_tokens + 1
+        indices = indices.masked_fill(~is_finite(vectors), self.num_tokens)
+        width = 0 if codes is None else self.latent_dim
+        totals = vectors.new_zeros(slots * (1 + width))  # One tensor, for one collective.
+        counts, offsets = totals[:slots], totals[slots:].view(slots, width)
+        counts.index_add_(0, indices, vectors.new_ones(len(vectors)))
+        if codes is not None:
+            offsets.index_add_(0, indices, vectors - codes.to(vectors.dtype))
+        sum_over_ranks(totals)
+        return counts[:-1], offsets[:-1]
 
-    @torch.no_grad()
-    def _record(self, vectors: Tensor, indices: Tensor, with_offsets: bool = False) -> tuple[Tensor, Tensor]:
-        """Age the codes that no rank used, and return ``_totals``. A call without one usable vector ages nothing."""
-        counts, offsets = self._totals(vectors, indices, with_offsets)
-        used = counts > 0
-        self.age.add_(used.any()).masked_fill_(used, 0)
-        self.initialized.masked_fill_(used.any(), 1)
+    def _grow_older(self, unused: Tensor, any_used: Tensor) -> None:
+        """Count this call, and age the ``unused`` codes (K,). A call without one usable vector ages nothing."""
         self.steps += 1
-        return counts, offsets
+        if not self.frozen:
+            self.age.add_(any_used).mul_(unused)
+            self.initialized.masked_fill_(any_used, 1)
 
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "Codebook":
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Keep buffers out of half precision, where a moving average's small steps round to nothing."""
         before = [(module, dict(module.named_buffers(recurse=False))) for module in self.modules()]
         super()._apply(fn, recurse)
         for module, buffers in before:
             for name, buffer in buffers.items():
                 converted = getattr(module, name)
-                if converted.dtype in (torch.float16, torch.bfloat16):
+                if converted.dtype in _HALF_PRECISION:
                     setattr(module, name, buffer.to(converted.device))
         return self
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
-        if prefix + "format_version" in state_dict:
-            version = int(state_dict[prefix + "format_version"])
-            if version > FORMAT_VERSION:
-                raise ValueError(f"{prefix}format_version is {version}; this audioref reads up to {FORMAT_VERSION}")
-        elif prefix + "age" in state_dict:  # The copied code's checkpoint: float ages, and no random state.
+        if prefix + "format_version" not in state_dict and isinstance(state_dict.get(prefix + "age"), Tensor):
+            # The copied code's checkpoint: float ages, and no random state.
             state_dict[prefix + "age"] = state_dict[prefix + "age"].long()
             state_dict[prefix + "seed"] = self.seed
             state_dict[prefix + "steps"] = torch.zeros_like(self.steps)

@@ -2,13 +2,15 @@
 
 from typing import NamedTuple, TypedDict
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from typing_extensions import Self, Unpack
 
 from audioref._arguments import check_choice, check_float, check_int
 from audioref.quantization._layout import NO_CODE, Rows, check_indices
-from audioref.quantization._vectors import is_finite
+from audioref.quantization._vectors import check_codes, is_finite, last_axis_to, mean_divisor, working_dtype
 from audioref.quantization.codebook import Codebook
 from audioref.quantization.search import nearest_code
 
@@ -85,11 +87,31 @@ class VectorQuantizer(Codebook):
             raise ValueError(f"decay must be below 1, got {decay!r}")
         self.kmeans_iters = check_int("kmeans_iters", kmeans_iters, 1)
         # The moving sum of a code's vectors is counts × code. Were it stored too, it could go stale.
-        self.register_buffer("counts", torch.zeros(self.num_tokens))
+        dtype = working_dtype(self.embedding.weight)
+        self.register_buffer("counts", torch.zeros(self.num_tokens, dtype=dtype))
         if update == "ema":
-            codes = self.embedding.weight.detach()
+            codes = self.embedding.weight.detach().to(dtype)
             del self.embedding.weight
             self.embedding.register_buffer("weight", codes)
+
+    @classmethod
+    def from_codebook(
+        cls,
+        codes: Tensor | np.ndarray,
+        dim: int = 1,
+        *,
+        freeze: bool = False,
+        seed: int = 0,
+        **options: Unpack[LearningOptions],
+    ) -> Self:
+        """A quantiser that has already started, from a copy of ``codes`` (K, D), on their device.
+
+        Training goes on from them, unless ``freeze`` holds them still. The other arguments are the constructor's.
+        """
+        codes = check_codes("codes", codes)
+        quantizer = cls(codes.shape[1], len(codes), dim, seed=seed, **options)
+        quantizer._adopt(codes)
+        return quantizer.freeze(freeze)
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Quantized:
         """Quantise ``x`` (D on axis ``dim``). ``mask``, True on real vectors, and the indices lack that axis."""
@@ -101,14 +123,14 @@ class VectorQuantizer(Codebook):
     def encode(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """The indices that evaluation gives. Changes no state, in either mode."""
         rows = Rows(x, mask, self.dim, self.embedding.weight)
-        return rows.indices(self._search(rows.vectors)[1])
+        return rows.indices(nearest_code(rows.vectors, self.embedding.weight))
 
     def decode(self, indices: Tensor) -> Tensor:
         """Indices → codes, with D inserted as axis ``dim``. −1 gives zeros."""
         indices = check_indices(indices, self.num_tokens)
         if not -indices.ndim - 1 <= self.dim <= indices.ndim:
             raise ValueError(f"indices of shape {tuple(indices.shape)} have too few axes for dim={self.dim}")
-        return self._look_up(indices).movedim(-1, self.dim)
+        return last_axis_to(self.dim, self._look_up(indices))
 
     def usage(self, indices: Tensor | None = None) -> Tensor:
         """(K,): each code's share of ``indices``, or by default of recent training vectors on all ranks."""
@@ -126,35 +148,57 @@ class VectorQuantizer(Codebook):
         return f"{super().extra_repr()}, update={self.update!r}"
 
     def _look_up(self, indices: Tensor) -> Tensor:
-        return self.embedding(indices.clamp(min=0)).masked_fill((indices == NO_CODE)[..., None], 0)
-
-    def _search(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
-        weight = self.embedding.weight.to(vectors.dtype)
-        indices = nearest_code(vectors, weight)
-        return weight.index_select(0, indices), indices
-
-    def _quantize_rows(self, vectors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """One call on vectors (N, D) → detached codes (N, D), indices (N,) and the loss."""
-        fixed = vectors.detach()
-        if self.training:
-            self._prepare(fixed, self.kmeans_iters if self.init_mode == "kmeans" else 0)
-        codes, indices = self._search(fixed)
-        loss = self.commitment * F.mse_loss(vectors, codes.detach(), reduction="sum")
-        if self.update == "gradient":
-            targets = torch.where(is_finite(fixed)[:, None], fixed, codes.detach())
-            loss = loss + F.mse_loss(codes, targets, reduction="sum")
-        if self.training:
-            self._average(*self._record(fixed, indices, with_offsets=self.update == "ema"))
-        return codes.detach(), indices, loss / max(vectors.numel(), 1)
+        return F.embedding(indices.clamp(min=0), self._codes()).masked_fill((indices == NO_CODE)[..., None], 0)
 
     @torch.no_grad()
-    def _average(self, counts: Tensor, offsets: Tensor) -> None:
-        self.counts.copy_(torch.where(counts.any(), self.counts.lerp(counts, 1 - self.decay), self.counts))
-        if self.update == "ema":
-            rate = torch.where(counts > 0, (1 - self.decay) / self.counts, 0)
-            self.embedding.weight.addcmul_(offsets, rate[:, None])
+    def _adopt(self, codes: Tensor) -> None:
+        self.to(codes.device, working_dtype(codes))
+        self.embedding.weight.copy_(codes)
+        self.initialized.fill_(1)
+        # As if one vector had chosen each code in every call so far. With no past, a code's first update would take
+        # it all the way to the mean of a few vectors.
+        self.counts.fill_(1)
+
+    def _quantize_rows(self, vectors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """One call, with all that training does: vectors (N, D) → detached codes (N, D), indices (N,) and the loss."""
+        fixed = vectors.detach()
+
+        # Find the nearest codes. Training first starts the codebook, or replaces its dead codes, if that is due.
+        if self.training:
+            indices = self._renew_and_search(fixed, self.kmeans_iters if self.init_mode == "kmeans" else 0)
+        else:
+            indices = nearest_code(fixed, self.embedding.weight)
+        learned_codes = self._codes().to(vectors.dtype).index_select(0, indices)
+        codes = learned_codes.detach()
+
+        # The loss pulls vectors towards their codes, and a gradient codebook's codes towards their finite vectors.
+        loss = self.commitment * F.mse_loss(vectors, codes, reduction="sum")
+        if self.update == "gradient":
+            targets = torch.where(is_finite(fixed)[:, None], fixed, codes)
+            loss = loss + F.mse_loss(learned_codes, targets, reduction="sum")
+        loss = loss / mean_divisor(vectors)
+        if not self.training:
+            return codes, indices, loss
+
+        # Count each code's vectors on all ranks, and age the codes that have none.
+        averaging = self.update == "ema" and not self.frozen
+        counts, offsets = self._totals(fixed, indices, codes if averaging else None)
+        unused, any_used = counts == 0, counts.any()
+        self._grow_older(unused, any_used)
+
+        # counts ← decay · counts + (1 − decay) · this call's, unless it had no usable vector.
+        torch.where(any_used, self.counts.lerp(counts, 1 - self.decay), self.counts, out=self.counts)
+
+        # code ← the same average of the sum of its vectors, over its counts. That is this step from the old code.
+        if averaging:
+            rate = ((1 - self.decay) / self.counts).masked_fill_(unused, 0)
+            self.embedding.weight.detach().addcmul_(offsets, rate[:, None])
+        return codes, indices, loss
+
+    def _averages_without_a_past(self) -> bool:
+        return self.update == "ema" and not self.frozen and not self.counts.any()
 
     def _replace(self, codes: Tensor, vectors: Tensor) -> Tensor:
         replaced = super()._replace(codes, vectors)
-        self.counts[replaced] = 0
+        self.counts.index_fill_(0, replaced, 0)
         return replaced

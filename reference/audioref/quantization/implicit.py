@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from audioref._arguments import check_choice, check_float
-from audioref.quantization._vectors import check_floating, is_finite, vectors_last, working_dtype
+from audioref.quantization._vectors import check_floating, is_finite, last_axis_to, vectors_last, working_dtype
 from audioref.quantization.codebook import Codebook
 from audioref.quantization.search import nearest_code
 
@@ -57,10 +57,16 @@ def quantize(inputs: Tensor, codebook: Tensor, commitment: float = 0.25) -> tupl
             f"codebook must be (K, D) and not empty, got shape {tuple(codebook.shape)} "
             f"for inputs of shape {tuple(inputs.shape)}"
         )
+    vectors = vectors_last("inputs", inputs, -1, codebook).reshape(-1, codebook.shape[1])
+    return _pass_through(inputs, vectors, codebook, nearest_code(vectors, codebook), commitment)
+
+
+def _pass_through(
+    inputs: Tensor, vectors: Tensor, codebook: Tensor, indices: Tensor, commitment: float
+) -> tuple[Tensor, Tensor]:
+    """``quantize``'s result, given ``inputs`` as ``vectors`` (N, D) and their ``indices`` (N,)."""
     dtype = working_dtype(inputs, codebook)
-    vectors = vectors_last("inputs", inputs, -1, codebook).reshape(-1, codebook.shape[1]).to(dtype)
-    indices = nearest_code(vectors, codebook.to(dtype))
-    codes = _ImplicitLoss.apply(vectors, codebook.to(dtype).index_select(0, indices), commitment)
+    codes = _ImplicitLoss.apply(vectors.to(dtype), codebook.to(dtype).index_select(0, indices), commitment)
     codes = codes.to(torch.promote_types(inputs.dtype, codebook.dtype))
     return codes.reshape(inputs.shape), indices.reshape(*inputs.shape[:-1], 1)
 
@@ -104,11 +110,13 @@ class VQ(Codebook):
     def forward(self, x: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         """``x`` with D on axis ``dim`` → codes of the same shape, and int64 indices with size 1 on that axis."""
         inputs = vectors_last("x", x, self.dim, self.embedding.weight).contiguous()
-        vectors = inputs.detach().view(-1, self.latent_dim)
+        vectors = inputs.view(-1, self.latent_dim)
         if self.training:
-            self._prepare(vectors)
-        codes, indices = quantize(inputs, self.embedding.weight, self.commitment)
-        if self.training:
-            self._record(vectors, indices.flatten())
-        codes = codes.movedim(-1, self.dim)
-        return (codes, indices.movedim(-1, self.dim)) if self.return_indices else codes
+            indices = self._renew_and_search(vectors.detach())
+            counts, _ = self._totals(vectors.detach(), indices)
+            self._grow_older(counts == 0, counts.any())
+        else:
+            indices = nearest_code(vectors, self.embedding.weight)
+        codes, indices = _pass_through(inputs, vectors, self._codes(), indices, self.commitment)
+        codes = last_axis_to(self.dim, codes)
+        return (codes, last_axis_to(self.dim, indices)) if self.return_indices else codes

@@ -1,20 +1,26 @@
 """A stack of quantisers, each coding what the ones before it left."""
 
+from collections.abc import Iterable
 from typing import cast
 
+import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
-from typing_extensions import Unpack
+from typing_extensions import Self, Unpack
 
 from audioref._arguments import check_float, check_int
 from audioref._seeding import derive_seed
 from audioref.quantization._layout import NO_CODE, Rows, check_indices
+from audioref.quantization._loading import LoadsWhole
+from audioref.quantization._vectors import check_codes, last_axis_to
 from audioref.quantization.explicit import LearningOptions, Quantized, VectorQuantizer
+from audioref.quantization.search import nearest_code
 
 __all__ = ["ResidualVQ"]
 
 
-class ResidualVQ(nn.Module):
+class ResidualVQ(LoadsWhole):
     """Residual vector quantisation: ``values, indices, loss = quantizer(x)``.
 
     The values are the sum of the stages' codes, and the loss is the sum of their losses, each of which reaches ``x``.
@@ -48,34 +54,63 @@ class ResidualVQ(nn.Module):
         seeds = [derive_seed(check_int("seed", seed), "stage", stage) for stage in range(self.num_stages)]
         self.stages = nn.ModuleList(VectorQuantizer(latent_dim, num_tokens, dim, seed=s, **options) for s in seeds)
 
+    @classmethod
+    def from_codebooks(
+        cls,
+        codebooks: Iterable[Tensor | np.ndarray],
+        dim: int = 1,
+        *,
+        freeze: bool = False,
+        dropout: float = 0.0,
+        seed: int = 0,
+        **options: Unpack[LearningOptions],
+    ) -> Self:
+        """``VectorQuantizer.from_codebook`` for every stage, from Q codebooks (K, D) or one tensor (Q, K, D)."""
+        books = [check_codes(f"codebooks[{number}]", codes) for number, codes in enumerate(codebooks)]
+        if len({(codes.shape, codes.dtype, codes.device) for codes in books}) != 1:
+            found = ", ".join(f"{tuple(codes.shape)} {codes.dtype} on {codes.device}" for codes in books) or "none"
+            raise ValueError(f"codebooks must be one or more of the same shape, dtype and device, got {found}")
+        num_tokens, latent_dim = books[0].shape
+        quantizer = cls(latent_dim, num_tokens, len(books), dim, dropout=dropout, seed=seed, **options)
+        for stage, codes in zip(quantizer._stages(), books, strict=True):
+            stage._adopt(codes)
+        return quantizer.freeze(freeze)
+
+    def freeze(self, frozen: bool = True) -> Self:
+        """``VectorQuantizer.freeze`` on every stage. For one stage, call it on ``stages[i]``."""
+        for stage in self._stages():
+            stage.freeze(frozen)
+        return self
+
     def forward(self, x: Tensor, mask: Tensor | None = None, *, depth: int | None = None) -> Quantized:
         """Quantise ``x`` as ``VectorQuantizer`` does. ``depth`` uses only the first stages, in place of dropout."""
-        rows, indices, stages = self._begin(x, mask, depth)
+        rows, stages = self._begin(x, mask, depth)
         residual = rows.vectors
         total = torch.zeros_like(residual)
         loss = residual.new_zeros(())
-        used = 0
-        while used < len(stages):
-            codes, indices[:, used], stage_loss = stages[used]._quantize_rows(residual)
+        chosen: list[Tensor] = []
+        while len(chosen) < len(stages):
+            codes, indices, stage_loss = stages[len(chosen)]._quantize_rows(residual)
             # The codes are detached. Subtracting straight-through values would cancel later stages' gradients.
             residual, total, loss = residual - codes, total + codes, loss + stage_loss
-            used += 1
-            if used == 1 and depth is None and self.training:
+            chosen.append(indices)
+            if len(chosen) == 1 and depth is None and self.training:
                 stages = stages[: self._draw_depth()]  # Only now is the first stage's seed the same on all ranks.
-        for stage in self._stages()[used:]:
+        for stage in self._stages()[len(chosen) :]:
             # A zero gradient, since DistributedDataParallel waits for one from every parameter.
-            loss = loss + stage.embedding.weight[:0].sum()
-        return Quantized(rows.values(total), rows.indices(indices), loss)
+            loss = loss + stage._codes()[:0].sum()
+        return Quantized(rows.values(total), rows.indices(self._stack(chosen)), loss)
 
     @torch.no_grad()
     def encode(self, x: Tensor, mask: Tensor | None = None, *, depth: int | None = None) -> Tensor:
         """The indices that evaluation gives. Changes no state, in either mode."""
-        rows, indices, stages = self._begin(x, mask, depth)
+        rows, stages = self._begin(x, mask, depth)
         residual = rows.vectors
-        for number, stage in enumerate(stages):
-            codes, indices[:, number] = stage._search(residual)
-            residual = residual - codes
-        return rows.indices(indices)
+        chosen = []
+        for stage in stages:
+            chosen.append(nearest_code(residual, stage.embedding.weight))
+            residual = residual - stage.embedding.weight.index_select(0, chosen[-1])
+        return rows.indices(self._stack(chosen))
 
     def decode(self, indices: Tensor) -> Tensor:
         """Indices of the first 1 to Q stages, on axis ``dim`` → the sum of their codes. −1 adds nothing."""
@@ -86,7 +121,7 @@ class ResidualVQ(nn.Module):
                 f"indices must have 1 to {self.num_stages} stages on axis {self.dim}, got shape {tuple(indices.shape)}"
             )
         first, *rest = (stage._look_up(chosen) for stage, chosen in zip(stages, indices.unbind(self.dim), strict=False))
-        return sum(rest, first).movedim(-1, self.dim)
+        return last_axis_to(self.dim, sum(rest, first))
 
     def usage(self) -> Tensor:
         """(Q, K): each stage's ``VectorQuantizer.usage``."""
@@ -99,11 +134,14 @@ class ResidualVQ(nn.Module):
     def _stages(self) -> list[VectorQuantizer]:
         return cast(list[VectorQuantizer], list(self.stages))
 
-    def _begin(self, x: Tensor, mask: Tensor | None, depth: int | None) -> tuple[Rows, Tensor, list[VectorQuantizer]]:
-        """The checked input, indices (N, Q) to fill in, and the stages that may run."""
+    def _begin(self, x: Tensor, mask: Tensor | None, depth: int | None) -> tuple[Rows, list[VectorQuantizer]]:
+        """The checked input, and the stages that may run."""
         stages = self._stages()[: None if depth is None else check_int("depth", depth, 1, self.num_stages)]
-        rows = Rows(x, mask, self.dim, stages[0].embedding.weight)
-        return rows, torch.full((len(rows.vectors), self.num_stages), NO_CODE, device=x.device), stages
+        return Rows(x, mask, self.dim, stages[0].embedding.weight), stages
+
+    def _stack(self, chosen: list[Tensor]) -> Tensor:
+        """The first stages' indices, each (N,) → (N, Q), with −1 for the stages left out."""
+        return F.pad(torch.stack(chosen, 1), (0, self.num_stages - len(chosen)), value=NO_CODE)
 
     def _draw_depth(self) -> int:
         if self.dropout == 0:

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from audioref.quantization.search.scoring import prepare
+from audioref.quantization.search.scoring import prepare, product_dtype
 
 # amin is many times faster than argmin, so the index is looked for only in the winning group of codes.
 _GROUP = 32
@@ -14,7 +14,7 @@ _FEWEST_ROWS = 256
 
 def search(x: Tensor, codebook: Tensor) -> tuple[Tensor, Tensor]:
     """Each row's best code, and whether that is too close to call."""
-    scoring = prepare(codebook, x.dtype, torch.float32 if _multiplies_in_full_float32(x.device) else torch.float64)
+    scoring = prepare(codebook, x.dtype, product_dtype(x.device))
     padding = -len(codebook) % _GROUP
     weights = F.pad(scoring.weights, (0, 0, 0, padding)) if padding else scoring.weights
     bias = F.pad(scoring.bias, (0, padding), value=torch.inf)[:, None]
@@ -38,13 +38,3 @@ def _best_two(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Along axis 0: the least score, its place, and the second least. Overwrites ``scores``."""
     best, place = scores.min(0)
     return best, place, scores.scatter_(0, place[None], torch.inf).amin(0)
-
-
-def _multiplies_in_full_float32(device: torch.device) -> bool:
-    """False under TF32 or bfloat16 matmul settings. They are process-wide, so changing them here would race."""
-    if device.type == "mps":
-        return True
-    matmul = torch.backends.cuda.matmul if device.type == "cuda" else getattr(torch.backends.mkldnn, "matmul", None)
-    if precision := getattr(matmul, "fp32_precision", None):
-        return precision in ("ieee", "none")
-    return torch.get_float32_matmul_precision() == "highest"

@@ -1,5 +1,7 @@
 """What "nearest code" means. Every backend settles its close rows through ``squared_distances``."""
 
+import functools
+
 import torch
 from torch import Tensor
 
@@ -7,15 +9,16 @@ BLOCK_ELEMENTS = 1 << 18
 
 
 def squared_distances(x: Tensor, codes: Tensor) -> Tensor:
-    """Float64 squared distances, on the CPU, between broadcastable (..., D) tensors. NaN counts as +∞."""
-    difference = x.cpu().double() - codes.cpu().double()
-    # Unlike sum, the CPU's cumsum adds in ascending order whatever the shape, so that ties fall the same way.
-    total = difference.mul_(difference).cumsum_(-1)[..., -1]
+    """Float64 squared distances between broadcastable (..., D) tensors, on their device. NaN counts as +∞."""
+    squares = (x.double() - codes.double()).square_()
+    # The sum runs in ascending order whatever the shape, so that ties fall the same way. Of torch's own sums, only
+    # the CPU's cumsum does.
+    total = squares.cumsum_(-1)[..., -1] if squares.is_cpu else functools.reduce(torch.add, squares.unbind(-1))
     return torch.where(total.isnan(), torch.inf, total)
 
 
 def nearest_by_definition(x: Tensor, codebook: Tensor) -> Tensor:
     """(N, D), (K, D) → (N,) int64: the argmin of ``squared_distances``, the lowest index on ties."""
-    codes = codebook.cpu().double()
+    codes = codebook.double()
     rows = max(1, BLOCK_ELEMENTS // codes.numel())
-    return torch.cat([squared_distances(block[:, None], codes).argmin(1) for block in x.split(rows)]).to(x.device)
+    return torch.cat([squared_distances(block[:, None], codes).argmin(1) for block in x.split(rows)])

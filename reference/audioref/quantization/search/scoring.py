@@ -47,22 +47,54 @@ class Scoring:
 
 def prepare(codebook: Tensor, x_dtype: torch.dtype, dtype: torch.dtype) -> Scoring:
     """For scoring rows of ``x_dtype`` in ``dtype``, which is float32 or float64."""
-    count, dimensions = codebook.shape
-    limits = torch.finfo(dtype)
-    # Roundings: D for the norm, 2D for the dot product, and a few for centring and comparing. In float64 the
-    # definition's own rounding is of the same size, so they count double.
-    error = math.expm1((3 * dimensions + 16) * limits.eps * (1 if dtype == torch.float64 else 0.5))
-    underflow = 16 * dimensions * limits.tiny
-    code_limit = limits.max / 64
+    dimensions = codebook.shape[1]
+    error = relative_error(dimensions, dtype)
+    code_limit = torch.finfo(dtype).max / 64
 
-    codes = codebook.to(torch.float64 if torch.float64 in (codebook.dtype, x_dtype, dtype) else torch.float32)
-    centre = codes[:: max(1, count // _CENTRE_SAMPLE)].median(0).values.nan_to_num_(0, 0, 0)
-    weights = (codes - centre).to(dtype).contiguous()
+    centre = centre_of(codebook, x_dtype, dtype).nan_to_num(0, 0, 0)
+    weights = (codebook - centre).to(dtype).contiguous()
     norms = torch.linalg.vector_norm(weights, dim=1).square_()
     # A NaN, infinite or huge code gets a constant score below its true one, and is never a sure winner.
     tame = norms < code_limit
     if not weights.is_cpu or not tame.all():
         weights.masked_fill_(~tame[:, None], 0)
     bias = torch.where(tame, norms * (1 - error), code_limit / 2)
-    code_margins = torch.where(tame, norms * (2 * error) + underflow, torch.inf)
+    code_margins = torch.where(tame, norms * (2 * error) + underflow_error(dimensions, dtype), torch.inf)
     return Scoring(centre, weights.mul_(-2), bias, code_margins, 2 * error, code_limit / 64)
+
+
+def centre_of(codebook: Tensor, *dtypes: torch.dtype) -> Tensor:
+    """(K, D) → (D,), in float64 if the codebook or one of ``dtypes`` is, and otherwise in float32."""
+    sample = codebook[:: max(1, int(codebook.shape[0]) // _CENTRE_SAMPLE)]
+    sample = sample.to(torch.float64 if torch.float64 in (codebook.dtype, *dtypes) else torch.float32)
+    # Not median(), which CUDA refuses under torch.use_deterministic_algorithms.
+    return sample.sort(0).values[(int(sample.shape[0]) - 1) // 2]
+
+
+def relative_error(dimensions: int, dtype: torch.dtype) -> float:
+    """The factor e of a score's error."""
+    # Roundings: D for the norm, 2D for the dot product, and a few for centring and comparing. In float64 the
+    # definition's own rounding is of the same size, so they count double.
+    return math.expm1((3 * dimensions + 16) * torch.finfo(dtype).eps * (1 if dtype == torch.float64 else 0.5))
+
+
+def underflow_error(dimensions: int, dtype: torch.dtype) -> float:
+    """What a score can lose besides, in products too small to hold."""
+    return 16 * dimensions * torch.finfo(dtype).tiny
+
+
+def product_dtype(device: torch.device) -> torch.dtype:
+    """Float32, or float64 under TF32 or bfloat16 matmul settings. They are process-wide: changing them would race."""
+    if device.type == "mps":
+        return torch.float32
+    matmul = torch.backends.cuda.matmul if device.type == "cuda" else getattr(torch.backends.mkldnn, "matmul", None)
+    if precision := getattr(matmul, "fp32_precision", None):
+        return torch.float32 if precision in ("ieee", "none") else torch.float64
+    return torch.float32 if torch.get_float32_matmul_precision() == "highest" else torch.float64
+
+
+def has_float64(device: torch.device) -> bool:
+    """False on Apple's GPUs and some of Intel's."""
+    if device.type == "xpu":
+        return torch.xpu.get_device_properties(device).has_fp64
+    return device.type != "mps"
