@@ -92,5 +92,10 @@ def _add_run_options(command: argparse.ArgumentParser) -> None:
     command.add_argument("--subject", action="append", default=[], metavar="GLOB", help="subject names; may repeat")
     command.add_argument("--profile", choices=PROFILES, default="default", help="how many inputs to try")
     command.add_argument("--seed", type=int, default=0, metavar="N", help="the same seed gives the same inputs")
-    command.add_argument("--device", default="cpu", metavar="D", help="cpu, cuda or cuda:N")
+    command.add_argument(
+        "--device",
+        default="cpu",
+        metavar="D",
+        help="cpu, cuda, cuda:N, or simulated[:N] for N GPUs that need no hardware",
+    )
     command.add_argument("--timeout", type=float, metavar="S", help="seconds on one input that count as a hang")

@@ -22,23 +22,7 @@ class SecondInterpreter:
 
     def run(self, plan: SubjectPlan, options: Options, call: bytes) -> bytes:
         """The call's pickled result. Raises the ``Interruption`` that the requirement should see."""
-        worker = self._started().start()
-        try:
-            worker.send("load", plan.target)
-            answer, value = worker.receive(options.start_seconds)
-            if answer == "raise":
-                raise CheckError(f"in a second interpreter, {value}")
-            worker.send("run_elsewhere", plan.index, options, call)
-            # As for any first call, there is time for the subject's lazy imports.
-            while (message := worker.receive(options.smoke_seconds))[0] == "example":
-                pass
-            if message[0] == "raise":
-                raise message[1]
-            return message[1]
-        except Lost as lost:
-            raise RankFault(f"a second interpreter {lost}", lost.cause) from None
-        finally:
-            worker.kill()
+        return run_once(self._started(), "a second interpreter", plan, options, call)
 
     def close(self) -> None:
         with self._lock:
@@ -52,3 +36,24 @@ class SecondInterpreter:
                 raise UsageError("the run has ended")
             self._launcher = self._launcher or Launcher(self._hash_seed)
             return self._launcher
+
+
+def run_once(launcher: Launcher, who: str, plan: SubjectPlan, options: Options, call: bytes) -> bytes:
+    """Runs a call in a worker of its own, which messages call ``who``."""
+    worker = launcher.start()
+    try:
+        worker.send("load", plan.target, options)
+        answer, value = worker.receive(options.start_seconds)
+        if answer == "raise":
+            raise CheckError(f"in {who}, {value}")
+        worker.send("run_elsewhere", plan.index, options, call, who)
+        # As for any first call, there is time for the subject's lazy imports.
+        while (message := worker.receive(options.smoke_seconds))[0] == "example":
+            pass
+        if message[0] == "raise":
+            raise message[1]
+        return message[1]
+    except Lost as lost:
+        raise RankFault(f"{who} {lost}", lost.cause) from None
+    finally:
+        worker.kill()

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from audioref_conformance.engine.blame import cause_of, describe, describe_check_error, is_bundled
+from audioref_conformance.engine.devices import left_a_tensor_behind
 from audioref_conformance.engine.errors import AdapterError, CheckError, NotApplicable, RankFault, Skipped, Violation
 from audioref_conformance.engine.explore import explore
 from audioref_conformance.engine.frames import foreign_frames
@@ -38,6 +39,8 @@ def judge_smoke(trial: Trial) -> Outcome:
     except (AdapterError, Violation) as error:
         return Outcome("error", f"{error}\n{contract}")
     except BaseException as error:
+        if left_a_tensor_behind(error):
+            return Outcome("fail", f"moved to a GPU, it raised {describe(error)}", cause=cause_of(error))
         if not (is_bundled(kind.smoke) or isinstance(error, RankFault) or trial.boundary.was_crossed_by(error)):
             return Outcome("error", describe_check_error(error, kind.smoke))
         return Outcome("error", f"the first, plain call raised {describe(error)}\n{contract}")

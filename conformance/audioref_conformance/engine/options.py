@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,9 @@ class Profile:
 
 
 PROFILES = {"quick": Profile(12, 15.0), "default": Profile(50, 20.0), "thorough": Profile(400, 60.0)}
+# The device of a process that stands for a machine without a GPU, whatever this one has.
+NO_GPU = "no GPU"
+_SIMULATED = {"simulated": 4} | {f"simulated:{count}": count for count in range(1, 17)}
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,18 @@ class Options:
     def start_seconds(self) -> float:
         """For importing a target or joining a process group, which may be slow on a network disk."""
         return max(120.0, self.smoke_seconds)
+
+    @property
+    def simulated_devices(self) -> int:
+        return _SIMULATED.get(self.device, 0)
+
+    @property
+    def uses_real_gpus(self) -> bool:
+        return self.device.startswith("cuda")
+
+    def suited_to(self, traits: Mapping[str, Any]) -> "Options":
+        """A subject of any kind that declares ``needs_gpu=True`` gets simulated devices in place of the CPU."""
+        return replace(self, device="simulated") if self.device == "cpu" and traits.get("needs_gpu") is True else self
 
     def examples(self, cost: float) -> int:
         return max(2, round(PROFILES[self.profile].examples / cost))

@@ -24,8 +24,8 @@ class RankPool:
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
         self._ranks: list[Worker] = []
-        self._target: Target | None = None
-        self._group: tuple[int, str] | None = None
+        self._target: tuple[Target, str] | None = None
+        self._members = 0
         self._rendezvous = itertools.count()
 
     def run(self, plan: SubjectPlan, options: Options, world_size: int, call: bytes) -> list[bytes]:
@@ -43,25 +43,29 @@ class RankPool:
     def close(self) -> None:
         for rank in self._ranks:
             rank.kill()
-        self._ranks, self._target, self._group = [], None, None
+        self._ranks, self._target, self._members = [], None, 0
 
     def _prepare(self, plan: SubjectPlan, options: Options, world_size: int) -> None:
-        if plan.target != self._target:
+        if (plan.target, options.device) != self._target:
             self.close()
-            self._target = plan.target
-        preload = plan.preload if options.device == "cpu" else ()
+            self._target = plan.target, options.device
+        preload = () if options.uses_real_gpus else plan.preload
         started = [self._launcher.start(preload) for _ in range(world_size - len(self._ranks))]
         self._ranks += started
         try:
             for rank in started:
-                rank.send("load", plan.target)
+                rank.send("load", plan.target, options)
             _gather(started, options.start_seconds, options.start_seconds)
-            if self._group != (world_size, options.device):
+            if self._members != world_size:
+                # NCCL hangs unless every member of the old group leaves it, also one that the new group doesn't need.
+                for rank in self._ranks[: self._members]:
+                    rank.send("leave")
+                _gather(self._ranks[: self._members], options.start_seconds, options.start_seconds)
                 rendezvous = self._launcher.scratch / f"rendezvous-{next(self._rendezvous)}"
                 for number, rank in enumerate(self._ranks[:world_size]):
-                    rank.send("join", rendezvous, number, world_size, options.device)
+                    rank.send("join", rendezvous, number, world_size, options)
                 _gather(self._ranks[:world_size], options.start_seconds, options.start_seconds)
-                self._group = (world_size, options.device)
+                self._members = world_size
         except (RankFault, UsageError) as error:
             raise CheckError(f"the ranks couldn't start: {error}") from None
 

@@ -107,7 +107,7 @@ class SubjectReport:
 
 @dataclass(frozen=True)
 class Run:
-    """``environment`` holds torch, device, seed, profile, python, platform and audioref."""
+    """``environment`` holds torch, device, seed, profile, python, platform, gpu, gpu_count, backend and audioref."""
 
     environment: dict[str, Any]
     subjects: list[SubjectReport]

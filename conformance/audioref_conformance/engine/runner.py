@@ -24,7 +24,7 @@ class SubjectRunner:
     """
 
     def __init__(self, session: Session, plan: SubjectPlan, options: Options) -> None:
-        self._session, self.plan, self.options = session, plan, options
+        self._session, self.plan, self.options = session, plan, options.suited_to(plan.traits)
         self._worker: Worker | None = None
         self._slowest_example = 0.0
         self.context = Context()
@@ -35,7 +35,7 @@ class SubjectRunner:
 
     def __exit__(self, error_type: type | None, *_: object) -> None:
         if self._worker and error_type is None:
-            self._session.give_back(self.plan.target, self._worker)
+            self._session.give_back(self.plan.target, self.options, self._worker)
 
     def smoke(self) -> Outcome:
         """``fail`` means that the subject hangs or crashes on the plainest input."""
@@ -86,7 +86,12 @@ class SubjectRunner:
                         worker.send(*self._answer(self._session.ranks.run, world_size, call))
                     case ("elsewhere", call):
                         worker.send(*self._answer(self._session.elsewhere.run, call))
+                    case ("without_gpu", call):
+                        worker.send(*self._answer(self._session.run_without_gpu, call))
                     case ("done", outcome):
+                        if outcome.lost:
+                            worker.kill()
+                            self._worker = None
                         return outcome
                     case (_, error):
                         return Outcome("error", str(error), example)

@@ -3,11 +3,12 @@
 import threading
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from audioref_conformance.engine.elsewhere import SecondInterpreter
+from audioref_conformance.engine.elsewhere import SecondInterpreter, run_once
 from audioref_conformance.engine.errors import UsageError
-from audioref_conformance.engine.options import Options
+from audioref_conformance.engine.options import NO_GPU, Options
 from audioref_conformance.engine.plan import SubjectPlan
 from audioref_conformance.engine.processes import Launcher, Lost, Worker
 from audioref_conformance.engine.ranks import RankPool
@@ -23,7 +24,7 @@ class Session:
 
     def __init__(self) -> None:
         self._launcher, self._began = Launcher(), time.monotonic()
-        self._idle: list[tuple[Target, Worker]] = []
+        self._idle: list[tuple[tuple[Target, str], Worker]] = []
         self._idle_lock = threading.Lock()
         self.ranks = RankPool(self._launcher)
         self.ranks_lock = threading.Lock()
@@ -52,26 +53,33 @@ class Session:
     def load(self, target: Target, options: Options) -> list[SubjectPlan]:
         check_exists(target)
         worker, plans = self._start(target, options)
-        self.give_back(target, worker)
+        self.give_back(target, options, worker)
         return plans
 
     def borrow(self, plan: SubjectPlan, options: Options) -> Worker:
         with self._idle_lock:
-            for place, (target, worker) in enumerate(self._idle):
-                if target == plan.target:
+            for place, (prepared_for, worker) in enumerate(self._idle):
+                if prepared_for == (plan.target, options.device):
                     del self._idle[place]
                     return worker
-        return self._start(plan.target, options, plan.preload if options.device == "cpu" else ())[0]
+        worker, plans = self._start(plan.target, options, () if options.uses_real_gpus else plan.preload)
+        if (plan.index, plan.name) not in {(each.index, each.name) for each in plans}:
+            worker.kill()
+            raise UsageError(f"imported again for --device {options.device}, the target has other subjects")
+        return worker
 
-    def give_back(self, target: Target, worker: Worker) -> None:
+    def run_without_gpu(self, plan: SubjectPlan, options: Options, call: bytes) -> bytes:
+        return run_once(self._launcher, "a process without a GPU", plan, replace(options, device=NO_GPU), call)
+
+    def give_back(self, target: Target, options: Options, worker: Worker) -> None:
         with self._idle_lock:
-            self._idle.append((target, worker))
+            self._idle.append(((target, options.device), worker))
             if len(self._idle) > _MOST_IDLE_WORKERS:
                 self._idle.pop(0)[1].kill()
 
     def _start(self, target: Target, options: Options, preload: Sequence[str] = ()) -> tuple[Worker, list[SubjectPlan]]:
         worker = self._launcher.start(preload)
-        return worker, self._ask(worker, f"target {target.name} failed to import: it", options, "load", target)
+        return worker, self._ask(worker, f"target {target.name} failed to import: it", options, "load", target, options)
 
     def _ask(self, worker: Worker, who: str, options: Options, *request: Any, keep: bool = True) -> Any:
         worker.send(*request)

@@ -1,7 +1,8 @@
 """What a requirement holds while it tests a subject."""
 
+import contextlib
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 
 from audioref_conformance.engine.blame import Boundary
+from audioref_conformance.engine.devices import check_devices, rank_device, simulated_gpus
 from audioref_conformance.engine.global_state import reset_global_state, unchanged_global_state
 from audioref_conformance.engine.kind import Subject, TraitsT
 from audioref_conformance.engine.options import Context, Options
@@ -28,6 +30,8 @@ class Supervisor(Protocol):
     ) -> list[T]: ...
 
     def elsewhere(self, function: Callable[..., T], args: tuple[Any, ...], context: Context) -> T: ...
+
+    def without_gpu(self, function: Callable[..., T], args: tuple[Any, ...], context: Context) -> T: ...
 
 
 class Trial(Generic[TraitsT]):
@@ -56,12 +60,13 @@ class Trial(Generic[TraitsT]):
         self.subject, self.options, self._supervisor = subject, options, supervisor
         self.context = context or Context()
         self.traits: TraitsT = subject.kind.traits_class(**{**subject.traits, **self.context.assumed})
-        self.device = torch.device(options.device)
+        self.device = rank_device(options, rank, world_size)
         self.seed, self.profile, self.audio = options.seed, options.profile, options.audio
         self.rank, self.world_size = rank, world_size
         self.example = ""
         self.remarks: dict[str, None] = {}
         self.boundary = Boundary()
+        self.has_simulated = False
 
     def call(self, *args: Any) -> Any:
         """Call the adapter. What it raises is the subject's, and so is what the things that it returns raise."""
@@ -95,8 +100,30 @@ class Trial(Generic[TraitsT]):
         """
         return self._supervisor.elsewhere(function, args, self.context)
 
+    def without_gpu(self, function: Callable[..., T], *args: Any) -> T:
+        """``function(trial, *args)`` as on a machine without a GPU: in a new process, if this one sees any."""
+        if not torch.cuda.is_available():
+            return function(self, *args)
+        self.boundary.crossed = True
+        return self._supervisor.without_gpu(function, args, self.context)
+
+    @contextlib.contextmanager
+    def with_gpus(self) -> Iterator[None]:
+        """A block in which ``device`` is a CUDA device: the run's own, or else the first of four simulated ones."""
+        if self.device.type == "cuda":
+            yield
+            return
+        cpu, self.device, self.has_simulated = self.device, torch.device("cuda", 0), True
+        try:
+            with simulated_gpus(4):
+                torch.cuda.manual_seed_all(self.seed % 2**32)
+                yield
+        finally:
+            self.device = cpu
+
     def begin(self, example: str) -> None:
         """Start a new example: name it, restart the clock, and seed the global RNGs, differently on each rank."""
+        check_devices()
         self.example = example
         self._supervisor.announce(example)
         reset_global_state()

@@ -18,6 +18,7 @@ import torch
 import torch.distributed as dist
 
 import audioref
+from audioref_conformance.engine import devices
 from audioref_conformance.engine.difference import judge_difference
 from audioref_conformance.engine.errors import CheckError, Interruption, NotApplicable, RankFault, Skipped, UsageError
 from audioref_conformance.engine.explore import ignore_local_constants
@@ -74,6 +75,9 @@ class _Server:
     def elsewhere(self, function: Callable[..., T], args: tuple[Any, ...], context: Context) -> T:
         return pickle.loads(self._ask("elsewhere", cloudpickle.dumps((function, args, context))))
 
+    def without_gpu(self, function: Callable[..., T], args: tuple[Any, ...], context: Context) -> T:
+        return pickle.loads(self._ask("without_gpu", cloudpickle.dumps((function, args, context))))
+
     def _ask(self, *request: Any) -> Any:
         self.send(*request)
         answer, value = self.receive()
@@ -82,87 +86,77 @@ class _Server:
         return value
 
     def environment(self, options: Options) -> dict[str, Any]:
-        _check_device(options.device)
+        gpus = devices.describe_devices(options)
         run = {"torch": str(torch.__version__), "device": options.device, "seed": options.seed}
         machine = {"python": platform.python_version(), "platform": f"{platform.system()} {platform.machine()}"}
-        return run | {"profile": options.profile} | machine | {"audioref": audioref.__version__}
+        return run | {"profile": options.profile} | machine | gpus | {"audioref": audioref.__version__}
 
     def plugin_problems(self) -> list[str]:
         return load_plugins()
 
-    def load(self, target: Target) -> list[SubjectPlan]:
+    def load(self, target: Target, options: Options) -> list[SubjectPlan]:
+        devices.prepare_process(options)
         self._subjects = load_subjects(target)
         reset_global_state()
         return plan_subjects(target, self._subjects)
 
     def smoke(self, index: int, options: Options, context: Context) -> Outcome:
-        return judge_smoke(self._trial(index, options, context))
+        return devices.judge_on_devices(judge_smoke, self._trial(index, options, context))
 
     def check(self, index: int, options: Options, context: Context, requirement_id: str) -> Outcome:
-        return judge_requirement(self._trial(index, options, context), requirement_id)
+        return devices.judge_on_devices(judge_requirement, self._trial(index, options, context), requirement_id)
 
     def hint(self, index: int, options: Options, context: Context, number: int) -> Outcome:
-        return judge_hint(self._trial(index, options, context), number)
+        return devices.judge_on_devices(judge_hint, self._trial(index, options, context), number)
 
     def compare(self, index: int, options: Options, context: Context) -> Outcome:
-        return judge_difference(self._trial(index, options, context))
+        return devices.judge_on_devices(judge_difference, self._trial(index, options, context))
 
-    def join(self, rendezvous: Path, rank: int, world_size: int, device: str) -> None:
+    def join(self, rendezvous: Path, rank: int, world_size: int, options: Options) -> None:
         if not dist.is_available():
             raise Skipped("this build of torch has no torch.distributed")
         loopback = "lo" if sys.platform == "linux" else "lo0"
         os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
         os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(world_size))
-        # NCCL refuses two ranks on one GPU; gloo takes CUDA tensors too.
-        own_gpu = device != "cpu" and torch.cuda.device_count() >= world_size and dist.is_nccl_available()
-        if own_gpu:
-            torch.cuda.set_device(rank)
         try:
-            if dist.is_initialized():
-                dist.destroy_process_group()
-            store = dist.FileStore(str(rendezvous), world_size)
-            backend = "cpu:gloo,cuda:nccl" if own_gpu else "gloo"
-            dist.init_process_group(backend, store=store, rank=rank, world_size=world_size)
+            devices.start_group(options, dist.FileStore(str(rendezvous), world_size), rank, world_size)
         except RuntimeError as error:
             raise Skipped(f"no process group can start here: {error}") from None
+
+    def leave(self) -> None:
+        if dist.is_initialized():
+            dist.destroy_process_group()
 
     def run_as_rank(self, index: int, options: Options, call: bytes) -> bytes:
         function, args, context = pickle.loads(call)
         trial = self._trial(index, options, context, dist.get_rank(), dist.get_world_size())
-        if "nccl" in dist.get_backend():
-            torch.cuda.set_device(trial.rank)
-            trial.device = torch.device("cuda", trial.rank)
         return _run_call(trial, function, args, f"rank {trial.rank} of {trial.world_size}")
 
-    def run_elsewhere(self, index: int, options: Options, call: bytes) -> bytes:
+    def run_elsewhere(self, index: int, options: Options, call: bytes, who: str) -> bytes:
         function, args, context = pickle.loads(call)
-        return _run_call(self._trial(index, options, context), function, args, "a second interpreter")
+        return _run_call(self._trial(index, options, context), function, args, who)
 
     def _trial(self, index: int, options: Options, context: Context, rank: int = 0, world_size: int = 1) -> Trial:
-        if options.device.startswith("cuda:"):
-            torch.cuda.set_device(options.device)
-        return Trial(self._subjects[index], options, self, context, rank, world_size)
+        trial: Trial = Trial(self._subjects[index], options, self, context, rank, world_size)
+        if trial.device.type == "cuda" and torch.cuda.is_available():
+            torch.cuda.set_device(trial.device)
+        return trial
 
 
 def _run_call(trial: Trial, function: Callable[..., Any], args: tuple[Any, ...], who: str) -> bytes:
     trial.begin("")
     try:
-        return cloudpickle.dumps(function(trial, *args))
+        try:
+            return cloudpickle.dumps(function(trial, *args))
+        finally:
+            devices.check_devices()
     except (NotApplicable, Skipped):
         raise
+    except RankFault as fault:
+        raise RankFault(f"{who} {fault}", fault.cause) from None
     except BaseException as error:
         outcome = judge_error(trial, error, function)
         if outcome.status == "error":
             raise CheckError(outcome.message) from None
         joint = " " if outcome.cause else ": "
         raise RankFault(f"{who}{joint}{outcome.message}", outcome.cause, outcome.chart) from None
-
-
-def _check_device(device: str) -> None:
-    kind, _, index = device.partition(":")
-    if device != "cpu" and not (kind == "cuda" and (device == kind or index.isdecimal())):
-        raise UsageError(f"unknown device {device!r}: use cpu, cuda or cuda:N")
-    if kind == "cuda" and not torch.cuda.is_available():
-        raise UsageError(f"device {device} can't be used: torch {torch.__version__} finds no CUDA GPU on this machine")
-    if index and int(index) >= torch.cuda.device_count():
-        raise UsageError(f"device {device} can't be used: the last GPU here is cuda:{torch.cuda.device_count() - 1}")

@@ -1,4 +1,4 @@
-"""torch's own data-parallel wrapper. Without ``--device cuda`` only its placement can be checked."""
+"""torch's own data-parallel wrapper."""
 
 from collections.abc import Sequence
 

@@ -1,16 +1,15 @@
-"""Each result names where it ran, and a subject that needs GPUs is not passed for what didn't run."""
+"""Each result names where it ran, and no subject is passed for what didn't run."""
 
 import pytest
 import torch
 
 from audioref_conformance.engine.difference import judge_difference
-from audioref_conformance.engine.judge import judge_part, judge_smoke
+from audioref_conformance.engine.judge import judge_part, judge_requirement, judge_smoke
 from audioref_conformance.engine.options import Options
 from audioref_conformance.engine.trial import Trial
 from audioref_conformance.kinds.data_parallel import faults, reference
 from audioref_conformance.kinds.data_parallel.contract import KIND
-from audioref_conformance.kinds.data_parallel.requirements.where import placement_of_replicas
-from audioref_conformance.kinds.data_parallel.tiers import CPU_TIER
+from audioref_conformance.kinds.data_parallel.tiers import CPU_TIER, SIMULATED_TIER
 
 NOT_ABOUT_REPLICAS = {"data_parallel.placement", "data_parallel.default_devices"}
 FAULTS = [
@@ -50,18 +49,23 @@ def test_the_default_profile_pins_that_whole_grid():
     assert pinned == [{"replicas": replicas, "rows": rows} for replicas in range(1, 5) for rows in range(1, 10)]
 
 
-def test_the_placement_check_for_real_gpus_notices_idle_devices_on_the_cpu_too():
-    devices = [torch.device("cpu")] * 3
-    placement_of_replicas(Trial(reference.data_parallel, Options(), Unwatched()), devices, 4)
-    with pytest.raises(AssertionError, match=r"replicas ran on \['cpu'\], expected"):
-        placement_of_replicas(Trial(KIND(lambda module, devices: module), Options(), Unwatched()), devices, 4)
+@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)
+def test_simulated_devices_catch_the_fault(four_devices, fault):
+    trial = Trial(fault, Options("quick", device="simulated", shrink=False), Unwatched())
+    for requirement_id in fault.catches:
+        (part,) = (part for part in KIND.requirements[requirement_id].parts if part.tier == SIMULATED_TIER)
+        # Only a repeated device can share a buffer.
+        assert judge_part(part, trial).status == ("pass" if fault is faults.SharesBuffers else "fail")
 
 
-def test_a_wrapper_that_falls_back_to_a_plain_call_is_skipped():
-    trial = Trial(KIND(lambda module, devices: module), Options(), Unwatched())
-    outcome = judge_part(cpu_part("data_parallel.output"), trial)
-    assert outcome.status == "skipped"
-    assert "one plain call, so the subject needs real GPUs" in outcome.message
+@pytest.mark.skipif(torch.cuda.is_available(), reason="describes a machine without a GPU")
+def test_a_wrapper_that_falls_back_to_a_plain_call_is_judged_on_simulated_devices():
+    trial = Trial(KIND(lambda module, devices: torch.nn.DataParallel(module, devices)), Options("quick"), Unwatched())
+    assert judge_part(cpu_part("data_parallel.keywords"), trial).message.endswith("it made one plain call")
+    outcome = judge_requirement(trial, "data_parallel.keywords")
+    if outcome.status == "skipped":
+        pytest.skip(outcome.message)
+    assert (outcome.status, outcome.tier) == ("fail", SIMULATED_TIER)
 
 
 def test_a_wrapper_that_refuses_the_cpu_is_told_which_trait_to_declare():
@@ -72,7 +76,7 @@ def test_a_wrapper_that_refuses_the_cpu_is_told_which_trait_to_declare():
 
 
 def test_diff_compares_outputs_and_gradients_with_the_reference():
-    subjects = (reference.data_parallel_mean_padded, faults.DetachesReplicas, KIND(lambda *_: None, needs_gpu=True))
+    subjects = (reference.data_parallel_mean_padded, faults.DetachesReplicas, KIND(lambda module, devices: module))
     outcomes = [judge_difference(Trial(subject, Options("quick"), Unwatched())) for subject in subjects]
     assert [outcome.status for outcome in outcomes] == ["pass", "fail", "skipped"]
     assert "gradient" in outcomes[1].message

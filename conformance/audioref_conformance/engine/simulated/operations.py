@@ -12,6 +12,7 @@ from audioref_conformance.engine.simulated import collectives, generators, rules
 from audioref_conformance.engine.simulated.state import (
     HOST,
     UNPLACED,
+    caller,
     machine,
     place_named,
     place_of,
@@ -96,7 +97,7 @@ def _run(func: Any, operation: _Operation, args: Sequence[Any], kwargs: dict[str
         if on_device and rules.lacks_cpu_kernel(error):
             raise refuse(f"{func}: {str(error).partition('. ')[0]}") from None
         if on_device and rules.is_device_side_assert(operation.name, error):
-            machine.failed_assert = f"{operation.name}: {error}"
+            machine.failed_assert = f"{operation.name} at {caller()}: {error}"
             use_device()
         raise
 

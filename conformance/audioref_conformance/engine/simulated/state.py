@@ -140,7 +140,7 @@ def record_operation() -> None:
 def record_wait(what: str) -> None:
     use_device()
     if machine.counts:
-        cause = f"{what} at {_caller()}"
+        cause = f"{what} at {caller()}"
         with _counting:
             for counts in machine.counts:
                 counts.causes[cause] += 1
@@ -155,7 +155,8 @@ def _caller_line() -> tuple[str, int]:
     return next((each for each in lines if not each[0].startswith(_MACHINERY)), ("torch", 0))
 
 
-def _caller() -> str:
+def caller() -> str:
+    """The innermost line outside torch."""
     file, line = _caller_line()
     return f"{file.rpartition('-packages/')[2]}:{line}"
 

@@ -5,18 +5,13 @@ from pathlib import Path
 import torch
 
 from audioref_conformance.kinds.data_parallel.probes import Probe, numbered_rows
-from audioref_conformance.kinds.data_parallel.tiers import real_gpus
+from audioref_conformance.kinds.data_parallel.tiers import take_gpus
 from audioref_conformance.kinds.data_parallel.traits import DataParallelTraits, DataParallelTrial
 from audioref_conformance.kinds.toolkit import AdapterError, Kind, brief
 
 
 def smoke(trial: DataParallelTrial) -> None:
-    if trial.device.type == "cuda":
-        devices = real_gpus(trial, 2)
-    elif trial.traits.needs_gpu:
-        return
-    else:
-        devices = [torch.device("cpu")] * 2
+    devices = take_gpus(trial, 2) if trial.device.type == "cuda" else [torch.device("cpu")] * 2
     try:
         wrapper = trial.call(Probe().to(devices[0]), devices)
         if not callable(wrapper):
@@ -43,7 +38,6 @@ KIND = Kind(
         "axis 0 into consecutive chunks conforms"
     ),
     smoke=smoke,
-    preload=("torch._dynamo",),  # Fake tensors import it on first use.
     traits=DataParallelTraits,
     template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
 )

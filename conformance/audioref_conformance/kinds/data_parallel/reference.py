@@ -8,7 +8,7 @@ import torch
 from audioref import parallel
 from audioref_conformance.kinds.data_parallel.contract import KIND
 from audioref_conformance.kinds.data_parallel.probes import TOLERANCE, Probe, numbered_rows
-from audioref_conformance.kinds.data_parallel.tiers import BATCHES, cpu_limit, gpu_limit, real_gpus
+from audioref_conformance.kinds.data_parallel.tiers import BATCHES, cpu_limit, gpu_limit, take_gpus
 from audioref_conformance.kinds.data_parallel.traits import DataParallelTrial
 
 
@@ -43,7 +43,7 @@ def _every_split(trial: DataParallelTrial) -> list[dict[str, int]]:
 
 @KIND.baseline(tolerance=TOLERANCE, pinned=_every_split)
 def _outputs_and_gradients(trial: DataParallelTrial, replicas: int, rows: int) -> list[dict[str, Any]]:
-    devices = real_gpus(trial, replicas) if trial.device.type == "cuda" else [trial.device] * replicas
+    devices = take_gpus(trial, replicas) if trial.device.type == "cuda" else [trial.device] * replicas
     module, x = Probe().to(devices[0]), numbered_rows(rows, devices[0])
     results = []
     for wrap in (trial.call, _Wrapper):

@@ -1,4 +1,4 @@
-"""Where a rule is checked: on CPU replicas, on fake CUDA tensors, and on real GPUs."""
+"""Where a rule is checked: on CPU replicas, on simulated devices, and on real GPUs."""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -9,10 +9,9 @@ from hypothesis import strategies as st
 
 from audioref_conformance.kinds.data_parallel.probes import Probe, numbered_rows
 from audioref_conformance.kinds.data_parallel.traits import DataParallelTrial
-from audioref_conformance.kinds.toolkit import Skipped
+from audioref_conformance.kinds.toolkit import NotApplicable, Skipped
 
-CPU_TIER, FAKE_TIER, CUDA_TIER = "CPU replicas", "fake CUDA", "real CUDA"
-NEEDS_GPU = "the subject needs real GPUs: run with --device cuda on a machine that has one"
+CPU_TIER, SIMULATED_TIER, CUDA_TIER = "CPU replicas", "simulated CUDA", "real CUDA"
 REPLICAS = 4
 BATCHES, QUICK_BATCHES = range(1, 10), (1, 2, 5)
 
@@ -20,41 +19,56 @@ Devices = list[torch.device]
 Body = Callable[..., None]
 
 
-def real_gpus(trial: DataParallelTrial, count: int) -> Devices:
+def take_gpus(trial: DataParallelTrial, count: int) -> Devices:
     """``count`` GPUs from the run's own onwards, round again if there are too few."""
     return [torch.device("cuda", ((trial.device.index or 0) + i) % torch.cuda.device_count()) for i in range(count)]
 
 
 def cpu_limit(trial: DataParallelTrial) -> int:
     if trial.traits.needs_gpu:
-        raise Skipped(NEEDS_GPU)
+        raise NotApplicable("the subject declares needs_gpu=True")
+    if _makes_a_plain_call(trial):
+        raise Skipped("given two CPU devices it made one plain call")
+    return REPLICAS
+
+
+def _makes_a_plain_call(trial: DataParallelTrial) -> bool:
+    """Without a GPU, nn.DataParallel and its subclasses do, and would pass every check."""
     devices, chunks = [torch.device("cpu")] * 2, []
 
     def count_chunks(replica: Probe, x: torch.Tensor) -> torch.Tensor:
         chunks.append(len(x))
         return replica.transform(x)
 
-    # Without a GPU, nn.DataParallel and its subclasses fall back to a plain call, which would pass every check.
     trial.call(Probe(count_chunks), devices)(numbered_rows(8, devices[0]))
-    if chunks == [8]:
-        raise Skipped(f"given two CPU devices it made one plain call, so {NEEDS_GPU}")
-    return REPLICAS
+    return chunks == [8]
 
 
 def gpu_limit(trial: DataParallelTrial) -> int:
-    if trial.device.type != "cuda":
-        raise Skipped("needs a GPU and --device cuda")
-    count = torch.cuda.device_count()
+    with trial.with_gpus():
+        count = torch.cuda.device_count()
     if count == 1:
         trial.remark("there is one GPU, so all replicas shared it and nothing crossed between GPUs")
     return count if count > 1 else REPLICAS
 
 
+def device_limit(trial: DataParallelTrial, tier: str) -> int:
+    """The most replicas that ``tier`` has room for, if this run reaches it."""
+    if tier == SIMULATED_TIER and not trial.options.simulated_devices:
+        stands_in_for_cpu = trial.device.type == "cpu" and _makes_a_plain_call(trial)
+        if not stands_in_for_cpu:
+            raise NotApplicable("needs --device simulated")
+    if tier == CUDA_TIER and not trial.options.uses_real_gpus:
+        raise Skipped("needs a GPU and --device cuda")
+    return cpu_limit(trial) if tier == CPU_TIER else gpu_limit(trial)
+
+
 def in_tiers(register: Callable[..., Any], applies: Any = None, **inputs: Any) -> Callable[[Body], Any]:
-    """Decorates a requirement that runs on CPU replicas, then on real GPUs. ``register`` is ``KIND.must`` or so."""
+    """Decorates a requirement to run on CPU replicas, then on the run's GPUs. ``register`` is like ``KIND.must``."""
 
     def decorate(body: Body) -> Any:
         requirement = add_tier(functools.partial(register, applies=applies), CPU_TIER, body, **inputs)
+        add_tier(requirement.also, SIMULATED_TIER, body, **inputs)
         add_tier(requirement.also, CUDA_TIER, body, **inputs)
         return requirement
 
@@ -74,18 +88,22 @@ def add_tier(
     ``given``, Hypothesis also draws larger pairs and those further inputs, for which ``body`` has defaults.
     """
     on_cpu = tier == CPU_TIER
-    device_limit = cpu_limit if on_cpu else gpu_limit
 
     @functools.wraps(body)
     def run(trial: DataParallelTrial, replicas: int, rows: int, **inputs: Any) -> None:
-        body(trial, [torch.device("cpu")] * replicas if on_cpu else real_gpus(trial, replicas), rows, **inputs)
+        if on_cpu:
+            body(trial, [torch.device("cpu")] * replicas, rows, **inputs)
+        else:
+            with trial.with_gpus():
+                body(trial, take_gpus(trial, replicas), rows, **inputs)
 
     def pinned(trial: DataParallelTrial) -> list[dict[str, int]]:
         sizes = batches or (QUICK_BATCHES if trial.profile == "quick" else BATCHES)
-        return [{"replicas": count, "rows": rows} for count in range(1, device_limit(trial) + 1) for rows in sizes]
+        counts = range(1, device_limit(trial, tier) + 1)
+        return [{"replicas": count, "rows": rows} for count in counts for rows in sizes]
 
     def drawn(trial: DataParallelTrial) -> dict[str, Any]:
-        most = device_limit(trial) * (2 if on_cpu else 1)
+        most = device_limit(trial, tier) * (2 if on_cpu else 1)
         return {"replicas": st.integers(1, most), "rows": st.integers(1, 40), **(given or {})}
 
     return register(tier=tier, pinned=pinned, given=None if given is None else drawn, cost=2)(run)

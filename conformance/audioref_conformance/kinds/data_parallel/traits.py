@@ -6,7 +6,9 @@ from audioref_conformance.kinds.toolkit import Traits, Trial, trait
 
 
 class DataParallelTraits(Traits):
-    needs_gpu: bool = trait("It can't put replicas on CPU devices, so most checks need `--device cuda`.", default=False)
+    needs_gpu: bool = trait(
+        "It can't put replicas on CPU devices, so without `--device cuda` it gets simulated GPUs.", default=False
+    )
     finds_devices: bool = trait(
         "The adapter also takes `devices=None`, and then uses what the machine has.", default=False
     )

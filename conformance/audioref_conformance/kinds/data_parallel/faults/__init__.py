@@ -10,7 +10,6 @@ from torch.utils._pytree import tree_leaves
 
 from audioref_conformance.kinds.data_parallel.contract import KIND
 from audioref_conformance.kinds.data_parallel.faults.wrapper import Devices, Wrapper
-from audioref_conformance.kinds.toolkit import Skipped
 
 
 @KIND.fault("output")
@@ -226,12 +225,18 @@ class GathersOnTheFirstChunksDevice(Wrapper):
         return super().gather(outputs, first.device)
 
 
+@KIND.fault("placement")
+class UsesOnlyTheFirstGpu(Wrapper):
+    """Every replica runs where the module is."""
+
+    def __init__(self, module: nn.Module, devices: Devices) -> None:
+        super().__init__(module, [devices[0]] * len(devices))
+
+
 @KIND.fault("default_devices", finds_devices=True)
 class IndexesAnEmptyListOfGpus(Wrapper):
     """The first GPU is looked up before asking whether there is one."""
 
     def __init__(self, module: nn.Module, devices: Devices | None) -> None:
         super().__init__(module, devices)
-        if devices is None and self.devices:
-            raise Skipped("this fault shows only on a machine without a GPU")
         self.output_device = self.devices[0]
