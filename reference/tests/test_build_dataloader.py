@@ -184,8 +184,9 @@ def test_no_draw_repeats_between_generators_batches_epochs_ranks_or_seeds():
 def test_loading_leaves_the_global_generators_alone():
     def draws(between):
         random.seed(1), np.random.seed(1), torch.manual_seed(1)
+        np.random.randn()  # NumPy makes two at a time, and keeps the second
         between()
-        return Augmented()[0]
+        return Augmented()[0], np.random.randn()
 
     assert draws(lambda: list(augmented())) == draws(lambda: None)
 

@@ -3,9 +3,12 @@ import re
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings, strategies as st
 from torch.nn.utils.rnn import pad_sequence
 
 from audioref import collate, collate_1d, collate_2d, collate_skip_none
+from audioref.collation._one_pass import pad_in_one_pass
+from audioref.collation.padding import pad_rows
 
 
 def pair(frames, value, samples=None, bands=2):
@@ -189,3 +192,19 @@ def test_collate_skip_none_stacks_what_is_left_in_order():
 @pytest.mark.parametrize("batch", [[], [None, None]])
 def test_collate_skip_none_gives_none_when_nothing_is_left(batch):
     assert collate_skip_none(batch) is None
+
+
+@settings(deadline=None, derandomize=True, database=None)
+@given(
+    lengths=st.lists(st.integers(0, 5), min_size=1, max_size=4),
+    step=st.sampled_from([(), (0,), (1,), (3,)]),
+    dtype=st.sampled_from([torch.float32, torch.bfloat16, torch.int64, torch.bool, torch.complex64]),
+    fill=st.sampled_from([0, -0.0, 1]),
+    extra=st.integers(0, 2),
+    left=st.booleans(),
+)
+def test_padding_in_one_pass_equals_the_plain_version(lengths, step, dtype, fill, extra, left):
+    rows = [(9 * torch.rand(2 * length, *step)).to(dtype)[::2] for length in lengths]
+    fast, plain = (pad(rows, fill, max(lengths) + extra, left) for pad in (pad_in_one_pass, pad_rows))
+    torch.testing.assert_close(fast, plain, rtol=0, atol=0, check_stride=True)
+    assert str(fast.tolist()) == str(plain.tolist())  # the sign of zero

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from audioref._arguments import check_int
+from audioref.collation._one_pass import pad_in_one_pass
 from audioref.collation._tensors import as_tensor
 
 
@@ -32,7 +33,7 @@ def collate_1d(
     rows = _checked_rows(values, ndim=1)
     if shift_right:
         rows = _shifted(rows, _check_fill("shift_id", shift_id, rows[0].dtype))
-    return pad_rows(rows, _check_fill("pad_idx", pad_idx, rows[0].dtype), _padded_length(rows, max_len), left_pad)
+    return _padded(rows, _check_fill("pad_idx", pad_idx, rows[0].dtype), _padded_length(rows, max_len), left_pad)
 
 
 def collate_2d(
@@ -48,7 +49,7 @@ def collate_2d(
     """
     rows = _checked_rows(values, ndim=2)
     fill = _check_fill("pad_idx", pad_idx, rows[0].dtype)
-    return pad_rows(_shifted(rows, fill) if shift_right else rows, fill, _padded_length(rows, max_len), left_pad)
+    return _padded(_shifted(rows, fill) if shift_right else rows, fill, _padded_length(rows, max_len), left_pad)
 
 
 def pad_rows(
@@ -70,19 +71,26 @@ def pad_rows(
     return batch
 
 
+def _padded(rows: list[Tensor], fill: float, length: int, left: bool) -> Tensor:
+    if rows[0].is_cpu and not any(row.requires_grad for row in rows):
+        return pad_in_one_pass(rows, fill, length, left)
+    return pad_rows(rows, fill, length, left)
+
+
 def _checked_rows(values: Iterable[Any], ndim: int) -> list[Tensor]:
-    rows = [as_tensor(value, f"values[{index}]") for index, value in enumerate(values)]
+    rows = [row if isinstance(row, Tensor) else as_tensor(row, f"values[{i}]") for i, row in enumerate(values)]
     if not rows:
         raise ValueError("values must hold at least one sequence, got none")
-    first = rows[0]
+    first_shape, first_dtype = rows[0].shape, rows[0].dtype
     for index, row in enumerate(rows):
-        if row.ndim != ndim:
-            raise ValueError(f"values[{index}] must be {ndim}-D, got shape {tuple(row.shape)}")
+        shape = row.shape
+        if len(shape) != ndim:
+            raise ValueError(f"values[{index}] must be {ndim}-D, got shape {tuple(shape)}")
         # Copying would broadcast a single channel, and cut floats to integers, without a word.
-        if ndim == 2 and row.shape[1] != first.shape[1]:
-            raise ValueError(f"values[{index}] has {row.shape[1]} channels, but values[0] has {first.shape[1]}")
-        if row.dtype != first.dtype:
-            raise TypeError(f"values[{index}] is {row.dtype}, but values[0] is {first.dtype}")
+        if ndim == 2 and shape[1] != first_shape[1]:
+            raise ValueError(f"values[{index}] has {shape[1]} channels, but values[0] has {first_shape[1]}")
+        if row.dtype != first_dtype:
+            raise TypeError(f"values[{index}] is {row.dtype}, but values[0] is {first_dtype}")
     return rows
 
 

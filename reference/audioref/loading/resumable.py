@@ -37,7 +37,7 @@ class _Pass:
 class ResumableLoader(DataLoader[Any]):
     """A ``DataLoader`` that moves to the next epoch by itself and resumes exactly. Make one with ``build_dataloader``.
 
-    It only plans: a plain DataLoader inside it turns numbered orders into batches.
+    It plans numbered orders. For workers or pinned memory, a plain DataLoader inside it turns them into batches.
     """
 
     _lacks_rank = False
@@ -138,16 +138,22 @@ class ResumableLoader(DataLoader[Any]):
         self._shards.set_epoch(epoch)
         batches = list(self._index_sampler)
         stream = (self.seed, epoch, self._shards.rank)
+        orders = [BatchOrder(at, derive_seed(*stream, at), batches[at]) for at in range(start, len(batches))]
+        if self.num_workers or self.pin_memory:
+            made = self._made_by_torch(orders, stream)
+        else:
+            made = map(SeededBatches(self.dataset, self.collate_fn).__getitem__, orders)
+        self._pass = _Pass(epoch, start, len(batches), self._shards._times_set)
+        return self._pass, made
+
+    def _made_by_torch(self, orders: list[BatchOrder], stream: tuple[int, ...]) -> Iterator[tuple[int, Any]]:
         if self._maker is None or not _has_all_its_workers(self._maker):
             self._maker = self._new_maker()
         # A DataLoader's sampler can't be replaced, so the list that serves as one is refilled.
-        orders = cast(list[BatchOrder], self._maker.sampler)
-        orders[:] = [BatchOrder(at, derive_seed(*stream, at), batches[at]) for at in range(start, len(batches))]
+        cast(list[BatchOrder], self._maker.sampler)[:] = orders
         # With a generator of its own, starting a pass draws nothing from the global one.
         self._maker.generator = seeded_generator(*stream)
-        made = iter(self._maker)
-        self._pass = _Pass(epoch, start, len(batches), self._shards._times_set)
-        return self._pass, made
+        return iter(self._maker)
 
     def _finish(self, place: _Pass) -> None:
         if place is self._pass and place.epoch == self._shards.epoch:

@@ -51,7 +51,10 @@ def _seeded(seed: int) -> Iterator[None]:
 @contextmanager
 def _global_rngs_restored() -> Iterator[None]:
     """Without workers the batch is made in the training process, whose own draws (dropout, say) must not change."""
-    python_state, numpy_state, torch_state = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    python_state, torch_state = random.getstate(), torch.get_rng_state()
+    numpy_state: Any = np.random.get_state(legacy=False)
+    if numpy_state["bit_generator"] == "MT19937":  # NumPy reads the key back word by word, much faster from a list
+        numpy_state["state"]["key"] = numpy_state["state"]["key"].tolist()
     try:
         yield
     finally:
