@@ -8,6 +8,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -54,10 +55,11 @@ def check(
 
 
 def parametrize(
-    subjects: Subject | ModuleType | str | Iterable[Subject | ModuleType | str],
+    subjects: Subject | ModuleType | PathLike | Iterable[Subject | ModuleType | PathLike],
     *,
     only: str | Sequence[str] = (),
     strict: bool = False,
+    strict_known: bool = False,
     profile: str = "default",
     seed: int = 0,
     device: str = "cpu",
@@ -74,15 +76,20 @@ def parametrize(
             check()
 
     A broken *must* fails. A known failure is an xfail, and so is a broken *should* unless ``strict``. What wasn't
-    checked is skipped with its reason.
+    checked is skipped with its reason. With ``strict_known``, a known failure that passes fails. A path that isn't in
+    the working directory is looked for beside the calling file.
     """
     import pytest
 
-    options = Options(profile, seed, str(device), None if audio is None else Path(audio), timeout)
-    single = isinstance(subjects, str) or not isinstance(subjects, Iterable)
-    plans, expected = _planned([subjects] if single else list(subjects), only, known)  # type: ignore[arg-type]
+    folder = Path(sys._getframe(1).f_code.co_filename).resolve().parent
+    options = Options(profile, seed, str(device), None if audio is None else Path(_located(audio, folder)), timeout)
+    listed = [subjects] if isinstance(subjects, str | os.PathLike) or not isinstance(subjects, Iterable) else subjects
+    sources = [_located(each, folder) if isinstance(each, str | os.PathLike) else each for each in listed]
+    plans, expected = _planned(sources, only, None if known is None else _located(known, folder))
     items = [
-        pytest.param(_Item(select([plan], [rule.id])[0], options, expected, strict), id=f"{plan.name}-{rule.id}")
+        pytest.param(
+            _Item(select([plan], [rule.id])[0], options, expected, strict, strict_known), id=f"{plan.name}-{rule.id}"
+        )
         for plan in plans
         for rule in plan.rules
     ]
@@ -106,12 +113,26 @@ def parametrize(
     return decorate
 
 
+def _located(name: PathLike, folder: Path) -> str:
+    """``name`` as it is if it exists; else the file, module or folder of that name in ``folder``, if there is one."""
+    if Path(name).exists() or Path(f"{name}.py").exists():
+        return os.fspath(name)
+    return next((str(place) for place in (folder / name, folder / f"{name}.py") if place.exists()), os.fspath(name))
+
+
+@dataclass
 class _Item:
     """One requirement on one subject."""
 
-    def __init__(self, plan: SubjectPlan, options: Options, known: list[KnownFailure], strict: bool) -> None:
-        self._plan, self._options, self._known, self._strict = plan, options, known, strict
-        self.ran = False
+    _plan: SubjectPlan
+    _options: Options
+    _known: list[KnownFailure]
+    _strict: bool
+    _strict_known: bool
+    ran: bool = False
+
+    def __repr__(self) -> str:
+        return f"<{self._plan.rules[0].id} on {self._plan.name}>"
 
     def __call__(self) -> Result:
         import pytest
@@ -119,7 +140,11 @@ class _Item:
         self.ran = True
         _check_machine(self._options)
         (result,) = check_subjects(_shared_session(), [self._plan], self._options, self._known)[0].results
-        if result.status == "error" or result.breaks_run(self._strict):
+        if (
+            result.status == "error"
+            or result.breaks_run(self._strict)
+            or (self._strict_known and result.unexpected_pass)
+        ):
             pytest.fail(describe_result(self._plan.name, result), pytrace=False)
         if result.status in ("fail", "known"):
             pytest.xfail(result.known_reason or result.finding)

@@ -53,6 +53,8 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("--audio", type=Path, metavar="DIR", help="also check on the recordings in this folder")
     check.add_argument("--strict", action="store_true", help="a failed should fails the run too")
     check.add_argument("--known", type=Path, metavar="FILE", help="a TOML file of known failures")
+    check.add_argument("--strict-known", action="store_true", help="a known failure that passes fails the run")
+    check.add_argument("--write-known", type=Path, metavar="FILE", help="add this run's failures to a known file")
     check.add_argument("--jobs", type=int, metavar="N", help="subjects at a time (default: the cores, up to 4)")
     for flag, form in (("--json", "JSON"), ("--junit", "JUnit XML"), ("--html", "one HTML page")):
         check.add_argument(flag, type=Path, metavar="FILE", help=f"write the results as {form}")
@@ -74,15 +76,15 @@ def _parser() -> argparse.ArgumentParser:
     explain = commands.add_parser("explain", help="explain a requirement, or a kind's contract and traits")
     explain.add_argument("name", metavar="ID", help="a requirement id or a kind")
 
-    init = commands.add_parser("init", help="print a commented target to start from")
-    init.add_argument("kind", metavar="KIND", help="one of those that `audioref list --kinds` shows")
+    init = commands.add_parser("init", help="print a commented target to start from, or a recipe for CI")
+    init.add_argument("kind", metavar="KIND", help="one that `audioref list --kinds` shows; or tox, or github")
     for command in (listing, explain, init):
         command.add_argument(
-            "--target", action="append", default=[], metavar="FILE", help="a target that defines kinds or requirements"
+            "--target", action="append", default=[], metavar="FILE", help="a target with its own kinds, or for tox"
         )
 
     report = commands.add_parser("report", help="turn saved results into an HTML page or Markdown")
-    report.add_argument("files", nargs="+", type=Path, metavar="FILE", help="JSON from check or pytest-benchmark")
+    report.add_argument("files", nargs="+", type=Path, metavar="FILE", help="saved JSON, or a folder of it")
     report.add_argument("--html", "-o", type=Path, metavar="FILE", help="write one self-contained page")
     report.add_argument("--markdown", type=Path, metavar="FILE", help="write Markdown (default: to standard output)")
     return parser

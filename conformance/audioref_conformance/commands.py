@@ -13,6 +13,7 @@ from audioref_conformance.engine.errors import UsageError, suggestion
 from audioref_conformance.engine.kind import Kind
 from audioref_conformance.engine.known import read_known
 from audioref_conformance.engine.options import Options
+from audioref_conformance.engine.plan import select
 from audioref_conformance.engine.registry import kind_names, load_kind, load_plugins, usable_kinds
 from audioref_conformance.engine.results import Run
 from audioref_conformance.engine.run import check_subjects, plan_run
@@ -20,7 +21,7 @@ from audioref_conformance.engine.runner import SubjectRunner
 from audioref_conformance.engine.session import Session
 from audioref_conformance.engine.targets import REFERENCE, load_kinds
 from audioref_conformance.peers import find_target, peer_names
-from audioref_conformance.report import spec
+from audioref_conformance.report import known_file, spec
 from audioref_conformance.report.files import check_writable, write_whole
 from audioref_conformance.report.junit import render_junit
 from audioref_conformance.report.terminal import LiveProgress, print_run
@@ -33,18 +34,27 @@ def check(arguments: Namespace) -> int:
         raise UsageError(f"--jobs must be at least 1, got {arguments.jobs}")
     targets = [find_target(name) for name in arguments.targets or [REFERENCE]]
     known = read_known(arguments.known) if arguments.known else []
-    check_writable([arguments.json, arguments.junit, arguments.html], [arguments.known, *map(Path, arguments.targets)])
+    outputs, inputs = [arguments.json, arguments.junit, arguments.html], [*map(Path, arguments.targets)]
+    check_writable(outputs, [arguments.known, arguments.write_known, *inputs])
+    check_writable([arguments.write_known], inputs)
+    recorded = known_file.text_to_extend(arguments.write_known) if arguments.write_known else ""
     with contextlib.closing(Session()) as session, LiveProgress() as progress:
         environment = session.environment(options)
         _warn(session.plugin_problems(options))
-        plans = plan_run(session, targets, options, arguments.only, arguments.subject, known)
+        everything = plan_run(session, targets, options, known=known)
+        plans = select(everything, arguments.only, arguments.subject)
         progress.begin(plans)
         run = Run(environment, check_subjects(session, plans, options, known, progress, arguments.jobs))
+    outdated = known_file.outdated_globs(known, everything, run)
     try:
         _save(run, arguments)
+        if arguments.write_known:
+            write_whole(arguments.write_known, known_file.with_failures(recorded, arguments.write_known, run))
     finally:
         print_run(run, arguments.verbose)
-    return run.exit_code(arguments.strict)
+        _warn([*known_file.unmatched(known, everything), *outdated])
+    passed_unexpectedly = outdated or any(result.unexpected_pass for result in run.results)
+    return run.exit_code(arguments.strict) or int(arguments.strict_known and bool(passed_unexpectedly))
 
 
 def diff(arguments: Namespace) -> int:
@@ -100,6 +110,11 @@ def explain(arguments: Namespace) -> int:
 
 
 def init(arguments: Namespace) -> int:
+    if arguments.kind in ("tox", "github"):
+        from audioref_conformance import recipes
+
+        print(recipes.tox_ini(arguments.target) if arguments.kind == "tox" else recipes.github_workflow(), end="")
+        return 0
     kind = _kinds_of_targets(arguments).get(arguments.kind) or load_kind(arguments.kind)
     print(kind.template, end="")
     return 0
@@ -108,8 +123,10 @@ def init(arguments: Namespace) -> int:
 def report(arguments: Namespace) -> int:
     from audioref_conformance.report import pages
 
-    check_writable([arguments.html, arguments.markdown], arguments.files)
-    results = pages.load_results(arguments.files)
+    # Only a folder has anything to glob. One without results is refused by name.
+    files = [file for path in arguments.files for file in sorted(path.glob("*.json")) or [path]]
+    check_writable([arguments.html, arguments.markdown], files)
+    results = pages.load_results(files)
     if arguments.html:
         write_whole(arguments.html, pages.render_html(results))
     if arguments.markdown:
@@ -135,7 +152,7 @@ def _save(run: Run, arguments: Namespace) -> None:
     if arguments.json:
         write_whole(arguments.json, json.dumps(run.to_json(), indent=1) + "\n")
     if arguments.junit:
-        write_whole(arguments.junit, render_junit(run, arguments.strict))
+        write_whole(arguments.junit, render_junit(run, arguments.strict, arguments.strict_known))
     if arguments.html:
         from audioref_conformance.report import pages
 

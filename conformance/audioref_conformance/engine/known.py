@@ -30,20 +30,35 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
 
 @dataclass(frozen=True)
 class KnownFailure:
-    """``subject`` may be a glob. ``origin`` names the file and entry, for errors."""
+    """``subject`` and ``id`` may be globs. ``origin`` names the file and entry, for errors."""
 
     subject: str
     id: str
     reason: str
     origin: str
 
+    @property
+    def is_glob(self) -> bool:
+        return any(mark in self.id for mark in "*?[")
+
+    def matches(self, subject: str, requirement_id: str) -> bool:
+        return fnmatchcase(requirement_id, self.id) and fnmatchcase(subject, self.subject)
+
 
 def read_known(path: Path) -> list[KnownFailure]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"can't read the known-failures file {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise UsageError(f"the known-failures file {path} is not TOML, which is UTF-8: {error}") from None
+    return parse_known(text, path)
+
+
+def parse_known(text: str, path: Path) -> list[KnownFailure]:
     name = f"the known-failures file {path}"
     try:
-        document = msgspec.toml.decode(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise UsageError(f"can't read {name}: {error.strerror}") from None
+        document = msgspec.toml.decode(text)
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise UsageError(f"{name} is not TOML: {error}. {_FORM}.") from None
     if document.get("schema") != SCHEMA:
@@ -58,15 +73,16 @@ def read_known(path: Path) -> list[KnownFailure]:
 
 def check_ids(known: Collection[KnownFailure], ids_by_kind: Mapping[str, Collection[str]]) -> None:
     """Refuse a misspelt id. Ids of installed kinds that this run doesn't use are left for the runs that do."""
-    for entry in known:
+    for entry in (entry for entry in known if not entry.is_glob):
         kind = entry.id.partition(".")[0]
         if not (entry.id in ids_by_kind[kind] if kind in ids_by_kind else kind in kind_names()):
             hint = suggestion(entry.id, (id_ for ids in ids_by_kind.values() for id_ in ids))
             raise UsageError(f"{entry.origin}: there is no requirement {entry.id!r}.{hint}")
 
 
-def known_reason(known: Collection[KnownFailure], subject: str, requirement_id: str) -> str:
-    return next((k.reason for k in known if k.id == requirement_id and fnmatchcase(subject, k.subject)), "")
+def known_reason(known: Collection[KnownFailure], subject: str, requirement_id: str, failed: bool) -> str:
+    """A glob of ids excuses failures, but doesn't expect every requirement under it to fail."""
+    return next((k.reason for k in known if k.matches(subject, requirement_id) and (failed or not k.is_glob)), "")
 
 
 def ids_by_kind(rules: Iterable[Rule]) -> dict[str, set[str]]:

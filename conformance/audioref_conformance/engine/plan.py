@@ -74,7 +74,8 @@ def _plan(target: Target, subjects: Sequence[Subject], index: int) -> SubjectPla
         name=subject.name,
         kind=kind.name,
         traits={name: _plain(value) for name, value in subject.traits.items()},
-        rules=tuple(each.rule for each in requirements),
+        # Edges last, so that a cause that others meet too isn't shown under an edge's name.
+        rules=tuple(each.rule for each in sorted(requirements, key=lambda each: each.edge)),
         ruled_out=ruled_out,
         preload=kind.preload,
         has_siblings=sum(other.kind is kind for other in subjects) > 1,

@@ -7,6 +7,8 @@ from typing import Any, Literal
 from audioref_conformance.engine.requirement import Level
 
 SCHEMA = 1
+# The example of a hang or a crash in the smoke call.
+FIRST_CALL = "on the first, plain call"
 
 Status = Literal["pass", "fail", "known", "not_applicable", "skipped", "error"]
 STATUSES: tuple[Status, ...] = ("pass", "fail", "known", "not_applicable", "skipped", "error")

@@ -12,7 +12,7 @@ from audioref_conformance.engine.options import Options
 from audioref_conformance.engine.plan import SubjectPlan, select
 from audioref_conformance.engine.probing import find_hints
 from audioref_conformance.engine.requirement import Rule
-from audioref_conformance.engine.results import Outcome, Result, SubjectReport
+from audioref_conformance.engine.results import FIRST_CALL, Outcome, Result, SubjectReport
 from audioref_conformance.engine.runner import SubjectRunner
 from audioref_conformance.engine.session import Session
 from audioref_conformance.engine.targets import REFERENCE, Target
@@ -22,7 +22,6 @@ Listener = Callable[[SubjectPlan, Rule], None]
 # Each hang costs the whole time limit.
 _MOST_HANGS = 3
 _MOST_JOBS = 4
-_FIRST_CALL = "on the first, plain call"
 
 
 def plan_run(
@@ -84,7 +83,7 @@ def _outcomes(runner: SubjectRunner, plan: SubjectPlan) -> Iterator[tuple[Rule, 
     if smoke.status == "fail":
         # Every requirement would end the same way, so the first must stands for them all.
         first = min(rules, key=lambda rule: rule.level != "must")
-        yield first, replace(smoke, example=_FIRST_CALL)
+        yield first, replace(smoke, example=FIRST_CALL)
         rules.remove(first)
         message = f"the subject hangs or crashes on the plainest input: see {first.id}"
         smoke = Outcome("skipped", message, cause=smoke.cause)
@@ -112,7 +111,8 @@ def _result(
     hint: str,
 ) -> Result:
     # A subject that doesn't survive its first call hasn't been checked, whatever is known of the rule that says so.
-    reason = "" if outcome.example == _FIRST_CALL else known_reason(known, plan.name, rule.id)
+    excusable = outcome.example != FIRST_CALL
+    reason = known_reason(known, plan.name, rule.id, outcome.status == "fail") if excusable else ""
     message = outcome.message
     if reason and outcome.status == "pass":
         message = f"unexpected pass: it is listed as a known failure ({reason})\n{message}".strip()

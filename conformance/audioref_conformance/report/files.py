@@ -45,9 +45,10 @@ def _is_stream(path: Path) -> bool:
 def _draft_of(path: Path) -> Iterator[Path]:
     draft = path.resolve().with_name(f".audioref-{uuid.uuid4().hex}.part")
     try:
+        draft.parent.mkdir(parents=True, exist_ok=True)
         yield draft
-    except FileNotFoundError:
-        raise UsageError(f"can't write {path}: the folder {path.parent} does not exist or takes no files") from None
+    except (FileExistsError, FileNotFoundError, NotADirectoryError):
+        raise UsageError(f"can't write {path}: {path.parent} is no folder that takes files") from None
     except OSError as error:
         raise UsageError(f"can't write {path}: {error.strerror}") from None
     finally:

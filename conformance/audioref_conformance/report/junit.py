@@ -6,7 +6,7 @@ from audioref_conformance.engine.results import Result, Run
 from audioref_conformance.report.wording import describe_result, printable
 
 
-def render_junit(run: Run, strict: bool) -> str:
+def render_junit(run: Run, strict: bool, strict_known: bool = False) -> str:
     """A suite for each subject. A failure that doesn't fail the run is shown as skipped, as pytest shows an xfail."""
     root = ElementTree.Element("testsuites", name="audioref")
     for subject in run.subjects:
@@ -14,7 +14,7 @@ def render_junit(run: Run, strict: bool) -> str:
         suite = ElementTree.SubElement(root, "testsuite", name=name)
         for result in subject.results:
             case = ElementTree.SubElement(suite, "testcase", classname=name, name=result.id, time=str(result.seconds))
-            if tag := _tag(result, strict):
+            if tag := "failure" if strict_known and result.unexpected_pass else _tag(result, strict):
                 status = f"{result.level} failed" if result.status == "fail" else result.status
                 child = ElementTree.SubElement(case, tag, type=status, message=printable(result.finding))
                 child.text = describe_result(subject.name, result)

@@ -118,13 +118,10 @@ def test_a_hang_is_waited_out_once(write, verdicts, capsys):
     assert printed(report, capsys).count("hung") == 1
 
 
-@pytest.mark.parametrize("only", ["sampler.*", "sampler.fewer*"])
+@pytest.mark.parametrize("only", ["sampler.*", "sampler.in_range"])
 def test_a_known_failure_cannot_excuse_a_subject_that_was_never_checked(only, write, cli):
     write("t.py", "@ac.sampler()\ndef s(*_):\n    os._exit(3)")
-    entries = (
-        f'[[known]]\nsubject="s"\nid="sampler.{id_}"\nreason="r"' for id_ in ("in_range", "fewer_items_than_ranks")
-    )
-    write("k.toml", "\n".join(["schema = 1", *entries]))
+    write("k.toml", 'schema = 1\n[[known]]\nsubject = "s"\nid = "sampler.in_range"\nreason = "why"')
     assert cli("check", "t.py", "--known", "k.toml", "--only", only).code == 1
 
 
