@@ -1,7 +1,7 @@
-"""Clip reading beside Lhotse, librosa, the plain recipe and decoding alone.
+"""Clip reading beside torchcodec, Lhotse, librosa, the plain recipe and decoding alone.
 
-Every contender gives channel 0 of a 2 s window as a standardised float32 tensor. Lhotse's windows go through soxr too,
-so that only the plain recipe has another resampler.
+Every contender gives channel 0 of a 2 s window as a standardised float32 tensor. The peers' windows go through soxr
+too, so that only the plain recipe has another resampler.
 """
 
 import functools
@@ -32,11 +32,11 @@ FORMATS = {
 }
 
 
-def write_recording(path, seconds, rate=RATE, channels=2, container=None, encoding=None):
+def write_recording(path, seconds, rate=RATE, channels=2, container=None, encoding=None, offset=0):
     """Swelling red noise, which takes a codec about as many bits as a field recording does."""
     noise = np.random.default_rng(0).standard_normal((rate, channels))
     second = scipy.signal.lfilter([0.03], [1, -0.9], noise, axis=0) * (1.1 + np.sin(np.arange(rate) / 999))[:, None]
-    second = (second * 32767).astype(np.int16)
+    second = ((second + offset) * 32767).astype(np.int16)
     with sf.SoundFile(path, "w", rate, channels, encoding, format=container) as file:
         for _ in range(seconds):
             file.write(second)
@@ -73,6 +73,22 @@ def with_audioref(path, positions, rate, resampler="soxr"):
     table = {"fn": [path.name] * len(positions), "pos": positions}
     dataset = ClipDataset(table, path.parent, rate, DURATION, resampler=resampler)
     return lambda row: dataset[row][0]
+
+
+def with_torchcodec(path, positions, rate):
+    try:
+        from torchcodec.decoders import AudioDecoder
+
+        decoder = AudioDecoder(path)
+    except (ImportError, RuntimeError) as error:  # RuntimeError: it needs the system's FFmpeg libraries
+        pytest.skip(f"torchcodec doesn't load: {str(error)[:80]}")
+
+    def read(row):
+        start = positions[row] - DURATION / 2
+        samples = decoder.get_samples_played_in_range(start, start + DURATION).data[0].numpy()
+        return standardized(samples if rate == RATE else soxr.resample(samples, RATE, rate))
+
+    return read
 
 
 def with_lhotse(path, positions, rate):
@@ -123,6 +139,7 @@ def with_decoding_alone(path, positions, rate):
 
 CONTENDERS = {
     "audioref": ("reference", with_audioref),
+    "torchcodec": ("peer", with_torchcodec),
     "Lhotse": ("peer", with_lhotse),
     "librosa": ("peer", with_librosa),
     "plain recipe": ("peer", with_plain_recipe),
@@ -164,6 +181,16 @@ def test_fft_resampling(measure, recording, contender):
     role, make = CONTENDERS[contender]
     make = functools.partial(make, resampler="fft") if role == "reference" else make
     time_format(measure, recording, "WAV", 16_000, contender, role, make, "the FFT")
+
+
+@pytest.mark.parametrize("contender", ["audioref", "plain recipe"])
+def test_constant_offset(measure, tmp_path, contender):
+    """A hydrophone's offset is often larger than its signal, which standardising in float32 must allow for."""
+    role, make = CONTENDERS[contender]
+    seconds, count = (30, 32) if measure.timed else (5, 1)
+    read = make(write_recording(tmp_path / "a.wav", seconds, offset=0.3), centres(seconds, count), RATE)
+    row = {"group": "clips: 2 s of 48 kHz stereo, not resampled", "case": f"WAV with an offset, {count} clips"}
+    assert time_clips(measure, read, count, contender=contender, role=role, **row) == DURATION * RATE
 
 
 @pytest.mark.subjects("clip_reader")

@@ -9,12 +9,11 @@ import scipy.signal
 import soundfile as sf
 
 from audioref import ClipDataset
-from audioref.datasets import containers, mp3
 from audioref.datasets.audio import find_recordings, read_recording
 from audioref.datasets.audio_file import AudioFile
 
-# An MP3 decoder rounds differently with the number of frames that it has decoded.
-MP3_ROUNDING = 1e-6
+# The full decodes here are libsndfile's, whose MP3 and Vorbis decoders round differently from FFmpeg's.
+ROUNDING = 1e-5
 
 
 def bursts(frames, channels=1):
@@ -26,6 +25,7 @@ def bursts(frames, channels=1):
 def assert_windows_match(path, starts, tolerance=0):
     whole = sf.read(path, dtype="float32", always_2d=True, frames=sf.info(path).frames)[0][:, 0]
     with closing(AudioFile(str(path))) as file:
+        assert file.frames == len(whole)
         for start in starts(len(whole)):
             np.testing.assert_allclose(file.read(start, 1500, 0), whole[start : start + 1500], 0, tolerance)
 
@@ -42,41 +42,25 @@ def there_and_back(frames):
         ("a.flac", "PCM_S8", 20000),
         ("a.flac", "PCM_24", 20000),
         ("one_page.ogg", "VORBIS", 3000),
+        ("one_page.ogg", "VORBIS", 9900),
         ("a.ogg", "VORBIS", 150000),
     ],
 )
 def test_every_window_equals_the_full_decode_in_any_order(tmp_path, name, subtype, frames):
     sf.write(tmp_path / name, bursts(frames), 22050, subtype)
-    assert_windows_match(tmp_path / name, there_and_back)
+    assert_windows_match(tmp_path / name, there_and_back, ROUNDING if subtype == "VORBIS" else 0)
 
 
 @pytest.mark.parametrize(("rate", "channels"), [(24000, 2), (16000, 1), (48000, 2)])
 @pytest.mark.parametrize("mode", ["VARIABLE", "CONSTANT"])
 def test_mp3_windows_match_where_the_bit_reservoir_reaches_far_back(tmp_path, rate, channels, mode):
     sf.write(tmp_path / "a.mp3", bursts(90000, channels), rate, bitrate_mode=mode, compression_level=0.95)
-    assert_windows_match(tmp_path / "a.mp3", lambda _: range(79000, 86000, 500), MP3_ROUNDING)
-
-
-def test_the_mp3_lead_in_follows_the_smallest_frame():
-    layouts = [(48000, 2), (48000, 1), (32000, 2), (24000, 2), (24000, 1), (8000, 1)]
-    assert [mp3.lead_in(*layout) for layout in layouts] == [8064, 5760, 3456, 47808, 12672, 1728]
-
-
-def test_a_short_mp3_gives_the_same_bits_whatever_was_read_before(tmp_path):
-    sf.write(tmp_path / "a.mp3", bursts(60000), 44100)
-    with closing(AudioFile(str(tmp_path / "a.mp3"))) as file:
-        reads = [(file.read(start, 1152, 0), file.read(52000, 2000, 0))[1] for start in range(0, 9000, 1100)]
-    assert all(np.array_equal(read, reads[0]) for read in reads)
-
-
-def test_a_long_mp3_is_read_on_one_handle(tmp_path):
-    sf.write(tmp_path / "a.mp3", bursts(2**19 + 5000), 48000)
-    assert_windows_match(tmp_path / "a.mp3", there_and_back, MP3_ROUNDING)
+    assert_windows_match(tmp_path / "a.mp3", lambda _: range(79000, 86000, 500), ROUNDING)
 
 
 @pytest.mark.parametrize("name", ["robin.ogg", "speech.ogg", "humpback.ogg", "common_voice.mp3", "bus.opus"])
 def test_windows_of_real_recordings_equal_the_full_decode(shared_data, name):
-    assert_windows_match(shared_data / "audio" / name, there_and_back, 0 if name.endswith("ogg") else MP3_ROUNDING)
+    assert_windows_match(shared_data / "audio" / name, there_and_back, 1e-4 if name.endswith("opus") else ROUNDING)
 
 
 def test_every_real_recording_reads_or_is_refused_by_name(shared_data):
@@ -112,8 +96,8 @@ def test_windows_end_where_the_audio_ends_and_not_where_the_header_says(tmp_path
         with pytest.raises(ValueError, match=rf"past the end \({end:.3f} s\)"):
             dataset[1]
     start = int((end - duration) * 44100)
-    np.testing.assert_allclose(dataset[0][0], whole[start : start + round(duration * 44100)], 0, MP3_ROUNDING)
-    np.testing.assert_allclose(read_recording(tmp_path / name, 44100), whole, 0, MP3_ROUNDING)
+    np.testing.assert_allclose(dataset[0][0], whole[start : start + round(duration * 44100)], 0, ROUNDING)
+    np.testing.assert_allclose(read_recording(tmp_path / name, 44100), whole, 0, ROUNDING)
 
 
 def test_an_mp3_longer_than_its_estimated_length_is_read_to_its_end(tmp_path):
@@ -122,9 +106,9 @@ def test_an_mp3_longer_than_its_estimated_length_is_read_to_its_end(tmp_path):
     whole = sf.read(path, dtype="float32")[0]
     path.write_bytes(path.read_bytes()[417:])  # without the Xing frame, the codec's delay of 1,105 samples stays
     assert sf.info(path).frames < 150000
-    np.testing.assert_allclose(read_recording(path, 44100)[1105:211105], whole, 0, MP3_ROUNDING)
+    np.testing.assert_allclose(read_recording(path, 44100)[1105:211105], whole, 0, ROUNDING)
     dataset = ClipDataset({"fn": ["a.mp3"] * 2, "pos": [4.25, 4.9]}, tmp_path, 44100, 0.5, standardize=False)
-    np.testing.assert_allclose(dataset[0][0], whole[176400 - 1105 :][:22050], 0, MP3_ROUNDING)
+    np.testing.assert_allclose(dataset[0][0], whole[176400 - 1105 :][:22050], 0, ROUNDING)
     with pytest.raises(ValueError, match=r"past the end \(4.807 s\)"):
         dataset[1]
 
@@ -145,7 +129,8 @@ def test_a_truncated_mp3_is_noticed_behind_a_tag_and_a_tag_after_an_ogg_is_harml
         sf.write(tmp_path / f"a.{suffix}", bursts(40000), 16000)
     tagged, ogg = tmp_path / "a.mp3", tmp_path / "a.ogg"
     tagged.write_bytes(b"ID3\3\0\0\0\0\2\1" + bytes(257) + tagged.read_bytes()[:-1000])
-    assert mp3.missing_bytes(tagged) == 1000
+    with pytest.raises(ValueError, match=r"a\.mp3 is truncated"):
+        read_recording(tagged, 16000)
     ogg.write_bytes(ogg.read_bytes() + b"TAG" + bytes(125))
     assert len(read_recording(ogg, 16000)) == 40000
 
@@ -230,60 +215,37 @@ def test_recordings_are_found_below_a_folder_without_hidden_files_or_loops(tmp_p
 
 
 @pytest.mark.parametrize(
-    ("first", "last"), [(0x7F000000, 0x7F00000F), (0x7FFF0000, 0x8000002F), (0xFFFF0000, 2**32 + 63)]
+    ("first", "last"), [(0x7F000000, 0x7F00000F), (0x7FFF0000, 0x8000002F), (0xFFFF0000, 0xFFFFFFFF)]
 )
-def test_only_sizes_in_the_placeholder_ranges_excuse_missing_bytes(first, last):
-    sizes = [first - 1, first, last, last + 1]
-    missing = [containers.missing_chunk_bytes(f"data : {size} (should be 200)") for size in sizes]
-    assert missing == [first - 201, 0, 0, last - 199]
+def test_only_sizes_in_the_placeholder_ranges_excuse_missing_bytes(tmp_path, first, last):
+    for size in (first, last):
+        assert len(read_recording(patched_wav(tmp_path / "a.wav", 40, size), 8000)) == 100
+    for size in {first - 1, last + 1} - {2**32}:
+        with pytest.raises(ValueError, match="is truncated"):
+            read_recording(patched_wav(tmp_path / "a.wav", 40, size), 8000)
 
 
-def ogg_page(flags, stream, granule, segments=(b"abc",)):
-    header = struct.pack("<4sBBqIIIB", b"OggS", 0, flags, granule, stream, 0, 0, len(segments))
-    return header + bytes(map(len, segments)) + b"".join(segments)
+def test_a_truncated_wav_is_noticed_behind_a_long_comment(tmp_path):
+    path = tmp_path / "a.wav"
+    with sf.SoundFile(path, "w", 8000, 1) as file:
+        file.comment = "c" * 1901
+        file.write(np.zeros(8000))
+    assert len(read_recording(path, 8000)) == 8000
+    os.truncate(path, 12_000)
+    with pytest.raises(ValueError, match=r"a\.wav is truncated"):
+        read_recording(path, 8000)
 
 
-@pytest.mark.parametrize(
-    ("streams", "granules", "frames"),
-    [
-        ((7000, 7000), (100, 350), 250),
-        ((7000, 7000), (0, 350), 350),
-        ((7000, 7000), (350, 350), 0),
-        ((7000, 7000), (351, 350), None),
-        ((7000, 7000), (-1, 350), None),
-        *[(streams, (100, 350), None) for other in (6000, 8000) for streams in [(other, 7000), (7000, other)]],
-        *[((other, other), (100, 350), None) for other in (6000, 8000)],
-    ],
-)
-def test_the_last_ogg_page_is_measured_only_within_the_first_stream(tmp_path, streams, granules, frames):
-    (tmp_path / "a.ogg").write_bytes(ogg_page(2, 7000, 0) + b"".join(map(ogg_page, (0, 4), streams, granules)))
-    assert containers.ogg_ending(str(tmp_path / "a.ogg")) == (False, frames)
+def test_an_mp3_may_fall_two_frames_short_of_its_header_and_no_more(tmp_path):
+    def overstated_by(extra):
+        path = tmp_path / f"{extra}.mp3"
+        sf.write(path, bursts(20000), 44100)
+        data = bytearray(path.read_bytes())
+        count = data.index(b"Xing") + 8
+        struct.pack_into(">I", data, count, struct.unpack_from(">I", data, count)[0] + extra)
+        path.write_bytes(data)
+        return path
 
-
-@pytest.mark.parametrize("shortfall", [2303, 2304, 2305])
-def test_an_mp3_may_fall_two_frames_short_of_its_header_and_no_more(tmp_path, shortfall):
-    path = tmp_path / "a.mp3"
-    length = 10 * 1152 - 1105 + shortfall % 1152  # the codec's delay is 1,105 samples
-    sf.write(path, bursts(length), 44100)
-    data = bytearray(path.read_bytes())
-    counts = data.index(b"Xing") + 8
-    frames, size = struct.unpack_from(">II", data, counts)
-    decodable = frames * 1152 - 1105
-    struct.pack_into(">II", data, counts, frames + (decodable + shortfall - length) // 1152, size + 1)
-    path.write_bytes(data)
-    assert sf.info(path).frames == decodable + shortfall
-    if shortfall > 2304:
-        with pytest.raises(ValueError, match=r"a\.mp3 is truncated"):
-            read_recording(path, 44100)
-    else:
-        assert len(read_recording(path, 44100)) == decodable
-
-
-@pytest.mark.parametrize("last_flags", [0, 4])
-@pytest.mark.parametrize("tail", [b"", b"TAG" + bytes(125)])
-def test_ogg_pages_of_the_largest_size_are_measured(tmp_path, last_flags, tail):
-    headers = [(2, 0), (0, 10), (0, 100), (last_flags, 350)]
-    pages = [ogg_page(flags, 7, granule, [bytes(255)] * 255) for flags, granule in headers]
-    (tmp_path / "a.ogg").write_bytes(b"".join(pages) + tail)
-    # Bytes after a page that doesn't end the stream are the start of a page that was cut off.
-    assert containers.ogg_ending(str(tmp_path / "a.ogg")) == (bool(tail) and not last_flags, 250)
+    assert len(read_recording(overstated_by(2), 44100)) >= 20000
+    with pytest.raises(ValueError, match=r"3\.mp3 is truncated"):
+        read_recording(overstated_by(3), 44100)

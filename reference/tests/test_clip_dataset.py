@@ -79,7 +79,9 @@ def test_a_constant_window_gives_zeros_also_when_resampled(tmp_path, clips, leve
     assert clips(0.5, name="flat.wav")[0][0].mean() == pytest.approx(level, abs=1e-4)
 
 
-@pytest.mark.parametrize(("scale", "offset"), [(1e-30, 0), (1e30, 0), (1e-6, 0.9), (0.1, 0.2)])
+@pytest.mark.parametrize(
+    ("scale", "offset"), [(1e-30, 0), (1e30, 0), (1e-6, 0.9), (1e-7, 0.9), (0.01, 0.36), (0.1, 0.2)]
+)
 def test_any_finite_signal_is_standardised(tmp_path, clips, noise, scale, offset):
     sf.write(tmp_path / "odd.wav", noise * scale + offset, RATE, "FLOAT")
     clip = clips(1, name="odd.wav", standardize=True)[0][0].double()
@@ -147,6 +149,7 @@ def test_a_blank_position_is_reported_before_any_clip_is_read(tmp_path):
         ("sample_rate", 8000.5, TypeError),
         ("duration", 0, ValueError),
         ("duration", 1e-5, ValueError),
+        ("duration", 3601, ValueError),
         ("with_label", "label", ValueError),
         ("channel", -1, ValueError),
         ("channel", "left", ValueError),
@@ -161,6 +164,18 @@ def test_a_bad_argument_is_named(tmp_path, name, value, error):
     arguments = {"table": {"fn": [], "pos": []}, "audio_root": tmp_path, "sample_rate": RATE, "duration": 1}
     with pytest.raises(error, match=f"^{name} must"):
         ClipDataset(**{**arguments, name: value})
+
+
+def test_too_many_samples_are_refused_before_any_is_allocated(tmp_path, clips):
+    with pytest.raises(
+        ValueError, match=r"at most 3600 seconds at 16000 Hz, got 48000\. If that counts samples, pass 3$"
+    ):
+        clips(1, rate=16000, duration=48000)
+    with pytest.raises(ValueError, match=r"at most 699\.051 seconds at 384000 Hz"):
+        clips(1, rate=384_000, duration=700)
+    sf.write(tmp_path / "bat.wav", np.zeros(10), 384_000)
+    with pytest.raises(ValueError, match=r"700 s of .*bat\.wav, at 384000 Hz, is over 268,435,456 samples"):
+        clips(0, name="bat.wav", duration=700)[0]
 
 
 def test_a_dataset_with_open_files_pickles(clips):
@@ -236,7 +251,7 @@ def test_the_real_table_gives_the_windows_of_the_full_decodes(shared_data):
     assert [label for _, _, label in dataset] == ["moan", "", "whup", "whistle", "", "speech", ""]
     humpback, robin = (sf.read(shared_data / "audio" / name)[0] for name in ("humpback.ogg", "robin.ogg"))
     for row, expected in enumerate([humpback[59535:81585], humpback[:22050], humpback[-22050:], robin[-22050:]]):
-        np.testing.assert_array_equal(dataset[row][0], expected)
+        np.testing.assert_allclose(dataset[row][0], expected, 0, 1e-6)  # two Vorbis decoders' rounding
 
 
 def test_a_position_may_be_rounded_up_by_half_a_millisecond_and_no_more(clips, noise):

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from audioref import IndexedDataset, IndexedDatasetBuilder
+from audioref.datasets.store import reader
 
 ITEMS = [{"name": "a"}, [1, 2, 3], "third", None]
 
@@ -26,9 +27,9 @@ def write_index(path, fields):
         np.save(file, fields)
 
 
-def write_chunked(path, compress=True, **changes):
-    """ITEMS in GeneFace's format, two to a chunk."""
-    blobs = [gzip.compress(pickle.dumps(item)) if compress else pickle.dumps(item) for item in ITEMS]
+def write_chunked(path, compress=True, items=ITEMS, **changes):
+    """Four items in GeneFace's format, two to a chunk."""
+    blobs = [gzip.compress(pickle.dumps(item)) if compress else pickle.dumps(item) for item in items]
     offsets = np.cumsum([512, *map(len, blobs)]).tolist()
     meta = {"chunk_begin": [0, offsets[2]], "gzip": compress}
     index = pickle.dumps({"offsets": offsets, "id2pos": {}, "meta": meta} | changes)
@@ -147,7 +148,7 @@ def test_missing_files_are_named(path):
     with pytest.raises(FileNotFoundError, match=r"train\.1\.data is missing: it holds items 2 to 3"):
         IndexedDataset(path)
     build(path).with_suffix(".idx").unlink()
-    with pytest.raises(ValueError, match=r"train\.idx is missing, and .*first 32 bytes are not a length that fits"):
+    with pytest.raises(ValueError, match=r"train\.idx is missing, and .*killed while finalising\. Restore the \.idx"):
         IndexedDataset(path)
 
 
@@ -296,3 +297,13 @@ def test_a_header_length_of_zero_is_refused(path):
     path.with_suffix(".data").write_bytes(bytes(64))
     with pytest.raises(ValueError, match="first 32 bytes are not a length that fits its 64 bytes"):
         IndexedDataset(path)
+
+
+def test_a_gzip_item_may_be_large_or_expand_greatly_but_not_both_unless_trusted(path, monkeypatch):
+    monkeypatch.setattr(reader, "_ALWAYS_ALLOWED_BYTES", 100_000)
+    items = [bytes(90_000), np.random.default_rng(0).bytes(200_000), bytes(200_000), None]
+    store = IndexedDataset(write_chunked(path, items=items))
+    assert [store[0], store[1]] == items[:2]
+    with pytest.raises(ValueError, match=r"item 2 of .*expand past the limit of 100,000\. .*trusted=True"):
+        store[2]
+    assert IndexedDataset(path, trusted=True)[2] == items[2]

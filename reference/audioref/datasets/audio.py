@@ -1,7 +1,6 @@
 """Whole recordings, and the recordings in a folder."""
 
 import os
-import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -12,7 +11,8 @@ from audioref.datasets.resampling import RESAMPLERS, resample
 
 __all__ = ["find_recordings", "read_recording"]
 
-_SUFFIXES = {".aif", ".aiff", ".au", ".caf", ".flac", ".mp3", ".oga", ".ogg", ".opus", ".rf64", ".w64", ".wav"}
+_PCM_SUFFIXES = {".aif", ".aiff", ".au", ".caf", ".rf64", ".w64", ".wav"}
+_SUFFIXES = _PCM_SUFFIXES | {".aac", ".flac", ".m4a", ".mka", ".mp3", ".oga", ".ogg", ".opus", ".webm"}
 # A damaged header that claims 1 Hz must not size the result.
 _MOST_UPSAMPLING = 256
 
@@ -48,7 +48,7 @@ def read_recording(
     with closing(AudioFile(os.fspath(path))) as file:
         if sample_rate > _MOST_UPSAMPLING * file.rate:
             raise ValueError(f"{path} has a sample rate of {file.rate} Hz, too low to resample to {sample_rate} Hz")
-        samples = file.read(0, sys.maxsize, channel)
+        samples = file.read(0, file.frames, channel)
     return resample(samples, file.rate, sample_rate, resampler)
 
 

@@ -19,6 +19,10 @@ from audioref.datasets.tables import read_table
 
 __all__ = ["ClipDataset"]
 
+# An hour is longer than any clip, and shorter than most lengths in samples that are given for seconds by mistake.
+_LONGEST_DURATION = 3600
+_MOST_SAMPLES = 2**28
+
 # Any stands for None, which only callers that skip errors can meet.
 Item = tuple[Any, ...] | Any
 
@@ -34,7 +38,7 @@ class ClipDataset(torch.utils.data.Dataset[Item]):
         table: A DataFrame, a dict of columns, or the path of a CSV, TSV, Raven or Audacity table.
         audio_root: The folder that the table's file names start from.
         sample_rate: The clips' rate in Hz.
-        duration: The clips' length in seconds.
+        duration: The clips' length in seconds: at most an hour, and 2²⁸ samples.
         with_label: Whether items hold the row's label.
         channel: An index from 0, or "mean". By default a Raven table's ``Channel``, and otherwise 0.
         standardize: Whether to scale each clip to mean 0 and deviation 1. A constant clip becomes zeros.
@@ -70,6 +74,11 @@ class ClipDataset(torch.utils.data.Dataset[Item]):
         self.duration = check_positive("duration", duration)
         if round(self.duration * self.sample_rate) < 1:
             raise ValueError(f"duration must be at least one sample at {sample_rate} Hz, got {duration!r}")
+        if self.duration > _LONGEST_DURATION or self.duration * self.sample_rate > _MOST_SAMPLES:
+            raise ValueError(
+                f"duration must be at most {min(_LONGEST_DURATION, _MOST_SAMPLES / self.sample_rate):g} seconds at "
+                f"{sample_rate} Hz, got {duration!r}. If that counts samples, pass {self.duration / sample_rate:g}"
+            )
         self.with_label = check_choice("with_label", with_label, (False, True))
         self.channel = 0 if channel is None else check_channel(channel)
         self.standardize = check_choice("standardize", standardize, (False, True))
@@ -136,14 +145,14 @@ class ClipDataset(torch.utils.data.Dataset[Item]):
 
     def _read_window(self, file: AudioFile, position: float, channel: int | str) -> np.ndarray:
         count = max(1, round(self.duration * file.rate))
-        frames = None
-        while frames != file.frames:  # again if the read finds the length to be other than the header says
-            frames = file.frames
-            seconds = frames / file.rate
-            start = max(0.0, min(position - self.duration / 2, seconds - self.duration))
-            window = file.read(int(start * file.rate), count, channel)
+        if count > _MOST_SAMPLES:
+            raise ValueError(
+                f"{self.duration:g} s of {file.path}, at {file.rate} Hz, is over {_MOST_SAMPLES:,} samples"
+            )
+        seconds = file.frames / file.rate
         # A position at the very end, written with three decimals, may have been rounded up.
         if not 0 <= position <= seconds + 0.0005:
             side = "before the start of" if position < 0 else f"past the end ({seconds:.3f} s) of"
             raise ValueError(f"position {position:g} s is {side} {file.path}")
-        return fit_length(window, count)
+        start = max(0.0, min(position - self.duration / 2, seconds - self.duration))
+        return fit_length(file.read(int(start * file.rate), count, channel), count)

@@ -18,14 +18,24 @@ def standardize_exactly(samples: np.ndarray) -> np.ndarray:
 
 def standardize_clip(samples: np.ndarray) -> np.ndarray:
     """``standardize_exactly`` to within float32 rounding, and several times faster. Overwrites float32 (n,)."""
-    split = len(samples) - len(samples) % _ROW
-    rows, rest = samples[:split].reshape(-1, _ROW), samples[split:].astype(np.float64)
-    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-        mean = (np.einsum("ij->i", rows).sum(dtype=np.float64) + rest.sum()) / len(samples)
-        power = (np.einsum("ij,ij->i", rows, rows).sum(dtype=np.float64) + (rest * rest).sum()) / len(samples)
-    # Float32 will do unless the squares leave its range, or the mean's square cancels most of theirs.
+    mean, power = _moments(samples)
+    if power < 1e30 and mean**2 >= power / 2:
+        # The mean's square would cancel most of the power. Subtracting a nearby number is exact, and ends that.
+        samples -= np.float32(mean)
+        mean, power = _moments(samples)
+    # Float32 will do unless the squares leave its range, or the signal is little more than its offset's rounding.
     if not (1e-30 < power < 1e30 and mean**2 < power / 2):
         return standardize_exactly(samples).astype(np.float32)
     samples -= np.float32(mean)
     samples *= np.float32((power - mean**2) ** -0.5)
     return samples
+
+
+def _moments(samples: np.ndarray) -> tuple[float, float]:
+    """The mean of float32 (n,), and the mean of its squares."""
+    split = len(samples) - len(samples) % _ROW
+    rows, rest = samples[:split].reshape(-1, _ROW), samples[split:].astype(np.float64)
+    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+        total = np.einsum("ij->i", rows).sum(dtype=np.float64) + rest.sum()
+        squares = np.einsum("ij,ij->i", rows, rows).sum(dtype=np.float64) + (rest * rest).sum()
+    return total / len(samples), squares / len(samples)

@@ -1,8 +1,10 @@
 """Where a store's items lie, read from either format and checked against the files."""
 
 import dataclasses
+import glob
 import io
 import os
+import pickle
 from typing import Any
 
 import numpy as np
@@ -81,10 +83,21 @@ def _read_separate(path: str, trusted: bool) -> Any:
 def _read_embedded(path: str, trusted: bool) -> Any:
     with open(f"{path}.data", "rb") as file:
         size = os.fstat(file.fileno()).st_size
-        length = int.from_bytes(file.read(_LENGTH_FIELD_BYTES), "little")
+        start = file.read(_LENGTH_FIELD_BYTES)
+        length = int.from_bytes(start, "little")
         if not 0 < length <= size - _LENGTH_FIELD_BYTES:
-            raise ValueError(f"its first {_LENGTH_FIELD_BYTES} bytes are not a length that fits its {size} bytes")
+            cause = f"its first {_LENGTH_FIELD_BYTES} bytes are not a length that fits its {size} bytes"
+            raise ValueError(f"{cause}. {_missing_index_advice(path)}" if start.startswith(pickle.PROTO) else cause)
         return load_pickle(file.read(length), trusted)
+
+
+def _missing_index_advice(path: str) -> str:
+    drafts = " or ".join(sorted(glob.glob(f"{glob.escape(path)}.idx.*.tmp")))
+    left_behind = f". The build left its new index in {drafts}" if drafts else ""
+    return (
+        "It holds bare items, so the store was copied without its .idx, or its build was killed while finalising. "
+        f"Restore the .idx, or build the store again{left_behind}"
+    )
 
 
 def _parse(path: str, fields: Any) -> StoreIndex:

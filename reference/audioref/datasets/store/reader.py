@@ -1,6 +1,7 @@
 """Reading a store."""
 
 import gzip
+import io
 import operator
 import os
 import zlib
@@ -12,6 +13,10 @@ from torch.utils.data import Dataset
 from audioref.datasets.store.index import read_index
 from audioref.datasets.store.unpickling import load_pickle
 
+# An untrusted gzip item may expand to the larger of these. Real arrays seldom shrink tenfold; zeros do a thousandfold.
+_ALWAYS_ALLOWED_BYTES = 2**28
+_MOST_EXPANSION = 100
+
 
 class IndexedDataset(Dataset[Any]):
     """The items of a store in NATSpeech's or GeneFace's format.
@@ -22,7 +27,7 @@ class IndexedDataset(Dataset[Any]):
     Args:
         path: The store's path, without ``.data`` or ``.idx``.
         trusted: Unpickles anything, which lets the store's author run code. Otherwise only plain data and NumPy
-            arrays and scalars are admitted.
+            arrays and scalars are admitted, and a gzip item may expand to 256 MiB or a hundredfold, whichever is more.
 
     Raises:
         FileNotFoundError: A data file is missing.
@@ -75,9 +80,24 @@ class IndexedDataset(Dataset[Any]):
         path, start, length = self._index.locate(position)
         try:
             data = self._read_bytes(path, start, length)
-            return load_pickle(gzip.decompress(data) if self._index.gzip else data, self.trusted)
+            return load_pickle(self._decompress(data) if self._index.gzip else data, self.trusted)
         except (ValueError, EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ValueError(f"can't read item {position} of {path}: {error}") from error
+
+    def _decompress(self, data: bytes) -> bytes:
+        if self.trusted:
+            return gzip.decompress(data)
+        limit = max(_ALWAYS_ALLOWED_BYTES, _MOST_EXPANSION * len(data))
+        expanded = io.BytesIO()
+        with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
+            while block := stream.read(2**20):
+                expanded.write(block)
+                if expanded.tell() > limit:
+                    raise ValueError(
+                        f"its {len(data):,} bytes of gzip expand past the limit of {limit:,}. "
+                        "If you trust its author, pass trusted=True"
+                    )
+        return expanded.getvalue()
 
     def _read_bytes(self, path: str, start: int, length: int) -> bytes:
         with open(path, "rb") as file:

@@ -1,0 +1,92 @@
+"""A file's audio stream, opened with PyAV."""
+
+from collections.abc import Iterator
+from typing import cast
+
+import av
+
+# Not playlists and their like, through which a file could make FFmpeg open other files.
+_CONTAINERS = "aac,ac3,aiff,avi,caf,eac3,flac,flv,matroska,mov,mp3,mpeg,mpegts,ogg,wav,wv"
+# Those known to give a packet's samples at once, and to forget what came long before. Any "pcm_…" is read too.
+_CODECS = {"aac", "ac3", "alac", "eac3", "flac", "mp1", "mp2", "mp3", "opus", "vorbis", "wavpack"}
+# A flush leaves AAC's noise generator running and MP3's reservoir filled, so a clip would depend on those before it.
+# FFmpeg's own Opus decoder doesn't give the values of the reference decoder, libopus.
+_NEW_DECODERS = {"aac": "aac", "mp3": "mp3float", "opus": "libopus"}
+# These seek by time through searches and estimates, and by byte exactly.
+_SEEKS_BY_BYTE = {"aac", "flac", "mp3", "ogg"}
+
+
+class Stream:
+    """The first audio stream of a file, or of bytes ``span[0]`` to ``span[1]`` of it.
+
+    Attributes:
+        container: FFmpeg's name for the file's format.
+        codec: FFmpeg's name for the encoding.
+        header: The codec's own header.
+    """
+
+    def __init__(self, path: str, span: tuple[int, int] | None = None) -> None:
+        self.span = span
+        self._url = f"subfile,,start,{span[0]},end,{span[1]},,:file:{path}" if span else f"file:{path}"
+        self._open()
+
+    def _open(self) -> None:
+        options = {"format_whitelist": _CONTAINERS}
+        try:
+            self._input = av.open(self._url, container_options=options, metadata_errors="replace")
+        except av.FFmpegError as error:
+            raise ValueError(f"is truncated, or not audio in a known format: {error.strerror}") from None
+        if not self._input.streams.audio or not self._input.streams.audio[0].codec_context:
+            self.close()
+            raise ValueError("has no audio stream in a known encoding")
+        self.audio = self._input.streams.audio[0]
+        for other in self._input.streams:
+            if other is not self.audio:
+                other.discard = av.stream.Discard.all
+        self.container: str = self._input.format.name
+        self.codec: str = self.audio.codec_context.codec.canonical_name
+        self.header: bytes = self.audio.codec_context.extradata or b""
+        self._decoder: av.AudioCodecContext | None = None
+        if self.codec not in _CODECS and not self.codec.startswith("pcm_"):
+            self.close()
+            raise ValueError(f"is encoded as {self.codec}, which isn't supported: convert it to FLAC")
+
+    def packets(self) -> Iterator[av.Packet]:
+        """From the present place on. Empty packets, which only tell a decoder to stop, are among them."""
+        return self._input.demux(self.audio)
+
+    def seek(self, byte: int, time: int) -> None:
+        """Tries to move to, or before, the packet at this byte and timestamp. The caller must see where it landed."""
+        if self.container in _SEEKS_BY_BYTE:
+            self._input.seek(byte, unsupported_byte_offset=True)
+        else:
+            self._input.seek(time, stream=self.audio)
+
+    def rewind(self) -> None:
+        """Goes back to the first packet, with no seek."""
+        self.close()
+        self._open()
+
+    def fresh_decoder(self) -> av.AudioCodecContext:
+        """A decoder that remembers nothing, and trims neither delay nor padding."""
+        if self._decoder and self.codec in ("opus", "vorbis"):  # slow to set up, and a flush clears them fully
+            self._decoder.flush_buffers()
+            return self._decoder
+        decoder = stated = self.audio.codec_context  # not every codec's settings can be copied to a new decoder
+        if self.codec in _NEW_DECODERS:
+            decoder = cast(av.AudioCodecContext, av.CodecContext.create(_NEW_DECODERS[self.codec], "r"))
+            decoder.extradata, decoder.layout, decoder.sample_rate = self.header, stated.layout, stated.sample_rate
+        if decoder.is_open:
+            decoder.flush_buffers()
+        else:
+            decoder.thread_count = 1
+            decoder.options = {"flags2": "+skip_manual"}
+            if self.codec == "opus":
+                decoder.options["request_sample_fmt"] = "flt"
+            if self.codec == "flac":
+                decoder.options["err_detect"] = "crccheck+explode"
+        self._decoder = decoder
+        return decoder
+
+    def close(self) -> None:
+        self._input.close()
