@@ -150,8 +150,8 @@ def test_a_listed_name_that_exists_is_taken_as_written(tmp_path):
     names = ["Dr.No, take 2.wav", "#1.wav", "no suffix"]
     for name in names:
         (tmp_path / name).touch()
-    (tmp_path / "list.txt").write_text("\n".join(names))
-    assert MelDataset(tmp_path / "list.txt").paths == [str(tmp_path / name) for name in names]
+    (tmp_path / "list.txt").write_text("\n".join([*names, f"{names[0]},hello"]))
+    assert MelDataset(tmp_path / "list.txt").paths == [str(tmp_path / name) for name in (*names, names[0])]
 
 
 @pytest.mark.parametrize(

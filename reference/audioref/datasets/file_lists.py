@@ -11,7 +11,7 @@ PathLike = str | os.PathLike[str]
 _SUFFIX = r"\.[A-Za-z]\w{1,4}"
 # A line's path is in quotation marks, or ends at the suffix before a comma, semicolon or space.
 _QUOTED_PATH = re.compile(r"""(["'])(?P<path>(?:(?!\1).|\1\1)*)\1\s*(?:[,;|\t ]|$)""")
-_PATH_BEFORE_MORE = re.compile(rf"(?P<path>.*?{_SUFFIX})[,;\s]")
+_END_OF_PATH = re.compile(rf"{_SUFFIX}(?=[,;\s])")
 
 
 def list_recordings(source: PathLike | Iterable[PathLike], audio_root: PathLike | None) -> list[str]:
@@ -71,20 +71,23 @@ def _read_list(path: str, root: str) -> list[PathLike]:
 
 def _path_in(line: str, root: str) -> str:
     """The path that ``line`` begins with, or "" for a blank row or a comment."""
-    name = re.split(r"[|\t]", line, maxsplit=1)[0].strip()
+    written = _first_cell(line)
     if quoted := _QUOTED_PATH.match(line):
         quote = quoted[1]
-        cleaned = re.split(r"[|\t]", quoted["path"].replace(2 * quote, quote), maxsplit=1)[0].strip()
-    elif before_more := _PATH_BEFORE_MORE.match(name):
-        cleaned = before_more["path"]
+        readings = [_first_cell(quoted["path"].replace(2 * quote, quote))]
     else:
-        cleaned = name.rstrip(",; ")
-    # A file's own name may hold any of these signs.
-    if cleaned != name or name.startswith("#") or "\\" in name:
-        for candidate in (name, name.replace("\\", "/")):
-            if os.path.isfile(os.path.join(root, candidate)):
-                return candidate
-    return "" if cleaned.startswith("#") else cleaned.replace("\\", "/")
+        readings = [written[: end.end()] for end in _END_OF_PATH.finditer(written)] or [written.rstrip(",; ")]
+    readings = [reading.replace("\\", "/") for reading in readings]
+    # A file's own name may hold any of these signs, so the longest reading that exists wins.
+    if readings != [written] or written.startswith("#"):
+        for name in (written, written.replace("\\", "/"), *reversed(readings)):
+            if os.path.isfile(os.path.join(root, name)):
+                return name
+    return "" if readings[0].startswith("#") else readings[0]
+
+
+def _first_cell(line: str) -> str:
+    return re.split(r"[|\t]", line, maxsplit=1)[0].strip()
 
 
 def _not_a_path(path: str, line: int, name: str) -> ValueError:

@@ -24,14 +24,14 @@ class _Pass:
 
     Attributes:
         times_set: The sampler's count of ``set_epoch`` calls when the pass began. None until it begins.
-        has_yielded: Whether a batch has been asked for.
+        was_read: Whether a batch has been asked for.
     """
 
     epoch: int
     consumed: int
     total: int
     times_set: int | None = None
-    has_yielded: bool = False
+    was_read: bool = False
 
 
 class ResumableLoader(DataLoader[Any]):
@@ -127,7 +127,7 @@ class ResumableLoader(DataLoader[Any]):
         if current is not None and current.epoch == shards.epoch:
             if current.times_set == shards._times_set:
                 return current
-            if not current.has_yielded:  # its own epoch was set again, or it hasn't begun
+            if not current.was_read:  # its own epoch was set again, or it hasn't begun
                 return replace(current, times_set=None)
         return _Pass(shards.epoch, 0, len(self._index_sampler))
 
@@ -190,9 +190,9 @@ class _Batches(Iterator[Any]):
         return self._place.total
 
     def __next__(self) -> Any:
-        if not self._place.has_yielded:
+        if not self._place.was_read:
             self._follow_set_epoch()
-            self._place.has_yielded = True
+            self._place.was_read = True
         try:
             position, batch = next(self._made)
         except StopIteration:

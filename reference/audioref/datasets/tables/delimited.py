@@ -15,6 +15,7 @@ _DELIMITERS = "\t;,|"
 _MOST_LINES_ABOVE_HEADER = 100
 _TIME_KEYS = {column_key(name) for name in (POSITION, BEGIN, END)}
 _KNOWN_KEYS = {*_TIME_KEYS, *FILES, "label", "selection"}
+_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # "#N/A" and "#DIV/0!" are a spreadsheet's errors
 _QUOTED_CELL = re.compile(r'(?<![^\t\n]) *"(?:(?:[^"\t]|"")*|(?:[^"\n]|"")*)"(?![^\t\n])')
 
 
@@ -59,7 +60,6 @@ def _find_header(text: str) -> tuple[str, int, list[str] | None]:
     # A line that begins with two times is a row, whatever its label says.
     rows = {split.line for split in timed}
     candidates = [split for split in splits if split.line not in rows] or splits
-
     number, delimiter, names = header = max(candidates, key=_likeness_to_header)
     if timed and (number in rows or (_known_names(header) < 2 and POSITION not in map(column_key, names))):
         above = [split for split in splits if split.delimiter == timed[0].delimiter and split.line < timed[0].line]
@@ -113,7 +113,7 @@ def _records(text: str, delimiter: str, skipped: int, source: str) -> Iterator[t
 
 def _is_remark(cells: list[str], time: int) -> bool:
     """Whether the record is a comment in words, Audacity's line of frequencies, or a spreadsheet's total."""
-    if cells[0].startswith(("#", "```")):
+    if _COMMENT.match(cells[0]) or cells[0].startswith("```"):
         return not is_seconds(cells[time])
     if cells[0].casefold() in ("total", "grand total"):
         return not any(character.isalpha() for cell in cells[1:] for character in cell)
@@ -123,7 +123,7 @@ def _is_remark(cells: list[str], time: int) -> bool:
 def _without_commented_rows(sheet: Sheet, root: str) -> Sheet:
     """Leaves out whole rows that have "#" before them. A file's name, an id or a label may begin with it too."""
     cells, first = sheet.columns[0], column_key(sheet.names[0])
-    comments = {row for row, cell in enumerate(cells) if cell.startswith("#")}
+    comments = {row for row, cell in enumerate(cells) if _COMMENT.match(cell)}
     joined = sorted(row for row in comments if cells[row].lstrip("#")[:1].strip())  # no space follows the mark
     if first in FILES:
         for row in joined:
