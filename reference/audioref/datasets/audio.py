@@ -12,7 +12,7 @@ from audioref.datasets.resampling import RESAMPLERS, resample
 __all__ = ["find_recordings", "read_recording"]
 
 _PCM_SUFFIXES = {".aif", ".aiff", ".au", ".caf", ".rf64", ".w64", ".wav"}
-_SUFFIXES = _PCM_SUFFIXES | {".aac", ".flac", ".m4a", ".mka", ".mp3", ".oga", ".ogg", ".opus", ".webm"}
+SUFFIXES = _PCM_SUFFIXES | {".aac", ".flac", ".m4a", ".mka", ".mp3", ".oga", ".ogg", ".opus", ".webm"}
 # A damaged header that claims 1 Hz must not size the result.
 _MOST_UPSAMPLING = 256
 
@@ -67,5 +67,5 @@ def find_recordings(folder: str | os.PathLike[str]) -> list[Path]:
             continue
         visited.add(real_parent)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        found += [Path(parent, n) for n in names if not n.startswith(".") and Path(n).suffix.lower() in _SUFFIXES]
+        found += [Path(parent, n) for n in names if not n.startswith(".") and Path(n).suffix.lower() in SUFFIXES]
     return sorted(found)

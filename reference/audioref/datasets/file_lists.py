@@ -16,13 +16,13 @@ _END_OF_PATH = re.compile(rf"{_SUFFIX}(?=[,;\s])")
 
 def list_recordings(source: PathLike | Iterable[PathLike], audio_root: PathLike | None) -> list[str]:
     """Absolute paths, at least one. The files themselves are not opened."""
-    from audioref.datasets.audio import _SUFFIXES, find_recordings
+    from audioref.datasets.audio import SUFFIXES, find_recordings
 
     if not isinstance(source, str | os.PathLike):
         paths = _check_paths(source)
     elif os.path.isdir(source):
         paths = list(find_recordings(os.path.abspath(source)))
-    elif os.path.splitext(source)[1].lower() in _SUFFIXES and os.path.isfile(source):
+    elif os.path.splitext(source)[1].lower() in SUFFIXES and os.path.isfile(source):
         paths = [os.path.abspath(source)]
     else:
         audio_root = os.path.dirname(source) if audio_root is None else audio_root
