@@ -16,7 +16,11 @@ def test_encodec_loses_its_start_never_revives_and_commits_only_its_first_stage(
     ranks = {"quantizer.ranks_agree", "quantizer.uneven_ranks", "quantizer.ranks_match_joined_batch"}
     assert failures(reports) == {
         "vector_quantization": {"quantizer.init_is_stable", "quantizer.revives", *ranks, *HAZARDS},
-        "residual_vector_quantization": {"residual_quantizer.every_stage_commits", "residual_quantizer.ranks_agree"},
+        "residual_vector_quantization": {
+            "residual_quantizer.every_stage_commits",
+            "residual_quantizer.ranks_agree",
+            "residual_quantizer.host_waits",
+        },
     }
     commits = reports["residual_vector_quantization"]["residual_quantizer.every_stage_commits"]
     assert commits.message.endswith("weights 0.5, 0")

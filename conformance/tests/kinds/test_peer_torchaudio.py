@@ -11,7 +11,7 @@ def test_torchaudio_fails_only_through_its_defaults(verdicts):
         "mel_spectrogram_as_librosa": set(),
         "default_rate_on_24_khz": {"log_mel.matches_convention", "log_mel.tone_in_band", "log_mel.short_input"},
         "defaults_with_top_db": {"log_mel.batch_independent", "log_mel.no_empty_filters", "log_mel.short_input"},
-        "kaldi_fbank": set(),
+        "kaldi_fbank": {"log_mel.host_waits"},
     }
     assert reports["mel_spectrogram"]["log_mel.matches_convention"].status == "pass"
     for requirement in "log_mel.matches_convention", "log_mel.tone_in_band":

@@ -382,7 +382,7 @@ def no_device_sync(trial: AccumulatorTrial) -> None:
     Each logged loss stalls the CPU until the GPU has caught up, and the GPU then idles.
     """
     if trial.device.type != "cuda":
-        raise Skipped("it needs --device cuda")
+        raise Skipped("it needs --device cuda, or --device simulated")
     accumulator, losses = trial.call(3), torch.ones(5, device=trial.device).unbind()
     accumulator.add_loss("mel", losses[0])
     torch.cuda.set_sync_debug_mode("error")

@@ -48,6 +48,8 @@ class FrontEnd:
     def __init__(self, trial: LogMelTrial, settings: Settings) -> None:
         self.trial, self.settings = trial, settings
         self.implementation = trial.call(*settings)
+        if isinstance(self.implementation, torch.nn.Module):
+            self.implementation.to(trial.device)
 
     def __call__(self, wave: np.ndarray) -> Features:
         """(n,) → (n_mels, frames)."""

@@ -1,5 +1,5 @@
 """Broken quantisers, each one step away from a sound one."""
 
-from audioref_conformance.kinds.quantizer.faults import calls, ranks, training
+from audioref_conformance.kinds.quantizer.faults import calls, ranks, training, waits
 
-FAULTS = [value for module in (calls, training, ranks) for value in vars(module).values() if hasattr(value, "catches")]
+__all__ = ["calls", "ranks", "training", "waits"]

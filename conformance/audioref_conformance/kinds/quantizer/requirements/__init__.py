@@ -2,5 +2,6 @@
 
 # isort: off
 from audioref_conformance.kinds.quantizer.requirements import values, gradients, learning, revival, state, ranks
+from audioref_conformance.kinds.quantizer.requirements import waits
 
-__all__ = ["gradients", "learning", "ranks", "revival", "state", "values"]
+__all__ = ["gradients", "learning", "ranks", "revival", "state", "values", "waits"]
