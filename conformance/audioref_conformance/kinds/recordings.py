@@ -2,9 +2,10 @@
 
 import os
 import re
+import struct
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,10 @@ _SUFFIXES = {".aif", ".aiff", ".au", ".caf", ".flac", ".mp3", ".oga", ".ogg", ".
 _MOST_FILES = {"quick": 20, "default": 50, "thorough": 1000}
 _MOST_SAMPLES = 2**24
 _UNKNOWN_LENGTH = 2**63 - 1
-_CHUNK_OVERRUN = re.compile(r"(?:data|SSND|Data Size|riff|Riff size) *: (\d+) \(should be (\d+)\)")
+# By a file's first bytes: the layout of the header's fields that add up to its size, or to 8 bytes less.
+_SIZE_FIELDS = {b"RIFF": "<4xI", b"RIFX": ">4xI", b"FORM": ">4xI", b"riff": "<16xQ", b"RF64": "<20xQ", b".snd": ">4xII"}
+# An MP3's length may be an estimate, and decoders differ in the padding that they keep, by a frame or two.
+_LENGTH_SLACK = 2304
 
 
 class Undecodable(Exception):
@@ -36,6 +40,7 @@ class Recording:
         encoding: Its name for the encoding, such as "PCM_16" or "VORBIS".
         header_frames: The length that the header gives, which for an MP3 may be too great.
         is_whole: False if ``samples`` may be only the beginning of the file.
+        has_wrong_header: Whether it was cut or joined so that its header doesn't describe it.
     """
 
     path: Path
@@ -46,6 +51,7 @@ class Recording:
     encoding: str
     header_frames: int
     is_whole: bool
+    has_wrong_header: bool = False
 
     @property
     def seconds(self) -> float:
@@ -106,21 +112,69 @@ def decode(path: Path, name: str | None = None) -> Recording:
             if file.frames == _UNKNOWN_LENGTH:
                 raise Undecodable("its header gives no length")
             wanted = min(file.frames, _MOST_SAMPLES // file.channels)
-            samples = file.read(wanted, dtype="float32", always_2d=True)
+            # A FLAC file that was cut or split keeps its old header, and libsndfile then fails or stops early.
+            if file.format == "FLAC":
+                samples = _decode_with_ffmpeg(path, file.channels, _MOST_SAMPLES // file.channels)
+            else:
+                samples = file.read(wanted, dtype="float32", always_2d=True)
             is_whole = len(samples) < wanted or (wanted == file.frames and not _is_estimate(path, file.format))
             recording = Recording(
                 path, name or path.name, file.samplerate, samples, file.format, file.subtype, file.frames, is_whole
             )
-            log = file.extra_info
     except soundfile.LibsndfileError as error:
         raise Undecodable(f"libsndfile can't decode it ({error.error_string.strip(' .')})") from None
     if not len(samples) or recording.format == "RAW":
         raise Undecodable("it holds no audio")
     if not np.isfinite(samples).all():
         raise Undecodable("it holds NaN or infinite samples")
-    if _looks_truncated(recording, wanted, log):
+    if recording.format == "FLAC":
+        is_whole = len(samples) < _MOST_SAMPLES // samples.shape[1]
+        is_wrong = len(samples) != recording.header_frames if is_whole else len(samples) > recording.header_frames
+        if is_wrong:
+            frames = len(samples) if is_whole else _UNKNOWN_LENGTH
+            return replace(recording, header_frames=frames, is_whole=is_whole, has_wrong_header=True)
+        return recording
+    if _looks_truncated(recording, wanted):
         raise Undecodable("it is shorter than its header says")
+    if recording.format in ("OGG", "MP3"):
+        return _checked_with_ffmpeg(recording)
     return recording
+
+
+def _decode_with_ffmpeg(path: Path, channels: int, most: int) -> np.ndarray:
+    """Float32 (frames, channels), of ``most`` frames or fewer."""
+    import av
+
+    blocks, frames = [np.empty((0, channels), np.float32)], 0
+    try:
+        with av.open(f"file:{path}", metadata_errors="replace") as container:
+            container.streams.audio[0].codec_context.options = {"err_detect": "crccheck+explode"}
+            to_float = av.AudioResampler("fltp")
+            for frame in container.decode(audio=0):
+                blocks += [converted.to_ndarray().T for converted in to_float.resample(frame)]
+                if (frames := frames + frame.samples) >= most:
+                    break
+        return np.concatenate(blocks)[:most]
+    except (av.FFmpegError, ValueError) as error:  # ValueError: the rate or the channels change
+        raise Undecodable(f"FFmpeg can't decode it ({getattr(error, 'strerror', error)})") from None
+
+
+def _checked_with_ffmpeg(recording: Recording) -> Recording:
+    """libsndfile stops after the first of several joined files, and sound decoders differ after a cut or a splice."""
+    is_opus = recording.encoding == "OPUS"
+    step = 48_000 // recording.rate if is_opus else 1  # FFmpeg decodes Opus only at 48 kHz
+    frames, channels = recording.samples.shape
+    beyond = step * (frames + _LENGTH_SLACK)
+    try:
+        other = _decode_with_ffmpeg(recording.path, channels, beyond)
+        goes_on = len(other) == beyond
+    except Undecodable:  # at a tag between two parts, or a part with another rate
+        other, goes_on = _decode_with_ffmpeg(recording.path, channels, step * frames), True
+    # Two Opus decoders may differ by some hundredths; a shift differs by as much as the signal.
+    tolerance = 0.2 * float(np.abs(recording.samples).max()) if is_opus else 1e-4
+    if step == 1 and not np.allclose(other[:frames, 0], recording.samples[: len(other), 0], rtol=0, atol=tolerance):
+        raise Undecodable("libsndfile and FFmpeg decode it differently, as they may after a cut")
+    return replace(recording, is_whole=False, has_wrong_header=True) if goes_on and recording.is_whole else recording
 
 
 def _is_estimate(path: Path, container: str) -> bool:
@@ -131,7 +185,7 @@ def _is_estimate(path: Path, container: str) -> bool:
         return not re.search(rb"(?:Xing|Info)\0\0\0", file.read(2**22))  # a tag with cover art may come first
 
 
-def _looks_truncated(recording: Recording, promised: int, log: str) -> bool:
+def _looks_truncated(recording: Recording, promised: int) -> bool:
     """A sound reader may refuse such a file, or read what is there."""
     if recording.format == "OGG":
         with recording.path.open("rb") as file:
@@ -140,6 +194,10 @@ def _looks_truncated(recording: Recording, promised: int, log: str) -> bool:
         # After the capture pattern come the flags (4 ends the stream), and at byte 21 the table of segment sizes.
         segments = last_page[21] if len(last_page) > 21 else 255
         return len(last_page) < 22 + segments + sum(last_page[22 : 22 + segments]) or not last_page[0] & 4
-    # An MP3's length may be an estimate, which runs over by a frame or two, or by a few parts in a thousand.
-    missing = promised - len(recording.samples)
-    return missing > max(2304, promised / 100) or any(int(a) > int(b) for a, b in _CHUNK_OVERRUN.findall(log))
+    with recording.path.open("rb") as file:
+        header = file.read(4096).ljust(32, b"\0")
+    if header[:4] in _SIZE_FIELDS:
+        return sum(struct.unpack_from(_SIZE_FIELDS[header[:4]], header)) > recording.path.stat().st_size
+    if header[:4] == b"caff" and (audio := header.find(b"data")) >= 0:
+        return audio + int.from_bytes(header[audio + 4 : audio + 12], "big") > recording.path.stat().st_size
+    return promised - len(recording.samples) > max(_LENGTH_SLACK, promised / 100)

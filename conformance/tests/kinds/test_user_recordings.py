@@ -42,7 +42,7 @@ def test_a_misplaced_window_is_not_blamed_on_the_decoder(verdicts, folder):
     assert "skipped page.flac" in report[SEEKING].message
 
 
-@pytest.mark.parametrize("suffix", ["wav", "aiff", "flac", "ogg", "mp3"])
+@pytest.mark.parametrize("suffix", ["wav", "aiff", "au", "caf", "w64", "rf64", "flac", "ogg", "mp3"])
 def test_a_truncated_file_is_no_oracle(tmp_path, suffix):
     path = tmp_path / f"a.{suffix}"
     sf.write(path, NOISE, 16000)
@@ -60,6 +60,16 @@ def test_a_decode_that_stops_at_a_guessed_length_is_not_taken_for_the_whole(verd
     assert not recordings.decode(path).is_whole
     report = verdicts("reference:clip_reader", [SEEKING], ["clip_dataset"], audio=tmp_path)["clip_dataset"]
     assert (report[SEEKING].status, report[SEEKING].message[:22]) == ("pass", "checked only the first")
+
+
+@pytest.mark.parametrize("suffix", ["ogg", "mp3"])
+def test_the_first_of_joined_files_is_not_taken_for_the_whole(verdicts, tmp_path, suffix):
+    path = tmp_path / f"a.{suffix}"
+    sf.write(path, NOISE, 16000)
+    path.write_bytes(2 * path.read_bytes())
+    assert not recordings.decode(path).is_whole
+    report = verdicts("reference:clip_reader", [SEEKING], ["clip_dataset"], audio=tmp_path)["clip_dataset"]
+    assert report[SEEKING].status == "pass"
 
 
 def test_only_the_beginning_of_a_long_file_is_decoded(tmp_path, monkeypatch):

@@ -12,7 +12,7 @@ from audioref_conformance.kinds.clip_reader.contract import KIND
 
 
 class _Reader:
-    """Sound: it decodes the whole file for every clip."""
+    """Sound on files that were not cut or joined: it decodes the whole file for every clip."""
 
     def __call__(self, path: str, center: float, duration: float, sample_rate: int) -> np.ndarray | None:
         frames, rate = self.decode(path)
@@ -288,6 +288,33 @@ class MutesTheFirstMp3Frame(_Reader):
         if path.endswith(".mp3") and start:
             frames[start : start + -start % 1152] = 0
         return super().window(path, frames, start, count)
+
+
+@_fault("exact_in_cut_files", formats=("wav", "flac"))
+class SeeksByFlacFrameNumbers(_Reader):
+    """It seeks with libsndfile, which takes a FLAC frame's number for its place in the file."""
+
+    def __call__(self, path: str, center: float, duration: float, sample_rate: int) -> np.ndarray | None:
+        info = _soundfile().info(path)
+        count = self.count(duration, info.samplerate)
+        start = self.start(center, duration, info.samplerate, info.frames, sample_rate)
+        window = self.pad(self.mono(_soundfile().read(path, count, start, always_2d=True)[0]), count)
+        return self.level(self.resample(window, info.samplerate, sample_rate, duration))
+
+
+@_fault("exact_in_reencoded_files")
+class BelievesOggPagePositions(_Reader):
+    """It avoids libsndfile's faults by seeking a new handle, far from the end, but takes each page at its word."""
+
+    def window(self, path: str, frames: np.ndarray, start: int, count: int) -> np.ndarray:
+        if path.endswith(".ogg") and start < 0.6 * len(frames):
+            return _soundfile().read(path, count, start, always_2d=True)[0]
+        return super().window(path, frames, start, count)
+
+
+@_fault("reaches_joined_parts")
+class StopsAfterTheFirstPart(_Reader):
+    """It decodes whole files with libsndfile, and moves a window that lies past the first part back into it."""
 
 
 @_fault("worker_safe", formats=("wav",))

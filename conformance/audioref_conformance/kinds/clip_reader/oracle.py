@@ -51,6 +51,7 @@ def expect_decoded_window(trial: ClipReaderTrial, recording: Recording, center: 
     # What a reader makes of silence, and whether it pads, are other requirements' business.
     if (
         is_silent
+        or (clip is None and recording.has_wrong_header)
         or (overhangs and (clip is None or len(clip) <= 2))
         or (frames < duration * rate and not trial.traits.zero_pads)
     ):

@@ -32,8 +32,8 @@ def centers(recording: Recording, duration: float, spread: int) -> list[float]:
     return list(dict.fromkeys(int(1000 * center) / 1000 for center in wanted if 0 <= center <= end))
 
 
-class _Unreadable(Violation):
-    pass
+class Refusal(Violation):
+    """The subject raised, where it might have given a clip."""
 
 
 def read_window(trial: ClipReaderTrial, path: Path, center: float, duration: float, sample_rate: int) -> Clip | None:
@@ -43,13 +43,14 @@ def read_window(trial: ClipReaderTrial, path: Path, center: float, duration: flo
     except Violation:
         raise
     except Exception as error:
-        raise _Unreadable(f"raised {type(error).__name__}: {str(error)[:300]}") from error
+        raise Refusal(f"raised {type(error).__name__}: {str(error)[:300]}") from error
 
 
 def survey(trial: ClipReaderTrial, check: WindowCheck, at_file_rate: bool = False, must_read: bool = False) -> None:
     """Fails with the first wrong window of every recording that has one.
 
-    A recording on which the subject raises is a failure only with ``must_read``, so that it is one finding.
+    A recording on which the subject raises is a failure only with ``must_read``, so that it is one finding. It
+    may refuse one whose header is wrong.
     """
     failures = []
     checked = 0
@@ -64,7 +65,9 @@ def survey(trial: ClipReaderTrial, check: WindowCheck, at_file_rate: bool = Fals
             trial.begin(place)
             try:
                 check(trial, recording, center, duration)
-            except _Unreadable as refusal:
+            except Refusal as refusal:
+                if recording.has_wrong_header:
+                    continue  # it may refuse this window, and misplace the next
                 if must_read:
                     failures.append(f"{place}: {refusal}")
                 else:

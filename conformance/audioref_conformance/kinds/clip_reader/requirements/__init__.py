@@ -2,5 +2,5 @@
 
 import importlib
 
-for _module in ("length", "windows", "resampling", "levels", "decoding", "workers"):
+for _module in ("length", "windows", "resampling", "levels", "decoding", "edited", "workers"):
     importlib.import_module(f"{__name__}.{_module}")

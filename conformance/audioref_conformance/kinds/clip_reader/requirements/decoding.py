@@ -28,7 +28,7 @@ _ENCODINGS = {
 }
 
 
-def _encodings(trial: ClipReaderTrial, *suffixes: str) -> list[tuple[str, str]]:
+def encodings(trial: ClipReaderTrial, *suffixes: str) -> list[tuple[str, str]]:
     """Those that the subject reads, and that can be written at its rate and with its channel."""
     rate = trial.traits.sample_rate or 16000
     writable = {"mp3": rate in MP3_RATES and fewest_channels(trial) <= 2, "ogg": 8000 <= rate <= 192_000}
@@ -36,7 +36,7 @@ def _encodings(trial: ClipReaderTrial, *suffixes: str) -> list[tuple[str, str]]:
     return [(suffix, encoding) for suffix in suited for encoding in _ENCODINGS[suffix]]
 
 
-@KIND.must(pinned=lambda trial: [{"suffix": s, "encoding": e} for s, e in _encodings(trial, *_ENCODINGS)])
+@KIND.must(pinned=lambda trial: [{"suffix": s, "encoding": e} for s, e in encodings(trial, *_ENCODINGS)])
 def any_encoding(trial: ClipReaderTrial, suffix: str, encoding: str) -> None:
     """Integer, floating-point and compressed files all give their samples, and on one scale.
 
@@ -86,7 +86,7 @@ def matches_full_decode(trial: ClipReaderTrial) -> None:
     survey(trial, expect_decoded_window, at_file_rate=True)
 
 
-@matches_full_decode.also(pinned=lambda trial: [{"suffix": s} for s in dict(_encodings(trial, "flac", "ogg", "mp3"))])
+@matches_full_decode.also(pinned=lambda trial: [{"suffix": s} for s in dict(encodings(trial, "flac", "ogg", "mp3"))])
 def _matches_in_written_files(trial: ClipReaderTrial, suffix: str) -> None:
     rate, duration = trial.traits.sample_rate or 44100, window_duration(trial)
     # Tones pack a second into an Ogg page. Their onsets make an MP3 frame borrow bytes from the quiet before it.
