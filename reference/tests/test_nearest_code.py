@@ -120,6 +120,25 @@ def test_backends_are_exact_across_blocks_and_threads(shape, backend, device):
     assert_exact(torch.cat([x[:100], x + 0.3]), codebook, backend, device)
 
 
+def crowded(clusters, spread):
+    """Rows and 600 codes in tight clusters, as after training, where float32 scores leave many rows in doubt."""
+    generator = torch.Generator().manual_seed(0)
+    centres = torch.randn(clusters, 8, generator=generator)
+    return [centres[torch.arange(n) % clusters] + spread * torch.randn(n, 8, generator=generator) for n in (400, 600)]
+
+
+@pytest.mark.parametrize(("backend", "device"), BACKENDS)
+@pytest.mark.parametrize(("clusters", "spread"), [(50, 1e-2), (50, 1e-3), (50, 1e-7), (5, 1e-4)])
+def test_backends_are_exact_among_crowds_of_codes(clusters, spread, backend, device):
+    assert_exact(*crowded(clusters, spread), backend, device)
+
+
+def test_the_fused_kernel_settles_small_crowds_itself():
+    pytest.importorskip("numba")
+    assert search._load("torch").search(*crowded(50, 1e-3))[1].sum() > 300
+    assert not search._load("numba").search(*crowded(50, 1e-3))[1].any()
+
+
 @pytest.mark.parametrize("name", ["random", "off origin", "one huge code"])
 @pytest.mark.parametrize("backend", ["torch", "shortlist", "numba"])
 def test_ordinary_rows_need_no_second_look(name, backend):

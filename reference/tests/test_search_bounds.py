@@ -7,7 +7,7 @@ import torch
 
 from audioref import nearest_code
 from audioref.quantization.search import definition, threads
-from audioref.quantization.search.scoring import prepare
+from audioref.quantization.search.scoring import prepare, relative_error, underflow_error
 
 BACKENDS = [
     ("torch", "cpu"),
@@ -32,6 +32,23 @@ def test_margins_cover_every_rounding_and_biases_are_lowered_by_their_share(dtyp
     assert 2 * error <= scoring.row_factor <= 2.01 * error
     torch.testing.assert_close(scoring.code_margins.double(), 2 * error * norms, rtol=1e-3, atol=1e-30)
     torch.testing.assert_close(scoring.bias.double(), (1 - error) * norms, rtol=2 * eps, atol=0)
+
+
+def test_the_fused_kernel_prepares_the_same_scores_and_margins():
+    pytest.importorskip("numba")
+    from audioref.quantization.search import fused_cpu
+
+    codebook = noise(13, 4) + 3
+    codebook[2, 1], codebook[5, 0] = torch.nan, 1e19
+    plain = prepare(codebook, torch.float32, torch.float32)
+    errors = relative_error(4, torch.float32), underflow_error(4, torch.float32)
+    _, weights, bias, margins = map(
+        torch.from_numpy, fused_cpu._prepare(codebook.numpy(), plain.centre.numpy(), *errors)
+    )
+    assert torch.equal(weights.transpose(1, 2).flatten(0, 1)[:13], plain.weights)
+    torch.testing.assert_close(bias.flatten()[:13], plain.bias, rtol=5e-7, atol=0)
+    torch.testing.assert_close(margins[:13], plain.code_margins, rtol=1e-6, atol=0)
+    assert bias.flatten()[13:].isposinf().all()
 
 
 @pytest.mark.parametrize(("backend", "device"), BACKENDS)

@@ -58,9 +58,9 @@ def mean_divisor(vectors: Tensor) -> Tensor | int:
     return max(vectors.numel(), 1)
 
 
-def is_finite(vectors: Tensor) -> Tensor:
-    """(N, D) → (N,) bool. One sum finds NaN and ±∞, several times faster than testing each element."""
-    return vectors.detach().sum(1, dtype=working_dtype(vectors)).abs() < torch.inf
+def is_broken(vectors: Tensor) -> Tensor:
+    """(N, D) → (N,) bool: which hold NaN or ±∞. One sum finds those, several times faster than testing each element."""
+    return (vectors.detach().sum(1, dtype=working_dtype(vectors)) * 0).isnan()  # ∞ · 0 is NaN.
 
 
 def send(tensor: Tensor, device: torch.device) -> Tensor:
@@ -80,7 +80,7 @@ def draw_distinct(vectors: Tensor, count: int, generator: torch.Generator) -> Te
     Every row gets a random key and the lowest keys win, so a rank needs to send only its own lowest ``count``.
     Each rank must bring its own ``generator``.
     """
-    finite = is_finite(vectors).cpu().nonzero()[:, 0]
+    finite = (~is_broken(vectors).cpu()).nonzero()[:, 0]
     # The keys stay on the CPU, since some devices have no float64.
     keys, order = torch.rand(len(finite), generator=generator, dtype=torch.float64, device="cpu").sort(stable=True)
     drawn, places = _first_distinct(vectors, finite[order], count)

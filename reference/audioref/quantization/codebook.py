@@ -13,7 +13,7 @@ from audioref._arguments import check_int
 from audioref._distributed import rank, world_size
 from audioref._seeding import derive_seed, seeded_generator
 from audioref.quantization._loading import FORMAT_VERSION, LoadsWhole
-from audioref.quantization._vectors import draw_distinct, is_finite, send, sum_over_ranks, working_dtype
+from audioref.quantization._vectors import draw_distinct, is_broken, send, sum_over_ranks, working_dtype
 from audioref.quantization.search import nearest_code, nearest_code_unless
 
 INITIAL_DEVIATION = 1.1
@@ -158,7 +158,7 @@ class Codebook(LoadsWhole):
         vectors = vectors.to(working_dtype(self.embedding.weight))
         # Vectors that aren't finite go to one slot more. To leave them out would mean waiting for the device.
         slots = self.num_tokens + 1
-        indices = indices.masked_fill(~is_finite(vectors), self.num_tokens)
+        indices = indices.masked_fill(is_broken(vectors), self.num_tokens)
         width = 0 if codes is None else self.latent_dim
         totals = vectors.new_zeros(slots * (1 + width))  # One tensor, for one collective.
         counts, offsets = totals[:slots], totals[slots:].view(slots, width)

@@ -10,7 +10,7 @@ from typing_extensions import Self, Unpack
 
 from audioref._arguments import check_choice, check_float, check_int
 from audioref.quantization._layout import NO_CODE, Rows, check_indices
-from audioref.quantization._vectors import check_codes, is_finite, last_axis_to, mean_divisor, working_dtype
+from audioref.quantization._vectors import check_codes, is_broken, last_axis_to, mean_divisor, working_dtype
 from audioref.quantization.codebook import Codebook
 from audioref.quantization.search import nearest_code
 
@@ -174,7 +174,7 @@ class VectorQuantizer(Codebook):
         # The loss pulls vectors towards their codes, and a gradient codebook's codes towards their finite vectors.
         loss = self.commitment * F.mse_loss(vectors, codes, reduction="sum")
         if self.update == "gradient":
-            targets = torch.where(is_finite(fixed)[:, None], fixed, codes)
+            targets = torch.where(is_broken(fixed)[:, None], codes, fixed)
             loss = loss + F.mse_loss(learned_codes, targets, reduction="sum")
         loss = loss / mean_divisor(vectors)
         if not self.training:

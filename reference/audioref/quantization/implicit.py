@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from audioref._arguments import check_choice, check_float
-from audioref.quantization._vectors import check_floating, is_finite, last_axis_to, vectors_last, working_dtype
+from audioref.quantization._vectors import check_floating, is_broken, last_axis_to, vectors_last, working_dtype
 from audioref.quantization.codebook import Codebook
 from audioref.quantization.search import nearest_code
 
@@ -28,7 +28,7 @@ class _ImplicitLoss(torch.autograd.Function):
         vectors, codes = ctx.saved_tensors
         scale = 2 / max(vectors.numel(), 1)
         vector_gradient = output_gradient.add(vectors - codes.detach(), alpha=ctx.commitment * scale)
-        code_gradient = torch.where(is_finite(vectors)[:, None], scale * (codes - vectors.detach()), 0)
+        code_gradient = torch.where(is_broken(vectors)[:, None], 0, scale * (codes - vectors.detach()))
         return vector_gradient, code_gradient, None
 
 

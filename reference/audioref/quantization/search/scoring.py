@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 # The centre is a median, which a few far-off dead codes can't move, of about this many codes.
-_CENTRE_SAMPLE = 32
+CENTRE_SAMPLE = 32
 
 
 @dataclass(frozen=True)
@@ -49,23 +49,22 @@ def prepare(codebook: Tensor, x_dtype: torch.dtype, dtype: torch.dtype) -> Scori
     """For scoring rows of ``x_dtype`` in ``dtype``, which is float32 or float64."""
     dimensions = codebook.shape[1]
     error = relative_error(dimensions, dtype)
-    code_limit = torch.finfo(dtype).max / 64
 
     centre = centre_of(codebook, x_dtype, dtype).nan_to_num(0, 0, 0)
     weights = (codebook - centre).to(dtype).contiguous()
     norms = torch.linalg.vector_norm(weights, dim=1).square_()
     # A NaN, infinite or huge code gets a constant score below its true one, and is never a sure winner.
-    tame = norms < code_limit
+    tame = norms < code_limit(dtype)
     if not weights.is_cpu or not tame.all():
         weights.masked_fill_(~tame[:, None], 0)
-    bias = torch.where(tame, norms * (1 - error), code_limit / 2)
+    bias = torch.where(tame, norms * (1 - error), code_limit(dtype) / 2)
     code_margins = torch.where(tame, norms * (2 * error) + underflow_error(dimensions, dtype), torch.inf)
-    return Scoring(centre, weights.mul_(-2), bias, code_margins, 2 * error, code_limit / 64)
+    return Scoring(centre, weights.mul_(-2), bias, code_margins, 2 * error, row_limit(dtype))
 
 
 def centre_of(codebook: Tensor, *dtypes: torch.dtype) -> Tensor:
     """(K, D) → (D,), in float64 if the codebook or one of ``dtypes`` is, and otherwise in float32."""
-    sample = codebook[:: max(1, int(codebook.shape[0]) // _CENTRE_SAMPLE)]
+    sample = codebook[:: max(1, int(codebook.shape[0]) // CENTRE_SAMPLE)]
     sample = sample.to(torch.float64 if torch.float64 in (codebook.dtype, *dtypes) else torch.float32)
     # Not median(), which CUDA refuses under torch.use_deterministic_algorithms.
     return sample.sort(0).values[(int(sample.shape[0]) - 1) // 2]
@@ -81,6 +80,15 @@ def relative_error(dimensions: int, dtype: torch.dtype) -> float:
 def underflow_error(dimensions: int, dtype: torch.dtype) -> float:
     """What a score can lose besides, in products too small to hold."""
     return 16 * dimensions * torch.finfo(dtype).tiny
+
+
+def code_limit(dtype: torch.dtype) -> float:
+    """A centred code's score can't overflow if its squared norm is below this, and the row's below ``row_limit``."""
+    return torch.finfo(dtype).max / 64
+
+
+def row_limit(dtype: torch.dtype) -> float:
+    return code_limit(dtype) / 64
 
 
 def product_dtype(device: torch.device) -> torch.dtype:

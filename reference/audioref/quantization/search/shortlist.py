@@ -7,7 +7,14 @@ Fast scores pick a few codes for each row, and their distances, taken directly i
 import torch
 from torch import Tensor
 
-from audioref.quantization.search.scoring import centre_of, product_dtype, relative_error, underflow_error
+from audioref.quantization.search.scoring import (
+    centre_of,
+    code_limit,
+    product_dtype,
+    relative_error,
+    row_limit,
+    underflow_error,
+)
 
 LENGTH = 5
 _BLOCK_ELEMENTS = 1 << 23
@@ -40,12 +47,12 @@ def _search_block(x: Tensor, codebook: Tensor, dtype: torch.dtype) -> tuple[Tens
     scores, listed = scores.topk(min(LENGTH, len(codebook)), largest=False)
     distances, places = _distances(x, codebook, listed).sort()
 
-    # No code off the list is nearer than this. A code whose score may have overflowed lies beyond `limit`, provided
+    # No code off the list is nearer than this. A code whose score may have overflowed lies beyond the limit, provided
     # that the row is near the centre.
-    limit = torch.finfo(dtype).max / 64
     length = torch.linalg.vector_norm(centred, dim=1)
-    unlisted = scores[:, -1].addcmul(length, length, value=1 - relative_error(dimensions, dtype)).clamp_(max=limit)
-    near_centre = length < (limit / 64) ** 0.5
+    unlisted = scores[:, -1].addcmul(length, length, value=1 - relative_error(dimensions, dtype))
+    unlisted.clamp_(max=code_limit(dtype))
+    near_centre = length < row_limit(dtype) ** 0.5
 
     # These distances were summed in any order, so they can differ from the definition's in the last bits.
     rival = distances[:, 1].minimum(unlisted)

@@ -4,6 +4,7 @@ Numba's own vectoriser won't keep a tile of sums in registers, which is where th
 the lanes of ``VECTORS`` registers, and ``GROUP`` codes are scored at a time.
 """
 
+import math
 from typing import Any
 
 from llvmlite import binding, ir
@@ -18,70 +19,132 @@ LANES, VECTORS, GROUP = (16, 3, 8) if "+avx512f" in _FEATURES else (8, 2, 6) if 
 TILE = LANES * VECTORS
 
 _INT = ir.IntType(32)
-_FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_INT, LANES)
+_FLOATS, _GROUP_FLOATS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.FloatType(), GROUP)
+_INTS = ir.VectorType(_INT, LANES)
 
 
-def _scan(typing: Any, tile: Any, weights: Any, bias: Any, first: Any, last: Any, best: Any, codes: Any) -> Any:
-    """Score the groups ``first`` to ``last − 1``, and update each row's two least scores and best code.
+def _scan(
+    typing: Any, tile: Any, weights: Any, bias: Any, minima: Any, best: Any, winners: Any, first: Any, last: Any
+) -> Any:
+    """Write the least score of the groups ``first`` to ``last − 1``, and update each row's best two and best group.
 
-    All arrays are contiguous: ``tile`` (D, TILE), ``weights`` (groups, D, GROUP), ``bias`` (groups·GROUP,) and
-    ``best`` (2, TILE) in float32, and ``codes`` (TILE,) in int32.
+    To follow groups, and not codes, takes a third of the comparisons, which at a small D cost as much as the scores.
+    All arrays are contiguous: ``tile`` (D, TILE), ``weights`` (groups, D, GROUP), ``bias`` (groups, GROUP), ``minima``
+    (groups, TILE) and ``best`` (2, TILE) in float32, and ``winners`` (TILE,) in int32.
     """
-    return types.void(tile, weights, bias, types.intp, types.intp, best, codes), _emit_scan
+    return types.void(tile, weights, bias, minima, best, winners, types.intp, types.intp), _emit_scan
+
+
+def _pick_members(typing: Any, tile: Any, weights: Any, bias: Any, best: Any, winners: Any) -> Any:
+    """After ``scan``, score each row's best group again. ``best`` and ``winners`` then speak of codes, not groups."""
+    return types.void(tile, weights, bias, best, winners), _emit_pick_members
 
 
 scan: Any = intrinsic(_scan)
+pick_members: Any = intrinsic(_pick_members)
 
 
 def _emit_scan(context: Any, builder: Any, signature: Any, args: Any) -> None:
-    tile, weights, bias, best, codes = (
-        context.make_array(signature.args[i])(context, builder, args[i]) for i in (0, 1, 2, 5, 6)
+    emit = _Emitter(builder)
+    tile, weights, bias, minima, best, winners = (
+        context.make_array(signature.args[i])(context, builder, args[i]) for i in range(6)
     )
     dimensions = builder.extract_value(tile.shape, 0)
-    number = dimensions.type
-    fused = cgutils.get_or_insert_function(
-        builder.module, ir.FunctionType(_FLOATS, [_FLOATS] * 3), f"llvm.fmuladd.v{LANES}f32"
-    )
-
-    def at(array: Any, row: Any, stride: int, offset: int) -> Any:
-        return builder.gep(array.data, [builder.add(builder.mul(row, number(stride)), number(offset))])
-
-    def vector_at(array: Any, row: Any, vector: int, type_: Any = _FLOATS) -> Any:
-        return builder.bitcast(at(array, row, TILE, vector * LANES), type_.as_pointer())
-
-    def splat(value: Any, type_: Any = _FLOATS) -> Any:
-        first = builder.insert_element(type_(ir.Undefined), value, _INT(0))
-        return builder.shuffle_vector(first, first, _INTS(None))
-
-    def variable(value: Any) -> Any:
-        builder.store(value, slot := cgutils.alloca_once(builder, value.type))
-        return slot
-
-    def smaller(a: Any, b: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", a, b), a, b)
-
-    def larger(a: Any, b: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", a, b), a, b)
-
-    with cgutils.for_range(builder, args[4], start=args[3]) as group:
-        biases = [splat(builder.load(at(bias, group.index, GROUP, member))) for member in range(GROUP)]
-        sums = [[variable(start) for start in biases] for _ in range(VECTORS)]
+    with cgutils.for_range(builder, args[7], start=args[6]) as group:
+        biases = [emit.splat(emit.load(bias, group.index, GROUP, member), _FLOATS) for member in range(GROUP)]
+        sums = [[emit.variable(start) for start in biases] for _ in range(VECTORS)]
         with cgutils.for_range(builder, dimensions) as dimension:
-            rows = [builder.load(vector_at(tile, dimension.index, vector), align=4) for vector in range(VECTORS)]
+            rows = [emit.load(tile, dimension.index, TILE, lane, _FLOATS) for lane in range(0, TILE, LANES)]
             line = builder.add(builder.mul(group.index, dimensions), dimension.index)
             for member in range(GROUP):
-                weight = splat(builder.load(at(weights, line, GROUP, member)))
+                weight = emit.splat(emit.load(weights, line, GROUP, member), _FLOATS)
                 for row, slots in zip(rows, sums, strict=True):
-                    builder.store(builder.call(fused, [row, weight, builder.load(slots[member])]), slots[member])
+                    emit.add_product(slots[member], row, weight)
 
-        first_code = builder.trunc(builder.mul(group.index, number(GROUP)), _INT)
-        for vector, slots in enumerate(sums):
-            state = [vector_at(best, number(0), vector), vector_at(best, number(1), vector)]
-            state.append(vector_at(codes, number(0), vector, _INTS))
-            least, second, code = (builder.load(pointer, align=4) for pointer in state)
-            for member, slot in enumerate(slots):
-                score, candidate = builder.load(slot), splat(builder.add(first_code, _INT(member)), _INTS)
-                code = builder.select(builder.fcmp_ordered("<", score, least), candidate, code)
-                least, second = smaller(score, least), smaller(larger(least, score), second)
-            for pointer, value in zip(state, (least, second, code), strict=True):
-                builder.store(value, pointer, align=4)
+        this_group = emit.splat(builder.trunc(group.index, _INT), _INTS)
+        for lane, slots in zip(range(0, TILE, LANES), sums, strict=True):
+            score = emit.least([builder.load(slot) for slot in slots])
+            least, second = (emit.load(best, place, TILE, lane, _FLOATS) for place in (0, 1))
+            # Groups come in ascending order, so a maximum keeps the latest to lead. A plain select would become a
+            # masked store, which is slow on AMD's processors.
+            leader = builder.and_(builder.sext(builder.fcmp_ordered("<", score, least), _INTS), this_group)
+            winner = emit.load(winners, 0, TILE, lane, _INTS)
+            emit.store(builder.select(builder.icmp_signed(">", leader, winner), leader, winner), winners, 0, TILE, lane)
+            emit.store(emit.least([score, least]), best, 0, TILE, lane)
+            emit.store(emit.least([emit.larger(least, score), second]), best, 1, TILE, lane)
+            emit.store(score, minima, group.index, TILE, lane)
+
+
+def _emit_pick_members(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    emit = _Emitter(builder)
+    tile, weights, bias, best, winners = (
+        context.make_array(signature.args[i])(context, builder, args[i]) for i in range(5)
+    )
+    dimensions = builder.extract_value(tile.shape, 0)
+    # Several rows at a time, so that one's sum needn't wait for its last product.
+    for first in range(0, TILE, LANES):
+        lanes = range(first, first + LANES)
+        groups = [builder.sext(emit.load(winners, 0, TILE, lane), dimensions.type) for lane in lanes]
+        sums = [emit.variable(emit.load(bias, group, GROUP, 0, _GROUP_FLOATS)) for group in groups]
+        with cgutils.for_range(builder, dimensions) as dimension:
+            for lane, group, slot in zip(lanes, groups, sums, strict=True):
+                line = builder.add(builder.mul(group, dimensions), dimension.index)
+                value = emit.splat(emit.load(tile, dimension.index, TILE, lane), _GROUP_FLOATS)
+                emit.add_product(slot, value, emit.load(weights, line, GROUP, 0, _GROUP_FLOATS))
+
+        least, second, place = _FLOATS([math.inf] * LANES), emit.load(best, 1, TILE, first, _FLOATS), _INTS(None)
+        for member in range(GROUP):
+            score = _FLOATS(ir.Undefined)
+            for lane, slot in enumerate(sums):
+                element = builder.extract_element(builder.load(slot), _INT(member))
+                score = builder.insert_element(score, element, _INT(lane))
+            place = builder.select(builder.fcmp_ordered("<", score, least), _INTS([member] * LANES), place)
+            least, second = emit.least([score, least]), emit.least([emit.larger(least, score), second])
+        first_codes = builder.mul(emit.load(winners, 0, TILE, first, _INTS), _INTS([GROUP] * LANES))
+        emit.store(builder.add(first_codes, place), winners, 0, TILE, first)
+        emit.store(least, best, 0, TILE, first)
+        emit.store(second, best, 1, TILE, first)
+
+
+class _Emitter:
+    """Shorthand for LLVM's instructions. An element's place in an array is ``row · stride + offset``."""
+
+    def __init__(self, builder: Any) -> None:
+        self.builder = builder
+
+    def load(self, array: Any, row: Any, stride: int, offset: int, vector: Any = None) -> Any:
+        """One element, or the ``vector`` that starts there."""
+        pointer = self._pointer(array, row, stride, offset)
+        return self.builder.load(self.builder.bitcast(pointer, vector.as_pointer()) if vector else pointer, align=4)
+
+    def store(self, value: Any, array: Any, row: Any, stride: int, offset: int) -> None:
+        pointer = self.builder.bitcast(self._pointer(array, row, stride, offset), value.type.as_pointer())
+        self.builder.store(value, pointer, align=4)
+
+    def splat(self, value: Any, vector: Any) -> Any:
+        first = self.builder.insert_element(vector(ir.Undefined), value, _INT(0))
+        return self.builder.shuffle_vector(first, first, ir.VectorType(_INT, vector.count)(None))
+
+    def variable(self, value: Any) -> Any:
+        self.builder.store(value, slot := cgutils.alloca_once(self.builder, value.type))
+        return slot
+
+    def add_product(self, slot: Any, a: Any, b: Any) -> None:
+        signature = ir.FunctionType(a.type, [a.type] * 3)
+        fused = cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.fmuladd.v{a.type.count}f32")
+        self.builder.store(self.builder.call(fused, [a, b, self.builder.load(slot)]), slot)
+
+    def least(self, values: list[Any]) -> Any:
+        """In a tree, whose comparisons can run side by side."""
+        if len(values) == 1:
+            return values[0]
+        a, b = self.least(values[: len(values) // 2]), self.least(values[len(values) // 2 :])
+        return self.builder.select(self.builder.fcmp_ordered("<", a, b), a, b)
+
+    def larger(self, a: Any, b: Any) -> Any:
+        return self.builder.select(self.builder.fcmp_ordered(">", a, b), a, b)
+
+    def _pointer(self, array: Any, row: Any, stride: int, offset: int) -> Any:
+        number = cgutils.intp_t
+        start = number(row * stride) if isinstance(row, int) else self.builder.mul(row, number(stride))
+        return self.builder.gep(array.data, [self.builder.add(start, number(offset))])
