@@ -91,13 +91,15 @@ def assert_windows_match(path, whole, seed=0, tolerance=None):
     if tolerance is None:
         tolerance = OPUS_TOLERANCE if path.suffix in (".opus", ".webm") else 0
     rng = np.random.default_rng(seed)
-    with closing(AudioFile(str(path))) as file:
-        assert file.frames == len(whole)
-        np.testing.assert_allclose(file.read(0, len(whole), "mean"), whole.mean(axis=1), 0, max(tolerance, 1e-7))
+    # The first to open a short file holds its packets. The second has only their counts, and must seek.
+    with closing(AudioFile(str(path))) as holding, closing(AudioFile(str(path))) as seeking:
+        assert holding.frames == len(whole)
+        np.testing.assert_allclose(holding.read(0, len(whole), "mean"), whole.mean(axis=1), 0, max(tolerance, 1e-7))
         for start in [len(whole) - 1, *rng.integers(len(whole), size=10).tolist(), 0]:
             count, channel = int(rng.integers(1, 9000)), int(rng.integers(whole.shape[1]))
-            expected = whole[start : start + count, channel]
-            np.testing.assert_allclose(file.read(start, count, channel), expected, 0, tolerance)
+            window = seeking.read(start, count, channel)
+            np.testing.assert_allclose(window, whole[start : start + count, channel], 0, tolerance)
+            np.testing.assert_array_equal(holding.read(start, count, channel), window)
 
 
 @pytest.mark.parametrize("seed", range(3))

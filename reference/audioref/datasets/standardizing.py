@@ -18,12 +18,13 @@ def standardize_exactly(samples: np.ndarray) -> np.ndarray:
 
 def standardize_clip(samples: np.ndarray) -> np.ndarray:
     """``standardize_exactly`` to within float32 rounding, and several times faster. Overwrites float32 (n,)."""
+    # A large offset would cancel most of the power below. A glance finds one, and subtracting it is all but exact.
+    glance = samples[:: len(samples) // 16 + 1].tolist()
+    offset = sum(glance) / len(glance)
+    if max(glance) - min(glance) < 8 * abs(offset) < 1e15:
+        samples -= np.float32(offset)
     mean, power = _moments(samples)
-    if power < 1e30 and mean**2 >= power / 2:
-        # The mean's square would cancel most of the power. Subtracting a nearby number is exact, and ends that.
-        samples -= np.float32(mean)
-        mean, power = _moments(samples)
-    # Float32 will do unless the squares leave its range, or the signal is little more than its offset's rounding.
+    # Float32 will do unless the squares leave its range, or the mean's square still cancels most of theirs.
     if not (1e-30 < power < 1e30 and mean**2 < power / 2):
         return standardize_exactly(samples).astype(np.float32)
     samples -= np.float32(mean)

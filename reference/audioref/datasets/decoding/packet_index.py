@@ -52,9 +52,7 @@ def index_packets(stream: Stream, keep_padding: bool = False) -> PacketIndex:
     delay = int.from_bytes(stream.header[10:12], "little") if stream.codec == "opus" else 0
     is_flac = stream.container == "flac"
     previous = None
-    for packet in stream.packets():
-        if not packet.size:
-            continue
+    for packet in stream.all_packets():
         if is_flac and previous and not _follows(previous, packet):
             if not holds_whole_frames(bytes(previous)):
                 raise ValueError(f"is damaged: the FLAC frames from byte {previous.pos} fail their checksum")

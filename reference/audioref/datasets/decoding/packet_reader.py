@@ -103,17 +103,19 @@ class PacketReader:
 
     def _packets_from(self, landmark: int) -> Iterator[av.Packet]:
         _, number, byte, time, checksum = self.index.landmarks[landmark].item()
+        if self.stream.held:
+            return itertools.islice(self.stream.held, number, None)
         # The landmark before is the second try: timestamps are rounded, and parsers need a run-up.
         targets = [(byte, time), self.index.landmarks[max(0, landmark - 1)].item()[2:4]]
         for target in targets:
             with suppress(av.FFmpegError):
                 self.stream.seek(*target)
-                packets = filter(_has_data, self.stream.packets())
+                packets = self.stream.packets()
                 found = next((packet for packet in packets if packet.pos is not None and packet.pos >= byte), None)
                 if found and (found.pos, zlib.crc32(found)) == (byte, checksum):
                     return itertools.chain([found], packets)
         self.stream.rewind()
-        return itertools.islice(filter(_has_data, self.stream.packets()), number, None)
+        return itertools.islice(self.stream.packets(), number, None)
 
     def _decode(self, decoder: av.AudioCodecContext, placed: Placed, channel: int | str) -> np.ndarray:
         """What a packet adds to the recording, as float32 (n,)."""
@@ -128,10 +130,6 @@ class PacketReader:
         if len(samples) != count:
             raise ValueError(f"is damaged: the packet at {sample / self.index.rate:.3f} s won't decode")
         return samples
-
-
-def _has_data(packet: av.Packet) -> bool:
-    return packet.size > 0
 
 
 def _first_in_reservoir(packets: list[Placed], rate: int) -> int:

@@ -13,6 +13,11 @@ _BLOCK_SAMPLES = 2**20
 _INT16_ENCODINGS = {"PCM_16", "PCM_S8", "PCM_U8"}
 
 
+class _SoundFile(soundfile.SoundFile):
+    def seekable(self) -> bool:
+        return False  # or soundfile seeks before and after each read. Explicit seeks still work.
+
+
 class PcmReader:
     """Reads windows of one file.
 
@@ -22,6 +27,7 @@ class PcmReader:
 
     def __init__(self, file: soundfile.SoundFile) -> None:
         self._file = file
+        self._can_seek = soundfile.SoundFile.seekable(file)
         self.rate: int = file.samplerate
         self.channels: int = file.channels
         self.frames: int = file.frames
@@ -31,11 +37,11 @@ class PcmReader:
     def read(self, start: int, count: int, channel: int | str) -> np.ndarray:
         """Float32 (count,) from frame ``start``; fewer only if the file is damaged."""
         try:
-            if self._file.seekable():
+            if self._can_seek:
                 self._file.seek(start)
             else:  # as GSM in WAV
                 self._file.close()
-                self._file = soundfile.SoundFile(self._file.name)
+                self._file = _SoundFile(self._file.name)
                 while start > 0 and len(block := self._next_block(start)):
                     start -= len(block)
             parts = []
@@ -59,7 +65,7 @@ def open_pcm(path: str) -> PcmReader | None:
     """A reader of ``path``, or None if libsndfile can't read it or can't be trusted with it."""
     try:
         # As bytes, a name that isn't valid UTF-8 opens too.
-        file = soundfile.SoundFile(path if sys.platform == "win32" else os.fsencode(path))
+        file = _SoundFile(path if sys.platform == "win32" else os.fsencode(path))
     except (soundfile.LibsndfileError, TypeError):  # TypeError: soundfile wants a rate for *.raw
         return None
     if file.format == "RAW":  # libsndfile takes any bytes at all for audio if they are named *.au or *.snd

@@ -1,5 +1,8 @@
 """A file's audio stream, opened with PyAV."""
 
+import itertools
+import operator
+import os
 from collections.abc import Iterator
 from typing import cast
 
@@ -12,6 +15,8 @@ _CODECS = {"aac", "ac3", "alac", "eac3", "flac", "mp1", "mp2", "mp3", "opus", "v
 # A flush leaves AAC's noise generator running and MP3's reservoir filled, so a clip would depend on those before it.
 # FFmpeg's own Opus decoder doesn't give the values of the reference decoder, libopus.
 _NEW_DECODERS = {"aac": "aac", "mp3": "mp3float", "opus": "libopus"}
+# A short stream's packets stay in memory once they have been read, which spares its windows a seek.
+_MOST_BYTES_HELD, _MOST_PACKETS_HELD = 2**20, 4096
 # These seek by time through searches and estimates, and by byte exactly.
 _SEEKS_BY_BYTE = {"aac", "flac", "mp3", "ogg"}
 
@@ -23,10 +28,13 @@ class Stream:
         container: FFmpeg's name for the file's format.
         codec: FFmpeg's name for the encoding.
         header: The codec's own header.
+        held: All the packets of a short stream, after ``all_packets``.
     """
 
     def __init__(self, path: str, span: tuple[int, int] | None = None) -> None:
         self.span = span
+        self.held: list[av.Packet] | None = None
+        self._size = span[1] - span[0] if span else os.path.getsize(path)
         self._url = f"subfile,,start,{span[0]},end,{span[1]},,:file:{path}" if span else f"file:{path}"
         self._open()
 
@@ -52,8 +60,18 @@ class Stream:
             raise ValueError(f"is encoded as {self.codec}, which isn't supported: convert it to FLAC")
 
     def packets(self) -> Iterator[av.Packet]:
-        """From the present place on. Empty packets, which only tell a decoder to stop, are among them."""
-        return self._input.demux(self.audio)
+        """From the present place on, without empty ones, which would tell a decoder to stop."""
+        return filter(operator.attrgetter("size"), self._input.demux(self.audio))
+
+    def all_packets(self) -> Iterator[av.Packet]:
+        """``packets`` of a newly opened stream."""
+        packets = self.packets()
+        if self._size > _MOST_BYTES_HELD:
+            return packets
+        first = list(itertools.islice(packets, _MOST_PACKETS_HELD))
+        if len(first) < _MOST_PACKETS_HELD:
+            self.held = first
+        return itertools.chain(first, packets)
 
     def seek(self, byte: int, time: int) -> None:
         """Tries to move to, or before, the packet at this byte and timestamp. The caller must see where it landed."""
