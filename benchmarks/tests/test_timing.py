@@ -2,7 +2,7 @@ import statistics
 
 import pytest
 
-import row_timing
+from audioref_benchmarks import timing
 
 
 class Machine:
@@ -26,12 +26,12 @@ class Machine:
 
 @pytest.mark.parametrize("quick_span", [(0, 1), (0.6, 1.6), (1.2, 9)])
 def test_a_change_of_the_machines_speed_moves_no_row(quick_span, monkeypatch):
-    monkeypatch.setattr(row_timing, "time", machine := Machine(*quick_span))
-    rows = row_timing.time_in_passes([lambda: machine.work(0.01), lambda: machine.work(0.03)])
+    monkeypatch.setattr(timing, "time", machine := Machine(*quick_span))
+    rows = timing.time_in_passes([lambda: machine.work(0.01), lambda: machine.work(0.03)])
     assert [statistics.median(durations) for durations in rows] == pytest.approx([0.01, 0.03])
 
 
 @pytest.mark.parametrize(("each", "fewest", "rounds"), [(0.25, 1, 4), (2, 1, 1), (2, 5, 5), (1e-6, 1, 200)])
 def test_rounds_fill_the_time_within_their_limits(each, fewest, rounds, monkeypatch):
-    monkeypatch.setattr(row_timing, "time", machine := Machine(0, 99))
-    assert len(row_timing.time_rounds(lambda: machine.work(each), 0.9, fewest)) == rounds
+    monkeypatch.setattr(timing, "time", machine := Machine(0, 99))
+    assert len(timing.time_rounds(lambda: machine.work(each), 0.9, fewest)) == rounds

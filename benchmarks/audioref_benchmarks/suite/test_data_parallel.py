@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from audioref import parallel
-from parallel_workloads import build_batch, build_model, distributed_step, train_step
+from audioref_benchmarks.suite.parallel_workloads import build_batch, build_model, distributed_step, train_step
 
 # The models of all the rows wouldn't fit in memory together.
 pytestmark = pytest.mark.timed_at_once

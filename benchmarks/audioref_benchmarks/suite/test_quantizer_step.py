@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from audioref import VectorQuantizer, nearest_code
-from matrix_product import time_matrix_product
+from audioref_benchmarks.suite.matrix_product import time_matrix_product
 
 # Frames in each of 8 items, codes, vector size, and how far the data lies from the origin.
 CASES = [(1024, 1024, 8, 0), (1024, 512, 64, 0), (750, 1024, 128, 0), (1024, 512, 64, 100)]

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from audioref import nearest_code
-from matrix_product import time_matrix_product
+from audioref_benchmarks.suite.matrix_product import time_matrix_product
 
 SHAPES = [(32768, 1024, 8), (32768, 512, 64), (16384, 1024, 128), (8192, 8192, 256)]
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
