@@ -50,7 +50,6 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("targets", nargs="*", metavar="TARGET", help=f"{_TARGET} (default: the whole reference)")
     check.add_argument("--only", action="append", default=[], metavar="GLOB", help="requirement ids; may repeat")
     _add_run_options(check)
-    check.add_argument("--audio", type=Path, metavar="DIR", help="also check on the recordings in this folder")
     check.add_argument("--strict", action="store_true", help="a failed should fails the run too")
     check.add_argument("--known", type=Path, metavar="FILE", help="a TOML file of known failures")
     check.add_argument("--strict-known", action="store_true", help="a known failure that passes fails the run")
@@ -66,6 +65,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog="Exit 0: all agree. Exit 1: one differs. Exit 2: the call is wrong, or nothing was compared.",
     )
     diff.add_argument("targets", nargs="+", metavar="TARGET", help=_TARGET)
+    diff.add_argument("--against", metavar="NAME", help="compare with this subject of the targets, not the reference")
     _add_run_options(diff)
 
     listing = commands.add_parser("list", help="list the requirements")
@@ -100,4 +100,5 @@ def _add_run_options(command: argparse.ArgumentParser) -> None:
         metavar="D",
         help="cpu, cuda, cuda:N, or simulated[:N] for N GPUs that need no hardware",
     )
+    command.add_argument("--audio", type=Path, metavar="DIR", help="also use the recordings in this folder")
     command.add_argument("--timeout", type=float, metavar="S", help="seconds on one input that count as a hang")

@@ -13,7 +13,7 @@ from audioref_conformance.engine.errors import UsageError, suggestion
 from audioref_conformance.engine.kind import Kind
 from audioref_conformance.engine.known import read_known
 from audioref_conformance.engine.options import Options
-from audioref_conformance.engine.plan import select
+from audioref_conformance.engine.plan import SubjectPlan, select
 from audioref_conformance.engine.registry import kind_names, load_kind, load_plugins, usable_kinds
 from audioref_conformance.engine.results import Run
 from audioref_conformance.engine.run import check_subjects, plan_run
@@ -58,13 +58,18 @@ def check(arguments: Namespace) -> int:
 
 
 def diff(arguments: Namespace) -> int:
-    options = Options(arguments.profile, arguments.seed, arguments.device, timeout=arguments.timeout)
+    options = Options(arguments.profile, arguments.seed, arguments.device, arguments.audio, arguments.timeout)
     targets, statuses = [find_target(name) for name in arguments.targets], set()
     with contextlib.closing(Session()) as session:
         session.environment(options)
-        for plan in plan_run(session, targets, options, subjects=arguments.subject):
+        everything = plan_run(session, targets, options)
+        plans, against = select(everything, subjects=arguments.subject), None
+        if arguments.against:
+            against = _subject_to_compare_with(session, everything, options, arguments.against)
+            plans = [plan for plan in plans if plan.kind == against.kind and plan != against]
+        for plan in plans:
             with SubjectRunner(session, plan, options) as runner:
-                outcome = runner.run("compare")
+                outcome = runner.run("compare", against)
             statuses.add(outcome.status)
             label = (LABELS | {"pass": "SAME", "fail": "DIFF"})[outcome.status]
             smallest = f"smallest input that differs: {outcome.example}: " if outcome.example else ""
@@ -73,6 +78,17 @@ def diff(arguments: Namespace) -> int:
     if statuses.isdisjoint({"pass", "fail"}):
         raise UsageError("nothing was compared")
     return 2 if "error" in statuses else int("fail" in statuses)
+
+
+def _subject_to_compare_with(session: Session, plans: list[SubjectPlan], options: Options, name: str) -> SubjectPlan:
+    named = [plan for plan in plans if plan.name == name]
+    if len(named) != 1:
+        hint = "" if named else suggestion(name, (plan.name for plan in plans))
+        raise UsageError(f"--against {name!r} must name one subject of the targets, and names {len(named)}.{hint}")
+    with SubjectRunner(session, named[0], options) as runner:
+        if (smoke := runner.smoke()).status != "pass":
+            raise UsageError(f"nothing can be compared with {name}: {smoke.message}")
+    return named[0]
 
 
 def list_requirements(arguments: Namespace) -> int:

@@ -1,8 +1,9 @@
-"""Compares a subject's outputs with the reference's on the same inputs."""
+"""Compares a subject's outputs with the reference's, or another subject's, on the same inputs."""
 
+import contextlib
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,68 +11,99 @@ import torch
 
 from audioref_conformance.engine.errors import Violation
 from audioref_conformance.engine.judge import judge_part
+from audioref_conformance.engine.kind import Baseline
 from audioref_conformance.engine.results import Outcome
 from audioref_conformance.engine.trial import Trial
 
+# Which of several baselines' outcomes stands for them all.
+_PRECEDENCE = ("error", "fail", "pass", "skipped", "not_applicable")
+
 
 def judge_difference(trial: Trial) -> Outcome:
-    """``pass`` if they agree within the baseline's tolerance; else ``fail``, with the smallest input that differs."""
-    baseline = trial.subject.kind.comparison
-    if baseline is None:
-        return Outcome("not_applicable", "this kind has no one right output to compare with")
+    """``pass`` if they agree within each baseline's tolerance; else ``fail``, with the smallest input that differs."""
     seen: list[tuple[float, str]] = []
+    outcomes = [_judge_baseline(trial, baseline, seen) for baseline in trial.subject.kind.baselines]
+    if not outcomes:
+        return Outcome("not_applicable", "this kind has no one right output to compare with")
+    outcome = min(outcomes, key=lambda outcome: _PRECEDENCE.index(outcome.status))
+    if outcome.status not in ("pass", "fail") or not seen:
+        return outcome
+    gap, example = max(seen, key=lambda entry: entry[0])
+    largest = f"largest difference: {gap:.3g}" + (f", at {example}" if gap and example else "")
+    later = [f"{each.example}: {each.message}" for each in outcomes if each.status == "fail" and each is not outcome]
+    return replace(outcome, message="\n".join([outcome.message, *later, largest, *trial.remarks]).strip())
+
+
+def _judge_baseline(trial: Trial, baseline: Baseline, seen: list[tuple[float, str]]) -> Outcome:
+    """Adds each input's largest difference to ``seen``."""
+    other = trial.against.subject.name if trial.against else "the reference"
 
     def compare(trial: Trial, **inputs: Any) -> None:
-        actual, expected = baseline.part.body(trial, **inputs)
-        gaps = list(_gaps(actual, expected, baseline.tolerance))
+        gaps = list(_Comparison(baseline.tolerance, other).gaps(*_outputs(trial, baseline, inputs)))
         seen.append((max((gap for gap, _ in gaps), default=0.0), trial.example))
         if complaints := [complaint for _, complaint in gaps if complaint]:
             raise Violation(complaints[0])
 
     def survey(trial: Trial, **inputs: Any) -> None:
-        try:
+        with contextlib.suppress(Violation):
             compare(trial, **inputs)
-        except Violation:
-            return
 
-    # The search for the smallest input stops at the first difference, so the largest needs a pass of its own.
-    judge_part(replace(baseline.part, body=survey), trial)
     outcome = judge_part(replace(baseline.part, body=compare), trial)
-    if outcome.status not in ("pass", "fail") or not seen:
-        return outcome
-    gap, example = max(seen, key=lambda entry: entry[0])
-    largest = f"largest difference: {gap:.3g}" + (f", at {example}" if gap and example else "")
-    return replace(outcome, message=f"{outcome.message}\n{largest}".strip())
+    if outcome.status == "fail":
+        # The search for the smallest input stops at the first difference, so the largest needs a pass of its own.
+        judge_part(replace(baseline.part, body=survey), trial)
+    return outcome
 
 
-def _gaps(actual: Any, expected: Any, tolerance: float, place: str = "output") -> Iterator[tuple[float, str]]:
-    """For each array in the outputs, the largest difference, and a complaint if it is beyond the tolerance."""
-    if isinstance(expected, Mapping) and isinstance(actual, Mapping):
-        for key, value in expected.items():
-            yield from _gaps(actual.get(key), value, tolerance, f"{place}[{key!r}]")
-    elif isinstance(expected, tuple) and isinstance(actual, tuple | list) and len(actual) == len(expected):
-        for index, (part, wanted) in enumerate(zip(actual, expected, strict=True)):
-            yield from _gaps(part, wanted, tolerance, f"{place}[{index}]")
-    elif actual is None or expected is None:
-        if actual is not expected:
-            yield math.inf, f"{place} is None for the {'subject' if actual is None else 'reference'} alone"
-    else:
-        yield _array_gap(_array(actual), _array(expected), tolerance, place)
+def _outputs(trial: Trial, baseline: Baseline, inputs: Mapping[str, Any]) -> tuple[Any, Any]:
+    actual, expected = baseline.part.body(trial, **inputs)
+    if trial.against and not baseline.takes_against:
+        trial.against.begin(trial.example)
+        expected, _ = baseline.part.body(trial.against, **inputs)
+    return actual, expected
 
 
-def _array_gap(actual: np.ndarray, expected: np.ndarray, tolerance: float, place: str) -> tuple[float, str]:
-    if actual.shape != expected.shape:
-        return math.inf, f"{place} has shape {actual.shape}, the reference's {expected.shape}"
-    same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
-    if same.all():
-        return 0.0, ""
-    with np.errstate(invalid="ignore"):
-        gaps = np.nan_to_num(np.where(same, 0, np.abs(actual - expected)), nan=np.inf, posinf=np.inf)
-    worst = np.unravel_index(gaps.argmax(), gaps.shape)
-    if gaps[worst] <= tolerance * np.abs(expected[np.isfinite(expected)]).max(initial=1.0):
-        return float(gaps[worst]), ""
-    index = str([int(i) for i in worst]) if worst else ""
-    return float(gaps[worst]), f"{place}{index} is {actual[worst]:.7g}, the reference's {expected[worst]:.7g}"
+@dataclass
+class _Comparison:
+    """``other`` names whose the expected output is."""
+
+    tolerance: float
+    other: str
+
+    def gaps(self, actual: Any, expected: Any, place: str = "output") -> Iterator[tuple[float, str]]:
+        """For each array in the outputs, the largest difference, and a complaint if it is beyond the tolerance."""
+        if isinstance(expected, Mapping) and isinstance(actual, Mapping):
+            for key, value in expected.items():
+                yield from self.gaps(actual.get(key), value, f"{place}[{key!r}]")
+        elif _is_nested(expected) and isinstance(actual, tuple | list) and len(actual) == len(expected):
+            for index, (part, wanted) in enumerate(zip(actual, expected, strict=True)):
+                yield from self.gaps(part, wanted, f"{place}[{index}]")
+        elif actual is None or expected is None:
+            if actual is not expected:
+                yield math.inf, f"{place} is None for {'the subject' if actual is None else self.other} alone"
+        else:
+            yield self._array_gap(_array(actual), _array(expected), place)
+
+    def _array_gap(self, actual: np.ndarray, expected: np.ndarray, place: str) -> tuple[float, str]:
+        if actual.shape != expected.shape:
+            return math.inf, f"{place} has shape {actual.shape}, {self.other}'s {expected.shape}"
+        same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+        if same.all():
+            return 0.0, ""
+        with np.errstate(invalid="ignore"):
+            gaps = np.nan_to_num(np.where(same, 0, np.abs(actual - expected)), nan=np.inf, posinf=np.inf)
+        worst = np.unravel_index(gaps.argmax(), gaps.shape)
+        beyond = gaps > self.tolerance * np.abs(expected[np.isfinite(expected)]).max(initial=1.0)
+        if not beyond.any():
+            return float(gaps[worst]), ""
+        index = str([int(i) for i in worst]) if worst else ""
+        share = f" ({beyond.sum()} of {beyond.size} values differ)" if beyond.size > 1 else ""
+        return float(gaps[worst]), f"{place}{index} is {actual[worst]:.7g}, {self.other}'s {expected[worst]:.7g}{share}"
+
+
+def _is_nested(value: Any) -> bool:
+    """A list of lists may be ragged, as the ranks' shares are."""
+    return isinstance(value, tuple) or (isinstance(value, list) and any(isinstance(part, list) for part in value))
 
 
 def _array(value: Any) -> np.ndarray:

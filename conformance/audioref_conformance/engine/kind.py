@@ -49,10 +49,13 @@ class Baseline:
     """For ``audioref diff``: ``part.body`` returns the subject's output and the reference's.
 
     They differ when they lie further apart than ``tolerance`` times the reference's largest magnitude, or 1 if more.
+    With ``--against``, the body runs for each subject; or once if ``takes_against``, and then returns the output of
+    ``trial.against`` in place of the reference's.
     """
 
     part: Part
     tolerance: float
+    takes_against: bool = False
 
 
 @dataclass(frozen=True)
@@ -105,7 +108,7 @@ class Kind(Generic[Keywords, TraitsT]):
         self.references: list[Subject] = []
         self.faults: list[Subject] = []
         self.hints: list[Hint] = []
-        self.comparison: Baseline | None = None
+        self.baselines: list[Baseline] = []
 
     @overload
     def __call__(self, adapter: Function, /, *args: Keywords.args, **traits: Keywords.kwargs) -> Subject: ...
@@ -160,11 +163,13 @@ class Kind(Generic[Keywords, TraitsT]):
 
         return register
 
-    def baseline(self, *, tolerance: float, **part: Unpack[PartSettings]) -> Callable[[Function], Function]:
-        """Decorates the function behind ``audioref diff``. Takes ``Part``'s fields."""
+    def baseline(
+        self, *, tolerance: float, takes_against: bool = False, **part: Unpack[PartSettings]
+    ) -> Callable[[Function], Function]:
+        """Decorates a function behind ``audioref diff``. Takes ``Baseline``'s and ``Part``'s fields."""
 
         def register(body: Function) -> Function:
-            self.comparison = Baseline(Part(body, **part), tolerance)
+            self.baselines.append(Baseline(Part(body, **part), tolerance, takes_against))
             return body
 
         return register

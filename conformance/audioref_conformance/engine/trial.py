@@ -46,6 +46,7 @@ class Trial(Generic[TraitsT]):
         rank: Inside ``on_ranks``, this process's rank; else 0.
         world_size: Inside ``on_ranks``, the number of ranks; else 1.
         example: The current input, in words.
+        against: Under ``audioref diff --against``, the trial of the subject that this one is compared with.
     """
 
     def __init__(
@@ -66,6 +67,7 @@ class Trial(Generic[TraitsT]):
         self.example = ""
         self.remarks: dict[str, None] = {}
         self.boundary = Boundary()
+        self.against: Trial[TraitsT] | None = None
         self.has_simulated = False
 
     def call(self, *args: Any) -> Any:

@@ -57,6 +57,7 @@ def serve(channel: Connection, scratch: Path) -> None:
 class _Server:
     def __init__(self, channel: Connection) -> None:
         self._channel = channel
+        self._target: Target | None = None
         self._subjects: list[Subject] = []
 
     def send(self, *message: Any) -> None:
@@ -96,7 +97,7 @@ class _Server:
 
     def load(self, target: Target, options: Options) -> list[SubjectPlan]:
         devices.prepare_process(options)
-        self._subjects = load_subjects(target)
+        self._target, self._subjects = target, load_subjects(target)
         reset_global_state()
         return plan_subjects(target, self._subjects)
 
@@ -109,8 +110,12 @@ class _Server:
     def hint(self, index: int, options: Options, context: Context, number: int) -> Outcome:
         return devices.judge_on_devices(judge_hint, self._trial(index, options, context), number)
 
-    def compare(self, index: int, options: Options, context: Context) -> Outcome:
-        return devices.judge_on_devices(judge_difference, self._trial(index, options, context))
+    def compare(self, index: int, options: Options, context: Context, against: SubjectPlan | None) -> Outcome:
+        trial = self._trial(index, options, context)
+        if against:
+            subjects = self._subjects if against.target == self._target else load_subjects(against.target)
+            trial.against = Trial(subjects[against.index], options, self)
+        return judge_difference(trial)
 
     def join(self, rendezvous: Path, rank: int, world_size: int, options: Options) -> None:
         if not dist.is_available():

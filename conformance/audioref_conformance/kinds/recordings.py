@@ -12,7 +12,15 @@ import numpy as np
 
 from audioref_conformance.kinds.toolkit import NotApplicable, Trial
 
-__all__ = ["Recording", "Undecodable", "decode", "list_recordings", "user_recordings"]
+__all__ = [
+    "Recording",
+    "Undecodable",
+    "decode",
+    "decode_named",
+    "list_recordings",
+    "recording_names",
+    "user_recordings",
+]
 
 _SUFFIXES = {".aif", ".aiff", ".au", ".caf", ".flac", ".mp3", ".oga", ".ogg", ".opus", ".rf64", ".w64", ".wav"}
 # A corpus may hold a million files of an hour each, and a check should take a minute.
@@ -88,6 +96,16 @@ def user_recordings(trial: Trial) -> Iterator[Recording]:
     if not decoded:
         trial.remark(f"no recording in {trial.audio} could be checked")
         raise NotApplicable(f"no recording in {trial.audio} can be decoded")
+
+
+def recording_names(trial: Trial) -> list[dict[str, str]]:
+    """Pinned inputs, one for each recording under ``--audio``."""
+    return [{"recording": recording.name} for recording in user_recordings(trial)]
+
+
+def decode_named(trial: Trial, name: str) -> Recording:
+    assert trial.audio is not None
+    return decode(trial.audio / name, name)
 
 
 def list_recordings(folder: Path) -> list[Path]:

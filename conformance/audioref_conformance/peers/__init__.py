@@ -11,6 +11,7 @@ __all__ = ["find_target", "peer_names"]
 # Where pip's name for a library isn't its module's.
 _DISTRIBUTIONS = {
     "faiss": "faiss-cpu",
+    "whisper": "openai-whisper",
 }
 
 

@@ -1,3 +1,4 @@
+import re
 import shlex
 import subprocess
 import sys
@@ -5,6 +6,7 @@ import textwrap
 from xml.etree import ElementTree
 
 import pytest
+import soundfile
 
 from audioref_conformance.cli import main
 
@@ -165,6 +167,19 @@ def test_diff_gives_the_largest_difference_and_the_smallest_input(write, cli):
     assert "smallest input that differs: size=1, values=[51.0]: output[0] is 50, the reference's 51" in run.out
     assert "largest difference: 50, at " in run.out
     assert cli("diff", "reference:batch_sampler").code == 2
+
+
+def test_diff_compares_two_of_the_users_subjects_also_on_recordings(write, cli, tmp_path):
+    mel = "@ac.log_mel()\ndef {}(*settings):\n    return audioref.LogMel(*settings, floor={})\n"
+    write("original.py", mel.format("original", 1e-7))
+    write("ports.py", mel.format("right", 1e-7) + mel.format("wrong", 1e-3))
+    soundfile.write(tmp_path / "pause.wav", [0.0] * 8000, 16000)
+    run = cli("diff", "original.py", "ports.py", "--against", "original", "--audio", ".", "--profile", "quick")
+    assert run.code == 1
+    assert re.findall(r"(?m)^(\w+) +(\w+)", run.out) == [("SAME", "right"), ("DIFF", "wrong")]
+    assert "recording='pause.wav'" in run.out
+    samplers = cli("diff", "reference:sampler", "--against", "sharded_sampler_exact", "--subject", "*_pad")
+    assert "sharded_sampler_exact's" in samplers.out
 
 
 def test_importing_and_checking_leave_torch_out_of_the_calling_process():

@@ -126,6 +126,8 @@ def test_a_failure_on_a_recording_names_its_file_and_position(requirement, tmp_p
         (log_mel(**SLANEY), {}, "pass"),
         (log_mel(log_base=10, floor=0.01, floor_mode="clamp", mean=0, std=0.1), {"log": "db"}, "pass"),
         (log_mel(floor=0.01, mean=0, std=1), {"log": "ln"}, "pass"),
+        (log_mel(floor=1e-3, mean=0, std=1), {"log": "ln", "floor": 1e-7}, "fail"),
+        (log_mel(floor=1e-7), {}, "fail"),
         (log_mel(mean=0), {}, "fail"),
         (log_mel(filterbank_rate=16000), {}, "fail"),
         (log_mel(padding="none"), {}, "fail"),
@@ -134,3 +136,26 @@ def test_a_failure_on_a_recording_names_its_file_and_position(requirement, tmp_p
 )
 def test_diff_compares_with_log_mel_under_the_declared_convention(front_end, traits, status):
     assert judge_difference(trial_of(front_end, **traits)).status == status
+
+
+@pytest.mark.parametrize(
+    ("options", "status"),
+    [({}, "pass"), ({"floor": 2e-5}, "fail"), ({"magnitude_eps": 1e-6, "power": 1}, "not_applicable")],
+)
+def test_a_declared_floor_is_judged_where_silence_reaches_it(options, status):
+    trial = trial_of(log_mel(floor_mode="clamp", mean=0, std=1, **options), log="ln", floor=1e-5)
+    assert judge_requirement(trial, "log_mel.floor").status == status
+
+
+def test_a_front_end_is_held_to_its_own_filters():
+    filters = torch.rand(80, 513, generator=torch.Generator().manual_seed(0)) ** 30
+
+    def front_end(waves):
+        spectrum = torch.stft(waves, 1024, 256, window=torch.hann_window(1024), return_complex=True)
+        return torch.log(1e-5 + filters @ spectrum.abs() ** 2)
+
+    settings = {"sample_rate": 22050, "n_fft": 1024, "win_length": 1024, "hop_length": 256, "n_mels": 80}
+    for declared, status in ((filters, "pass"), (filters.T.numpy(), "pass"), (filters.roll(1, 1), "fail")):
+        trial = trial_of(front_end, filters=declared, log="ln", **settings)
+        assert judge_requirement(trial, "log_mel.matches_convention").status == status
+    assert "needs (80, 513)" in judge_smoke(trial_of(front_end, filters=filters[:5], **settings)).message

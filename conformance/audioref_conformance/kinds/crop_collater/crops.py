@@ -15,6 +15,7 @@ Item = dict[str, Any]
 # Frame t of item i holds 10,000·(i + 1) + t, and each further band 100,000 more. Sample s holds 1,000,000·(i + 1) + s.
 # With at most eight items, float32 holds all of them exactly.
 _PER_ITEM, _PER_BAND, _PER_WAVE = 10_000, 100_000, 1_000_000
+SMALLEST_VALUE = _PER_ITEM
 
 
 @dataclass

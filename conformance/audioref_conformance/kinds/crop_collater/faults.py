@@ -158,3 +158,8 @@ class BareAssertion(_Plain):
     def check(self, item: Item) -> None:
         assert len(item["wav"]) == len(item["mel"]) * self.hop_size
         super().check(item)
+
+
+@KIND.fault("quiet_padding", whole_items=True)
+class PadsMelsWithZero(_Plain):
+    """Pads every field with 0, which is silence for the audio and a loud frame for the log-mel."""

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from hypothesis import strategies as st
+from hypothesis import assume, strategies as st
 from torch import Tensor
 
 from audioref_conformance.kinds.crop_collater.contract import KIND
-from audioref_conformance.kinds.crop_collater.crops import Cropper, is_empty
+from audioref_conformance.kinds.crop_collater.crops import SMALLEST_VALUE, Cropper, is_empty
 from audioref_conformance.kinds.crop_collater.traits import CropCollaterTrial
 from audioref_conformance.kinds.toolkit import NotApplicable, Violation, as_tensor, expect, expect_close
 
@@ -182,6 +182,25 @@ def noise(trial: CropCollaterTrial) -> None:
     gap = (torch.special.ndtr(draws) - (torch.arange(len(draws)) + 0.5) / len(draws)).abs().max()
     summary = f"mean {draws.mean():.2f}, deviation {draws.std():.2f}, from {draws[0]:.2f} to {draws[-1]:.2f}"
     expect(gap <= _NOISE_GAP, f"z isn't standard normal: {summary}")
+
+
+@KIND.should(applies={"log_mel": [True]}, pinned=[{"whole": False}, {"whole": True}])
+def quiet_padding(trial: CropCollaterTrial, whole: bool) -> None:
+    """Where a short or a whole item is padded, its log-mel is padded with silence or less, or with its own frames.
+
+    On a log scale 0 is a loud frame, while the audio beside it is silent: the vocoder learns to answer noise with
+    silence.
+    """
+    traits = trial.traits
+    assume(traits.whole_items if whole else traits.short_items == "padded")
+    cropper = Cropper(trial, None if whole else traits.max_frames or 8, traits.hop_size or 4)
+    short = 4 + 2 * traits.context if whole else -(cropper.span // 2)
+    mels = cropper.crop(cropper.items([short, 9 + 2 * traits.context])).mels
+    padding = mels[mels < SMALLEST_VALUE]
+    assume(padding.numel())
+    # A declared level is likely rounded to three places.
+    loudest, silence = float(padding.max()), traits.silence
+    expect(loudest <= silence + 1e-3, f"a mel is padded with {loudest:g}, but silence is {silence:g} or less")
 
 
 @KIND.should(cost=4, **inputs([{}]))

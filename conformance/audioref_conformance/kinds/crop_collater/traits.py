@@ -19,6 +19,8 @@ class CropCollaterTraits(Traits):
     short_items: Literal["dropped", "padded", "never_given"] = trait(
         "What becomes of an item shorter than a crop.", default="dropped"
     )
+    silence: float = trait("The highest log-mel value that counts as silence.", default=-1.0)
+    log_mel: bool = trait("False if the frames aren't log-mels, so that 0 is fit to pad them.", default=True)
 
 
 CropCollaterTrial = Trial[CropCollaterTraits]

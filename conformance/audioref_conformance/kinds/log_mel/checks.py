@@ -76,6 +76,16 @@ class Clip:
                 f"{self._cell(worst)} is {values.flat[worst]:.6g}, but {other.flat[worst]:.6g} {circumstance}"
             )
 
+    def energies(self, power: int) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the most energy that each value stands for, under the declared logarithm."""
+        traits, values = self.traits, self.features.values
+        rounding = self.features.rounding + 8 * self.features.eps * abs(traits.mean / traits.std)
+        below, above = ((values + side * rounding) * traits.std + traits.mean for side in (-1, 1))
+        if traits.log == "none":
+            return below, above
+        with np.errstate(over="ignore"):
+            return log_base(traits.log, power) ** below, log_base(traits.log, power) ** above
+
     def _out_of_order(self, least: np.ndarray, most: np.ndarray) -> str:
         if not (pair := find_inversion(self.features, least, most)):
             return ""
@@ -91,12 +101,7 @@ class Clip:
         log, values = self.traits.log, self.features.values
         if log == "any" or not values.size:
             return ""
-        rounding = self.features.rounding + 8 * self.features.eps * abs(self.traits.mean / self.traits.std)
-        below, above = ((values + side * rounding) * self.traits.std + self.traits.mean for side in (-1, 1))
-        if log != "none":
-            base = {"ln": math.e, "log10": 10, "db": 10 ** (convention.power / 20)}[log]
-            with np.errstate(over="ignore"):
-                below, above = base**below, base**above
+        below, above = self.energies(convention.power)
         # A floor, added or clamped to, raises an energy by no more than the lowest level in the output.
         wrong = np.flatnonzero((above < least) | (below > most + max(above.min(), 0)))
         if not len(wrong):
@@ -110,6 +115,10 @@ class Clip:
     def _cell(self, index: int) -> str:
         band, frame = divmod(int(index), self.features.values.shape[1])
         return f"band {band} of frame {frame} ({(self.start + self.declared.centre(frame)) / self.rate:.3f} s)"
+
+
+def log_base(log: str, power: int) -> float:
+    return {"ln": math.e, "log10": 10, "db": 10 ** (power / 20)}[log]
 
 
 def _fit_line(features: Features, energies: np.ndarray) -> str:

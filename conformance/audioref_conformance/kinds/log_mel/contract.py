@@ -15,6 +15,8 @@ def _smoke(trial: LogMelTrial) -> None:
         raise AdapterError(f"the trait win_length={settings.win_length} exceeds n_fft={settings.n_fft}")
     if not 0 <= traits.f_min < (settings.sample_rate / 2 if traits.f_max is None else traits.f_max):
         raise AdapterError(f"the traits f_min={traits.f_min} and f_max={traits.f_max} leave no band")
+    if traits.floor is not None and traits.log == "any":
+        raise AdapterError("the trait floor needs the trait log, which says what silence then becomes")
     if traits.std <= 0:
         raise AdapterError(f"the trait std must be above 0, got {traits.std}")
     front_end = FrontEnd(trial, settings)

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from audioref_conformance.kinds.log_mel.traits import LogMelTraits
+from audioref_conformance.kinds.toolkit import AdapterError, as_tensor
+
 PADDINGS = ("center", "hifigan", "none", "snip")
 # A subject may leave these open. Each then has to be one of the values here.
 CHOICES: dict[str, tuple[Any, ...]] = {
@@ -31,6 +34,13 @@ class Settings(NamedTuple):
         return f"({', '.join(f'{name}={value}' for name, value in self._asdict().items())})"
 
 
+@dataclass(frozen=True, eq=False)
+class OwnFilters:
+    """A subject's own matrix (n_mels, bins). It compares by identity, so that a convention that has it still hashes."""
+
+    weights: np.ndarray
+
+
 @dataclass(frozen=True)
 class Convention:
     """All that decides a mel spectrogram before its logarithm. ``shift`` moves every frame later, in samples."""
@@ -51,6 +61,7 @@ class Convention:
     pad_mode: str
     drops_last_frame: bool
     preemphasis: float
+    own_filters: OwnFilters | None = None
     shift: int = 0
 
     @property
@@ -95,6 +106,12 @@ class Convention:
         edges = self.edges[:, None]
         return 2 / (edges[2:] - edges[:-2]) if self.norm == "slaney" else np.ones((self.n_mels, 1))
 
+    def filters(self, bands: slice = slice(None)) -> np.ndarray:
+        """(bands, bins): what each band takes of each bin."""
+        if self.own_filters:
+            return self.own_filters.weights[bands]
+        return self.gains[bands] * self.triangles(bands).clip(0)
+
     @property
     def taper(self) -> np.ndarray:
         """(win_length,): the window."""
@@ -104,20 +121,30 @@ class Convention:
 
     @property
     def has_empty_filters(self) -> bool:
-        return bool((self.triangles().max(axis=1) <= 0).any())
+        return bool((self.filters().max(axis=1) <= 0).any())
 
 
-def allowed_conventions(traits: Any, settings: Settings, *vary: str) -> list[Convention]:
+def allowed_conventions(traits: LogMelTraits, settings: Settings, *vary: str) -> list[Convention]:
     """Every convention that ``traits`` admit. With ``vary``, other open traits take only their most common value."""
     values: dict[str, Any] = {field.name: getattr(traits, field.name, 0) for field in fields(Convention)}
     values.update(settings._asdict())
     values["filterbank_rate"] = traits.filterbank_rate or settings.sample_rate
+    values["own_filters"] = None if traits.filters is None else _own_filters(traits.filters, settings)
     open_traits = {name: CHOICES[name] for name in CHOICES if values[name] == "any"}
     usual = Convention(**values | {name: choices[0] for name, choices in open_traits.items()})
     return variations(usual, {name: choices for name, choices in open_traits.items() if name in vary or not vary})
 
 
-def usual_convention(traits: Any, settings: Settings) -> Convention:
+def _own_filters(declared: Any, settings: Settings) -> OwnFilters:
+    weights = as_tensor(declared(*settings) if callable(declared) else declared, "the trait filters").double().numpy()
+    shape = settings.n_mels, settings.n_fft // 2 + 1
+    if weights.shape not in (shape, shape[::-1]):
+        advice = "" if callable(declared) else ". With one matrix, declare sample_rate, n_fft and n_mels too"
+        raise AdapterError(f"the trait filters has shape {weights.shape}, but {settings} needs {shape}{advice}")
+    return OwnFilters(weights if weights.shape == shape else weights.T)
+
+
+def usual_convention(traits: LogMelTraits, settings: Settings) -> Convention:
     """One convention that ``traits`` admit. They all have the same frames."""
     return allowed_conventions(traits, settings, "norm")[0]
 

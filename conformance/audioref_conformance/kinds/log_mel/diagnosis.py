@@ -49,6 +49,11 @@ class Probe:
         """The conventions that the traits admit and that the answer fits."""
         return [found for found in allowed_conventions(self.traits, self.settings) if self._fits(found)]
 
+    @property
+    def convention(self) -> Convention:
+        """One that fits, or else the usual one."""
+        return self.fitting[0] if self.fitting else usual_convention(self.traits, self.settings)
+
     @functools.cached_property
     def explanation(self) -> str:
         """A sentence on what the subject does in place of what it declares. Empty if it does what it declares."""
@@ -72,7 +77,7 @@ class Probe:
         closest = min(ends, key=self._disorder)
         if all(self._fits(closest, np.s_[band, self._inner]) for band in range(self.settings.n_mels)):
             return "Each band fits by itself, but on a scale of its own: are the bands normalised separately?"
-        return "No known convention fits. Check f_min and f_max, or declare standard=False if it has its own."
+        return "No known convention fits. Check f_min and f_max; or declare its own `filters`, or else standard=False."
 
     def _has_frames_of(self, convention: Convention) -> bool:
         return convention.count_frames(len(self.wave)) == self.features.values.shape[1]

@@ -197,3 +197,28 @@ _TORCHAUDIO_DEFAULTS: dict[str, Any] = {"n_fft": 400, "win_length": 400, "hop_le
 def more_bands_than_the_fft_resolves(*settings: int) -> FrontEnd:
     """Has torchaudio's default sizes, at which four filters fall between bins."""
     return LogMel(*settings, allow_empty_filters=True)
+
+
+@KIND.fault("floor", log="ln", floor=1e-7)
+def another_floor(*settings: int) -> FrontEnd:
+    """Keeps its library's floor, where the checkpoint was trained with a lower one."""
+    return LogMel(*settings, floor=1e-5, floor_mode="clamp", mean=0, std=1)
+
+
+@KIND.fault("finite_gradients")
+def bare_square_root(sample_rate: int, n_fft: int, win_length: int, hop_length: int, n_mels: int) -> FrontEnd:
+    """Takes the magnitude as the root of a sum of squares, with no small constant under it."""
+    filters = LogMel(sample_rate, n_fft, win_length, hop_length, n_mels).filters
+
+    def front_end(waves: Tensor) -> Tensor:
+        window = torch.hann_window(win_length).to(waves)
+        spectrum = torch.stft(waves, n_fft, hop_length, win_length, window, return_complex=True)
+        return torch.log(1e-5 + filters.to(waves) @ (spectrum.real**2 + spectrum.imag**2).sqrt())
+
+    return front_end
+
+
+@KIND.fault("has_gradient", loss=True)
+def detaches_the_wave(*settings: int) -> FrontEnd:
+    """Was written for a dataset, and runs without gradients."""
+    return torch.no_grad()(LogMel(*settings).forward)

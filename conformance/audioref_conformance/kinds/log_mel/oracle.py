@@ -40,19 +40,20 @@ class Oracle:
     def energies(self, convention: Convention, bands: slice = slice(None)) -> np.ndarray:
         """(bands, frames)."""
         magnitude, _ = self._spectrum(convention)
-        return convention.gains[bands] * (convention.triangles(bands).clip(0) @ magnitude**convention.power)
+        return convention.filters(bands) @ magnitude**convention.power
 
-    def bounds(self, convention: Convention) -> tuple[np.ndarray, np.ndarray]:
+    def bounds(self, convention: Convention, under_the_root: float = _UNDER_THE_ROOT) -> tuple[np.ndarray, np.ndarray]:
         """The least and the most that float32 arithmetic can make of each energy, (n_mels, frames)."""
         magnitude, error = self._spectrum(convention)
         least, most = (magnitude - error).clip(0) ** 2, (magnitude + error) ** 2
         if convention.power == 1:
-            least, most = np.sqrt(least), np.sqrt(most + _UNDER_THE_ROOT)
+            least, most = np.sqrt(least), np.sqrt(most + under_the_root)
         lower, upper = _filter_bounds(replace(convention, window="", pad_mode="", power=2))
         return lower @ least, upper @ most
 
     def _spectrum(self, convention: Convention) -> tuple[np.ndarray, np.ndarray]:
         key = replace(convention, filterbank_rate=0, f_min=0, f_max=None, mel_scale="", norm=None, power=2)
+        key = replace(key, own_filters=None)
         if key not in self._spectra:
             frames = _cut_frames(self._wave, convention)
             magnitude = np.abs(np.fft.rfft(frames * convention.taper, convention.n_fft)).T
@@ -85,6 +86,10 @@ def _cut_frames(wave: np.ndarray, convention: Convention) -> np.ndarray:
 
 @functools.lru_cache(maxsize=32)
 def _filter_bounds(convention: Convention) -> tuple[np.ndarray, np.ndarray]:
+    if own := convention.own_filters:
+        # A sum of n terms errs by at most n roundings.
+        slack = own.weights.shape[1] * _EPS * np.abs(own.weights)
+        return own.weights - slack, own.weights + slack
     edges = convention.edges[:, None]
     # Edges computed in float32 go through a logarithm and back, which costs tens of roundings of 700 + f. Some
     # libraries also round half an odd rate down to whole hertz.

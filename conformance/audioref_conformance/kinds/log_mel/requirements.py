@@ -15,7 +15,7 @@ from audioref_conformance.kinds.log_mel.diagnosis import probe
 from audioref_conformance.kinds.log_mel.front_end import FrontEnd, is_usable, settings_for
 from audioref_conformance.kinds.log_mel.oracle import Oracle
 from audioref_conformance.kinds.log_mel.traits import LogMelTrial
-from audioref_conformance.kinds.toolkit import Violation, expect
+from audioref_conformance.kinds.toolkit import NotApplicable, Violation, expect
 
 _SIGNALS = {"noise": signals.noise, "sweep": signals.sweep}
 # The window's kind, an odd length and pre-emphasis each move a frame's centre by half a sample.
@@ -41,6 +41,11 @@ def _length(settings: Settings, hops: int, extra: int = 0) -> int:
 
 def _noise(settings: Settings, hops: int = 8, seed: int = 0) -> np.ndarray:
     return signals.noise(_length(settings, hops), settings.hop_length, seed)
+
+
+def _silence(settings: Settings, sound_first: bool = False) -> np.ndarray:
+    sound = _noise(settings)
+    return np.concatenate([sound if sound_first else np.zeros_like(sound), np.zeros_like(sound)])
 
 
 def _explanation(trial: LogMelTrial, settings: Settings) -> str:
@@ -85,6 +90,10 @@ def tone_in_band(trial: LogMelTrial, settings: Settings, hertz: int) -> None:
     candidates = allowed_conventions(trial.traits, settings, "mel_scale", "norm")
     reckoned = hertz * candidates[0].filterbank_rate / settings.sample_rate
     assume(hertz < settings.sample_rate / 2 and all(c.edges[1] < reckoned < c.edges[-2] for c in candidates))
+    # Filters of the subject's own may leave this frequency out.
+    assume(
+        trial.traits.filters is None or candidates[0].filters()[:, hertz * settings.n_fft // settings.sample_rate].any()
+    )
     wave = signals.tone(_length(settings, 4) + settings.n_fft, hertz / settings.sample_rate)
     values = FrontEnd(trial, settings)(wave).values
     assume(values.size and np.isfinite(values).all())
@@ -143,8 +152,71 @@ def finite_on_silence(trial: LogMelTrial, settings: Settings, sound_first: bool)
 
     Padded and gated recordings hold exact zeros, and one −∞ in a batch turns every weight into NaN.
     """
-    wave = np.concatenate([_noise(settings) * sound_first, np.zeros(_length(settings, 8), np.float32)])
-    Clip(FrontEnd(trial, settings), wave).expect_finite()
+    Clip(FrontEnd(trial, settings), _silence(settings, sound_first)).expect_finite()
+
+
+@KIND.must(pinned=_each_setting())
+def floor(trial: LogMelTrial, settings: Settings) -> None:
+    """If the trait `floor` is declared, digital silence comes out at that energy.
+
+    Pauses and the top bands of real speech lie near the floor, so another one gives a checkpoint inputs that it never
+    saw, in a tenth of all cells or more.
+    """
+    if (declared := trial.traits.floor) is None:
+        raise NotApplicable("the subject declares no floor")
+    clip, convention = Clip(FrontEnd(trial, settings), _silence(settings)), probe(trial, settings).convention
+    clip.expect_finite()
+    least, most = (float(side.min()) for side in clip.energies(convention.power))
+    if least <= declared <= most:
+        return
+    # A constant under the magnitude's root, as in VITS, lifts each band by its own amount, and may hide the floor.
+    bands = clip.features.values.min(axis=1)
+    if (
+        declared < least <= declared + Oracle(clip.wave).bounds(convention)[1].min()
+        and (bands == bands.min()).sum() == 1
+    ):
+        raise NotApplicable("silence never reaches its floor")
+    raise Violation(f"silence gives {bands.min():.6g}, which is an energy of {most:.3g}; the floor is {declared:g}")
+
+
+def _gradient(trial: LogMelTrial, settings: Settings, wave: np.ndarray) -> torch.Tensor | None:
+    """Of the output's sum at the wave, if it has one. Only a front end that is declared a loss must take such input."""
+    front_end = FrontEnd(trial, settings)
+    given = front_end.as_input(wave[None]).requires_grad_()
+    with contextlib.nullcontext() if trial.traits.loss else contextlib.suppress(RuntimeError, TypeError, ValueError):
+        output = front_end.implementation(given.clone())
+        if isinstance(output, torch.Tensor) and output.requires_grad:
+            # Random weights, since a sum of normalised features is constant.
+            return torch.autograd.grad(output, given, torch.rand_like(output), allow_unused=True)[0]
+    return None
+
+
+@KIND.must(pinned=_first_setting({"sound_first": True}, {"sound_first": False}))
+def finite_gradients(trial: LogMelTrial, settings: Settings, sound_first: bool) -> None:
+    """Where the output has a gradient, it is finite on digital silence, alone or after sound.
+
+    A bare square root has no slope at 0. In a mel loss, one silent frame of the generator's output turns every weight
+    into NaN.
+    """
+    wave = _silence(settings, sound_first)
+    if not np.isfinite(FrontEnd(trial, settings)(wave).values).all():
+        raise NotApplicable("its values aren't finite: see log_mel.finite_on_silence")
+    if (gradient := _gradient(trial, settings, wave)) is None:
+        raise NotApplicable("its output has no gradient")
+    bad = int((~gradient.isfinite()).sum())
+    expect(not bad, f"the gradient isn't finite at {bad} of {len(wave)} samples")
+
+
+@KIND.must(applies={"loss": [True]}, pinned=_first_setting({}))
+def has_gradient(trial: LogMelTrial, settings: Settings) -> None:
+    """A front end that is declared a `loss` passes a gradient to the wave.
+
+    The mel loss is logged and even falls, but the generator learns nothing from it.
+    """
+    gradient = _gradient(trial, settings, _noise(settings))
+    expect(
+        gradient is not None and gradient.any(), "no gradient reaches the wave: is it detached, or sent through NumPy?"
+    )
 
 
 @KIND.must(

@@ -1,6 +1,6 @@
 """The variations that a subject of the kind ``log_mel`` may declare."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from audioref_conformance.kinds.toolkit import Traits, Trial, trait
 
@@ -46,6 +46,15 @@ class LogMelTraits(Traits):
     )
     mean: float = trait("With `log`: what is subtracted from the logarithm.", default=0.0)
     std: float = trait("With `log`: what the result is divided by.", default=1.0)
+    floor: float | None = trait(
+        "With `log`: the energy that is added, or clamped to, before the logarithm.", default=None, minimum=0
+    )
+    loss: bool = trait("True if a loss is computed from it, so that gradients must reach the wave.", default=False)
+    filters: Any = trait(
+        "Its own filter matrix (n_mels, n_fft // 2 + 1), or a function from the adapter's arguments to it, if its "
+        "filters aren't the usual triangles.",
+        default=None,
+    )
     filterbank_rate: int | None = trait(
         "The rate of filters that are kept wrong on purpose, for a checkpoint.", default=None
     )
