@@ -21,6 +21,7 @@ jobs:
           - { env: py312-torch2.9, python: "3.12" }
           - { env: py311-torch2.14, python: "3.11" }
           - { env: py313-torch2.16, python: "3.13" }
+          - { env: lowest, python: "3.10" }
           - { env: lint, python: "3.11" }
           - { env: types, python: "3.11" }
     steps:

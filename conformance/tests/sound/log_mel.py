@@ -104,6 +104,6 @@ def convolution_in_half_precision(rate, *_):
 
     def features(waves):
         parts = (F.conv1d(waves.cpu()[:, None], part[:, None], stride=64) for part in (basis.real, basis.imag))
-        return (filters(rate, 256, 20, htk=True) @ sum(part**2 for part in parts)).pow(0.15).half()[:, None]
+        return (1e-12 + filters(rate, 256, 20, htk=True) @ sum(part**2 for part in parts)).pow(0.15).half()[:, None]
 
     return features

@@ -193,7 +193,8 @@ def _gradient(trial: LogMelTrial, settings: Settings, wave: np.ndarray) -> torch
 
 @KIND.must(pinned=_first_setting({"sound_first": True}, {"sound_first": False}))
 def finite_gradients(trial: LogMelTrial, settings: Settings, sound_first: bool) -> None:
-    """Where the output has a gradient, it is finite on digital silence, alone or after sound.
+    """Where the output has a gradient, it is finite on digital silence, alone or after sound. If nothing is ever
+    trained through the front end, its adapter may detach the output.
 
     A bare square root has no slope at 0. In a mel loss, one silent frame of the generator's output turns every weight
     into NaN.
