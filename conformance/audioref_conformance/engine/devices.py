@@ -129,6 +129,8 @@ def judge_on_devices(judge: Callable[..., Outcome], trial: "Trial", *args: Any) 
         outcome = Outcome("skipped", f"it needs a real GPU: {outcome.message}")
     elif lacks_gpu and trial.options.device == "cpu":
         outcome = replace(outcome, message=f"{outcome.message}\nWithout a GPU, check it with --device simulated.")
+    elif outcome.status == "error" and "same device" in outcome.message:
+        outcome = replace(outcome, message=f"{outcome.message}\nMove what the adapter builds to its input's device.")
     if error := _fatal_error():
         if outcome.status not in ("fail", "error"):
             outcome = Outcome("fail", f"left the GPU unusable: {error}", trial.example, cause=error)

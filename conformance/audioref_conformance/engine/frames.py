@@ -34,7 +34,9 @@ def is_foreign(file: str) -> bool:
     if path.is_relative_to(_SUITE):
         return not _BUNDLED_SUBJECTS.isdisjoint(path.relative_to(_SUITE).with_suffix("").parts)
     generated = file == "<string>" or file.startswith(("<frozen ", "<hypothesis"))
-    return not generated and not any(path.is_relative_to(folder) for folder in _MACHINERY)
+    # Under simulated devices every call into torch passes through these.
+    dispatches = file.endswith(("/torch/overrides.py", "/torch/_ops.py"))
+    return not (generated or dispatches) and not any(path.is_relative_to(folder) for folder in _MACHINERY)
 
 
 def all_frames(error: BaseException) -> list[Frame]:

@@ -45,7 +45,8 @@ class Options:
 
     @property
     def example_seconds(self) -> float:
-        return self.timeout or PROFILES[self.profile].timeout
+        slowdown = 5 if self.simulated_devices else 1  # Each operation passes through Python twice.
+        return self.timeout or PROFILES[self.profile].timeout * slowdown
 
     @property
     def smoke_seconds(self) -> float:
