@@ -28,9 +28,11 @@ from .kinds.clip_reader import clip_reader as clip_reader
 from .kinds.codebook_search import codebook_search as codebook_search
 from .kinds.crop_collater import crop_collater as crop_collater
 from .kinds.data_parallel import data_parallel as data_parallel
+from .kinds.dataset import dataset as dataset
 from .kinds.loader import loader as loader
 from .kinds.log_mel import log_mel as log_mel
 from .kinds.pad_collater import pad_collater as pad_collater
+from .kinds.pipeline import pipeline as pipeline
 from .kinds.quantizer import quantizer as quantizer
 from .kinds.record_store import record_store as record_store
 from .kinds.residual_quantizer import residual_quantizer as residual_quantizer

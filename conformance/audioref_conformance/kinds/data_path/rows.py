@@ -1,0 +1,117 @@
+"""Reads an item, or each row of a batch, back into the recording that it holds and the one that it names."""
+
+import numbers
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from audioref_conformance.kinds.data_path.corpus import Corpus
+from audioref_conformance.kinds.data_path.fields import Field, as_array, as_wave, list_fields, pick, show, split_rows
+from audioref_conformance.kinds.data_path.matching import Match, find, sounding
+from audioref_conformance.kinds.toolkit import AdapterError, brief, expect
+
+
+@dataclass(frozen=True)
+class Row:
+    """What an item or a row shows.
+
+    Attributes:
+        match: Where its audio comes from, if that is proven.
+        named: The recording that it names.
+        samples: The length of its audio.
+        sounding: The samples between the padding.
+        wave: Its audio (n,), if that was asked to be kept. So too ``features``.
+        length: Its value in the field ``lengths``.
+    """
+
+    match: Match | None
+    named: int | None
+    samples: int = 0
+    sounding: range = range(0)
+    wave: np.ndarray | None = None
+    features: np.ndarray | None = None
+    length: float | None = None
+
+    @property
+    def recording(self) -> int | None:
+        """By its audio, unless that is unknown or a mix; then by its name."""
+        if self.match is None or self.match.others:
+            return self.named
+        return self.match.recording
+
+    @property
+    def is_misnamed(self) -> bool:
+        return self.match is not None and self.named is not None and not self.match.holds(self.named)
+
+
+@dataclass(frozen=True)
+class Fields:
+    """Where things are in a subject's items, or with ``batched`` in its batches.
+
+    Attributes:
+        numbered: Whether ``name`` holds indices into ``paths``, and not texts.
+    """
+
+    batched: bool
+    audio: Field | None = None
+    name: Field | None = None
+    numbered: bool = False
+    features: Field | None = None
+    lengths: Field | None = None
+
+    def rows(self, corpus: Corpus, holder: Any, keep: bool = False) -> list[Row]:
+        """None, which stands for what was skipped, has no rows."""
+        if holder is None:
+            return []
+        wanted = {"audio": self.audio, "name": self.name}
+        wanted |= {"features": self.features, "lengths": self.lengths} if keep else {}
+        columns = {trait: self.column(holder, field, trait) for trait, field in wanted.items() if field is not None}
+        sizes = {trait: len(column) for trait, column in columns.items()}
+        expect(len(set(sizes.values())) == 1, f"the fields of a batch have different numbers of rows: {sizes}")
+        cells = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+        return [self._row(corpus, row, holder, keep) for row in cells]
+
+    def column(self, holder: Any, field: Field, trait: str) -> list[Any]:
+        value = pick(holder, field, trait)
+        return split_rows(value) if self.batched else [value]
+
+    def _row(self, corpus: Corpus, cells: dict[str, Any], holder: Any, keep: bool) -> Row:
+        named = read_name(corpus, cells.get("name"), self.numbered)
+        if self.audio is None or cells["audio"] is None:
+            return Row(None, named)
+        if (wave := as_wave(cells["audio"])) is None:
+            found = f"audio={show(self.audio)} holds {brief(cells['audio'])}, which is no wave"
+            raise AdapterError(f"{found}. The fields are: {list_fields(holder)}")
+        kept = (wave, as_array(cells.get("features")), _length(cells.get("lengths"))) if keep else ()
+        return Row(find(corpus, wave, named), named, len(wave), sounding(wave), *kept)
+
+
+def misnamed(rows: Sequence[Row]) -> list[Row]:
+    """None where recordings are mixed on purpose, since a mix may leave nothing of the one that it names."""
+    if any(row.match and row.match.others for row in rows):
+        return []
+    return [row for row in rows if row.is_misnamed]
+
+
+def misnaming(corpus: Corpus, row: Row) -> str:
+    assert row.match is not None
+    assert row.named is not None
+    return f"names {corpus.name(row.named)} but holds the audio of {corpus.name(row.match.recording)}"
+
+
+def read_name(corpus: Corpus, value: Any, numbered: bool) -> int | None:
+    if numbered:
+        number = value.item() if isinstance(value, torch.Tensor | np.ndarray) and sum(value.shape) <= 1 else value
+        return int(number) if isinstance(number, numbers.Integral) and 0 <= int(number) < len(corpus) else None
+    return corpus.named_in(str(value)) if isinstance(value, str | bytes | os.PathLike) else None
+
+
+def _length(value: Any) -> float | None:
+    """A number as it is; of a mask, how many places are like the first."""
+    if (array := as_array(value)) is None or array.size == 0:
+        return None
+    return float(array.item()) if array.size == 1 else float((array == array.flat[0]).sum())

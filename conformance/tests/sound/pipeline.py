@@ -1,0 +1,94 @@
+"""Sound pipelines that are written quite unlike the reference's."""
+
+import itertools
+import random
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import torch
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.data import DataLoader, Dataset, DistributedSampler, IterableDataset, get_worker_info
+
+import audioref_conformance as ac
+
+TRAITS = {"sample_rate": 8000, "seconds": 1}
+
+
+def load(path):
+    wave, rate = soundfile.read(path, dtype="float32")
+    if rate != 8000:
+        raise ValueError(f"{path} is at {rate} Hz")
+    return torch.from_numpy(wave)
+
+
+class Normalised(Dataset):
+    """Its gain differs between files, but isn't random."""
+
+    def __init__(self, paths):
+        self.paths = paths
+
+    def __len__(self):
+        return len(self.paths)
+
+    def __getitem__(self, index):
+        wave = load(self.paths[index])
+        return wave / wave[:500].std(), index
+
+
+def pad_longest_first(items):
+    waves, indices = zip(*sorted(items, key=lambda item: -len(item[0])), strict=True)
+    shares = torch.tensor([len(wave) / len(waves[0]) for wave in waves])
+    return {"audio": (pad_sequence(list(waves)), shares), "index": torch.tensor(indices)}
+
+
+@ac.pipeline(audio=("audio", 0), lengths=("audio", 1), name="index", shuffles=False, **TRAITS)
+def time_first_in_order(paths, rank, world_size, batch_size, num_workers):
+    """Asks torch.distributed for its rank."""
+    dataset = Normalised(paths)
+    sampler = DistributedSampler(dataset, shuffle=False) if world_size > 1 else None
+    return DataLoader(dataset, batch_size, sampler=sampler, num_workers=num_workers, collate_fn=pad_longest_first)
+
+
+def crop(path):
+    wave = load(path)
+    start = random.randint(0, max(0, len(wave) - 2048))
+    noisy = wave[start : start + 2048] * np.random.choice([0.5, 1])
+    return {"key": Path(path).stem, "wave": noisy + 0.01 * torch.randn_like(noisy)}
+
+
+class Shards(IterableDataset):
+    """Gives every worker as many whole shards, and leaves out the rest."""
+
+    def __init__(self, paths, rank, world_size):
+        self.shards = [paths[first : first + 4] for first in range(0, len(paths) - 3, 4)]
+        self.rank, self.world_size, self.epoch = rank, world_size, 0
+
+    def set_epoch(self, epoch):
+        self.epoch = epoch
+
+    def __iter__(self):
+        worker = get_worker_info()
+        number, workers = (worker.id, worker.num_workers) if worker else (0, 1)
+        streams = self.world_size * workers
+        shards = random.Random(self.epoch).sample(self.shards, len(self.shards) // streams * streams)
+        return map(crop, itertools.chain(*shards[self.rank * workers + number :: streams]))
+
+
+@ac.pipeline(tail="drop", **TRAITS)
+def whole_shards_uncollated(paths, rank, world_size, batch_size, num_workers):
+    return DataLoader(Shards(paths, rank, world_size), batch_size, num_workers=num_workers, collate_fn=list)
+
+
+class Endless(IterableDataset):
+    def __init__(self, paths):
+        self.paths = paths
+
+    def __iter__(self):
+        while True:
+            yield crop(random.choice(self.paths))["wave"]
+
+
+@ac.pipeline(**TRAITS)
+def endless_random_files(paths, rank, world_size, batch_size, num_workers):
+    return iter(DataLoader(Endless(paths), batch_size, num_workers=num_workers, collate_fn=list))
