@@ -105,3 +105,12 @@ def test_an_index_out_of_range_is_still_refused(convert, index):
     converted = convert(Calling(VectorQuantizer(4, 8).decode), (torch.tensor([0, 1]),), None)
     with pytest.raises((ValueError, IndexError), match=r"between -1 and 7|out of range"):
         converted(torch.tensor([0, index]))
+
+
+def test_compiled_training_keeps_step_with_eager_training():
+    eager, wrapped = (VectorQuantizer(4, 8, max_age=0) for _ in range(2))
+    step = torch.compile(wrapped, backend="aot_eager")
+    for seed in range(3):
+        x = noise(30, 4, seed=seed) + 3 * seed
+        torch.testing.assert_close(step(x), eager(x))
+    torch.testing.assert_close(wrapped.state_dict(), eager.state_dict())

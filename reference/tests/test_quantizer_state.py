@@ -86,6 +86,13 @@ def test_any_default_dtype_trains_with_buffers_of_at_least_float32(name, dtype):
     assert {each.dtype for each in module.buffers()} == {torch.int64, torch.promote_types(dtype, torch.float32)}
 
 
+def test_a_half_precision_checkpoint_is_assigned_in_float32():
+    state = trained(VectorQuantizer(4, 8)).state_dict()
+    quantizer = VectorQuantizer(4, 8)
+    quantizer.load_state_dict({k: v.bfloat16() if v.is_floating_point() else v for k, v in state.items()}, assign=True)
+    assert {each.dtype for each in trained(quantizer).buffers()} == {torch.int64, torch.float32}
+
+
 @both_updates
 def test_published_codes_keep_their_tokens_through_a_training_call(update):
     books = noise(3, 32, 4) * torch.tensor([1, 0.3, 0.1])[:, None, None]

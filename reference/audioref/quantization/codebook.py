@@ -84,6 +84,8 @@ class Codebook(LoadsWhole):
     @torch.no_grad()
     def _renew_and_search(self, vectors: Tensor, kmeans_iters: int = 0) -> Tensor:
         """Start the codebook from ``vectors`` (N, D), or replace its dead codes, if that is due. Then their indices."""
+        if torch.compiler.is_dynamo_compiling():  # Every line below would break the graph.
+            return torch.compiler.disable(self._renew_and_search)(vectors, kmeans_iters)
         due = {"first call": (self.steps == 0)[None]}
         if self.init_mode != "normal" and not self.frozen:
             due["start"] = self.initialized == 0
@@ -162,7 +164,7 @@ class Codebook(LoadsWhole):
         width = 0 if codes is None else self.latent_dim
         totals = vectors.new_zeros(slots * (1 + width))  # One tensor, for one collective.
         counts, offsets = totals[:slots], totals[slots:].view(slots, width)
-        counts.index_add_(0, indices, vectors.new_ones(len(vectors)))
+        counts.index_add_(0, indices, vectors.new_ones(indices.shape))
         if codes is not None:
             offsets.index_add_(0, indices, vectors - codes.to(vectors.dtype))
         sum_over_ranks(totals)
@@ -170,7 +172,7 @@ class Codebook(LoadsWhole):
 
     def _grow_older(self, unused: Tensor, any_used: Tensor) -> None:
         """Count this call, and age the ``unused`` codes (K,). A call without one usable vector ages nothing."""
-        self.steps += 1
+        self.steps.add_(1)
         if not self.frozen:
             self.age.add_(any_used).mul_(unused)
             self.initialized.masked_fill_(any_used, 1)
@@ -193,4 +195,7 @@ class Codebook(LoadsWhole):
             state_dict[prefix + "seed"] = self.seed
             state_dict[prefix + "steps"] = torch.zeros_like(self.steps)
             state_dict[prefix + "format_version"] = self.format_version
+        for name, _ in self.named_buffers():
+            if isinstance(saved := state_dict.get(prefix + name), Tensor) and saved.dtype in _HALF_PRECISION:
+                state_dict[prefix + name] = saved.float()  # With assign=True, it would become the buffer as it is.
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)

@@ -59,7 +59,7 @@ def nearest_code_unless(
 
     The search must wait for a GPU once, to learn which rows are close. The flags come along, and cost no second wait.
     """
-    if x.is_cpu or torch.compiler.is_compiling() or len(x) == 0 or not has_float64(x.device):
+    if x.is_cpu or len(x) == 0 or not has_float64(x.device):
         flags = {name: flag.cpu() for name, flag in flags.items()}
         return None if any(flag.any() for flag in flags.values()) else nearest_code(x, codebook), flags
     x, codebook = x.detach(), codebook.detach()
