@@ -23,6 +23,7 @@ from .expectations import (
     require_attributes as require_attributes,
 )
 from .kinds.accumulator import accumulator as accumulator
+from .kinds.audio_loss import audio_loss as audio_loss
 from .kinds.batch_sampler import batch_sampler as batch_sampler
 from .kinds.clip_reader import clip_reader as clip_reader
 from .kinds.codebook_search import codebook_search as codebook_search
@@ -31,12 +32,16 @@ from .kinds.data_parallel import data_parallel as data_parallel
 from .kinds.dataset import dataset as dataset
 from .kinds.loader import loader as loader
 from .kinds.log_mel import log_mel as log_mel
+from .kinds.noise_mixer import noise_mixer as noise_mixer
 from .kinds.pad_collater import pad_collater as pad_collater
+from .kinds.padded_module import padded_module as padded_module
 from .kinds.pipeline import pipeline as pipeline
 from .kinds.quantizer import quantizer as quantizer
 from .kinds.record_store import record_store as record_store
 from .kinds.residual_quantizer import residual_quantizer as residual_quantizer
 from .kinds.sampler import sampler as sampler
 from .kinds.shape_layer import shape_layer as shape_layer
+from .kinds.span_masker import span_masker as span_masker
 from .kinds.stack_collater import stack_collater as stack_collater
+from .kinds.tokenizer import tokenizer as tokenizer
 from .kinds.window import window as window

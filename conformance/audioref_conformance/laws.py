@@ -24,6 +24,8 @@ __all__ = [
     "distinct_draws",
     "equal_steps",
     "eval_is_pure",
+    "finite",
+    "inputs_untouched",
     "ordered",
     "ranks_agree",
     "reshuffles",
@@ -199,6 +201,24 @@ def eval_is_pure(module: nn.Module, evaluate: Callable[[], object]) -> None:
         if isinstance(value, Tensor) and name in saved:
             expect_close(value, saved[name], f"after calls in evaluation mode, {name}")
     module.train(was_training)
+
+
+def finite(tensors: Mapping[str, Tensor]) -> None:
+    """None of ``tensors`` holds NaN or an infinity. Their names begin the message."""
+    for name, tensor in tensors.items():
+        wrong = tensor.detach()[~tensor.isfinite()]
+        if len(wrong):
+            share = f" in {len(wrong)} of {tensor.numel()} values" if tensor.numel() > 1 else ""
+            raise Violation(f"{name} is {wrong[0].item()}{share}")
+
+
+def inputs_untouched(inputs: Mapping[str, Tensor], use: Callable[[], object]) -> None:
+    """Calling ``use`` leaves each of the named ``inputs`` as it was."""
+    saved = {name: tensor.clone() for name, tensor in inputs.items()}
+    use()
+    for name, tensor in inputs.items():
+        if not tensor.equal(saved[name]):
+            expect_close(tensor, saved[name], f"after the call, {name}")
 
 
 def ranks_agree(histories: Sequence[Any], what: str, tolerance: Callable[[Tensor], float | Tensor]) -> None:

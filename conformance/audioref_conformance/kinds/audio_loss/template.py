@@ -1,0 +1,15 @@
+"""Check it with: audioref check THIS_FILE.py"""
+
+from typing import Any
+
+import audioref_conformance as ac
+from audioref import MelLoss  # Import your own loss instead.
+
+
+# Declare pooled=True if the loss is meant to take its norms over the whole batch.
+@ac.audio_loss()
+def my_loss() -> Any:
+    loss = MelLoss(16000)
+    # estimate and target are (B, T): add a channel axis if yours needs one, and return a scalar that is lower for a
+    # better estimate. Leave out `lengths` if yours takes none.
+    return lambda estimate, target, lengths: loss(estimate, target, lengths)

@@ -1,0 +1,34 @@
+"""The contract of a noise mixer."""
+
+from pathlib import Path
+
+from torch import Tensor
+
+from audioref_conformance.kinds.models import gaussian
+from audioref_conformance.kinds.noise_mixer.traits import NoiseMixerTraits, NoiseMixerTrial
+from audioref_conformance.kinds.toolkit import AdapterError, Kind, as_tensor
+
+SAMPLES = 32000
+
+
+def mix(trial: NoiseMixerTrial, speech: Tensor, noise: Tensor, snr_db: float) -> Tensor:
+    """The subject's mixture of copies of the waves, as float64 (n,)."""
+    result = trial.call(speech.to(trial.device, copy=True), noise.to(trial.device, copy=True), float(snr_db))
+    mixture = as_tensor(result, "the mixture")
+    if mixture.shape != speech.shape:
+        raise AdapterError(
+            f"speech of shape {tuple(speech.shape)} and noise of shape {tuple(noise.shape)} gave a mixture of shape "
+            f"{tuple(mixture.shape)}"
+        )
+    return mixture.double()
+
+
+KIND = Kind(
+    name="noise_mixer",
+    summary="Adds a recording of noise to speech at a signal-to-noise ratio.",
+    arguments=("speech", "noise", "snr_db"),
+    returns="the mixture (n,) of float32 `speech` (n,) and `noise` (m,)",
+    smoke=lambda trial: mix(trial, 0.05 * gaussian(0, SAMPLES), 0.05 * gaussian(1, SAMPLES), 10),
+    traits=NoiseMixerTraits,
+    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
+)

@@ -1,0 +1,16 @@
+"""The variations that a subject of the kind ``span_masker`` may declare."""
+
+from audioref_conformance.kinds.toolkit import Traits, Trial, trait
+
+
+class SpanMaskerTraits(Traits):
+    width: int = trait("The channels, D, that it takes.", default=80, minimum=1)
+    warps: bool | None = trait(
+        "Whether it also warps time, as the full SpecAugment does; None finds that out.",
+        default=None,
+        bears_on=("rest_untouched",),
+        tries=(True,),
+    )
+
+
+SpanMaskerTrial = Trial[SpanMaskerTraits]
