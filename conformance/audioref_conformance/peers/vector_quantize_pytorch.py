@@ -42,7 +42,7 @@ def vector_quantize_learnable(dim: int, size: int, data_init: bool, revival: boo
     return _adapted(dim, size, data_init, revival, learnable_codebook=True, ema_update=False)
 
 
-@ac.residual_quantizer(dropout="optional", per_stage_gradient=True, **_SHARED)
+@ac.residual_quantizer(dropout="optional", per_stage_gradient=True, mask=True, **_SHARED)
 def residual_vq(dim: int, size: int, stages: int, dropout: bool) -> dict[str, Any]:
     module = ResidualVQ(
         dim=dim,
@@ -52,8 +52,8 @@ def residual_vq(dim: int, size: int, stages: int, dropout: bool) -> dict[str, An
         sync_codebook=dist.is_initialized(),
     )
 
-    def forward(x: Any) -> tuple[Any, ...]:
-        values, indices, losses = module(x)
+    def forward(x: Any, mask: Any = None) -> tuple[Any, ...]:
+        values, indices, losses = module(x, mask=mask)
         return values, indices, losses.sum()
 
     def decode(indices: Any) -> Any:

@@ -19,6 +19,7 @@ def test_encodec_loses_its_start_never_revives_and_commits_only_its_first_stage(
         "residual_vector_quantization": {
             "residual_quantizer.every_stage_commits",
             "residual_quantizer.ranks_agree",
+            "residual_quantizer.eval_does_not_start",
             "residual_quantizer.host_waits",
         },
     }
@@ -32,7 +33,7 @@ def test_vector_quantize_pytorch_breaks_one_must_with_its_masked_cosine_loss(ver
         pytest.skip("the verdicts are those of vector-quantize-pytorch 1.34.1")
     assert failures(verdicts("peers:vector_quantize_pytorch")) == {
         "vector_quantize": HAZARDS,
-        "vector_quantize_cosine": {"quantizer.mask", *HAZARDS},
+        "vector_quantize_cosine": {"quantizer.mask_gradient", *HAZARDS},
         "vector_quantize_learnable": HAZARDS,
         "residual_vq": set(),
     }

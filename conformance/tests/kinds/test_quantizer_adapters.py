@@ -43,3 +43,62 @@ def test_each_mistake_is_an_error_that_names_its_cause(verdicts, tmp_path):
     for name, cause in CAUSES.items():
         result = reports[name]["quantizer.nearest"]
         assert (result.status, cause in result.message) == ("error", True), result.message
+
+
+MISFITS = """
+import torch
+import audioref_conformance as ac
+from audioref_conformance.kinds.quantizer.faults.plain import Learned, Plain
+from audioref_conformance.kinds.residual_quantizer.faults import PlainStack
+
+class Gumbel(Learned):
+    def search(self, rows):
+        logits = -torch.cdist(rows, self.codes)
+        return (torch.nn.functional.gumbel_softmax(logits) if self.training else logits).argmax(1)
+
+class Scrambles(Plain):
+    def flatten(self, x):
+        return x.mT.reshape(-1, x.shape[-1])
+
+class GumbelStack(PlainStack):
+    stage = Gumbel
+
+def single(name, quantizer=Plain, change=lambda m: {}, update="ema"):
+    def adapter(dim, size, data_init, revival):
+        module = quantizer(dim, size)
+        return {"module": module, "codebook": lambda: module.codes} | change(module)
+    adapter.__name__ = name
+    return ac.quantizer(adapter, layout="BTD", update=update, commitment=0.25)
+
+def stack(name, quantizer=PlainStack, change=lambda m: {}):
+    def adapter(dim, size, stages, dropout):
+        module = quantizer(dim, size, stages, dropout)
+        return {"module": module, "codebooks": lambda: [stage.codes for stage in module.stages]} | change(module)
+    adapter.__name__ = name
+    return ac.residual_quantizer(adapter, layout="BTD")
+
+def with_indices(change):
+    return lambda m: {"forward": lambda x: (x, change(m(x)[1]))}
+
+subjects = [
+    single("gumbel", Gumbel, update="gradient"),
+    single("heads", change=with_indices(lambda indices: torch.stack([indices, indices], -1))),
+    single("strided", change=with_indices(lambda indices: indices[:, ::2])),
+    single("grouped", change=lambda m: {"codebook": lambda: m.codes.expand(2, -1, -1)}),
+    single("no_codebook", change=lambda m: {"codebook": None}),
+    single("levels", change=lambda m: {"codebook": lambda: torch.linspace(-1, 1, len(m.codes))[:, None]}),
+    stack("gumbel_stack", GumbelStack),
+    stack("grouped_stack", change=with_indices(lambda indices: torch.stack([indices, indices]))),
+    stack("rates", change=with_indices(lambda indices: [indices[0, :, ::2], *indices[1:]])),
+    single("merely_wrong", Scrambles),
+]
+"""
+
+
+def test_a_design_that_does_not_fit_is_sent_to_the_tokenizer_kind_and_a_bug_is_not(verdicts, tmp_path):
+    target = tmp_path / "misfits.py"
+    target.write_text(MISFITS)
+    reports = verdicts(target, only=["*.nearest", "*.sums_stages"], hints=False, shrink=False)
+    assert reports.pop("merely_wrong")["quantizer.nearest"].status == "fail"
+    for name, [result] in reports.items():
+        assert (result.status, "use ac.tokenizer" in result.message) == ("error", True), f"{name}: {result.message}"

@@ -140,3 +140,95 @@ class AlwaysRestarts(nn.Module):
 def always_restarts(dim, size, data_init, revival):
     module = AlwaysRestarts(dim, size)
     return {"module": module, "codebook": lambda: module.codes}
+
+
+class DerivedCodes(nn.Module):
+    """Keeps counts and sums, averaged over ranks, and derives its codes into a cache. Refuses odd sizes."""
+
+    def __init__(self, dim, size, data_init):
+        super().__init__()
+        if size % 2:
+            raise ValueError("the size must be even")
+        self.register_buffer("counts", torch.ones(size))
+        self.register_buffer("sums", torch.randn(size, dim))
+        self.register_buffer("started", torch.tensor(not data_init))
+        self.cache = None
+
+    def codes(self):
+        if self.cache is None:
+            self.cache = self.sums / self.counts[:, None]
+        return self.cache
+
+    def forget(self):
+        self.cache = None
+
+    def train(self, mode=True):
+        self.forget()
+        return super().train(mode)
+
+    def forward(self, x):
+        if self.training and not self.started:
+            self.sums.copy_(x.detach()[torch.randperm(len(x))[torch.arange(len(self.sums)) % len(x)]])
+            if dist.is_initialized():
+                dist.broadcast(self.sums, 0)
+            self.started.fill_(True)
+        indices = (x[:, None] - self.codes()).norm(dim=2).argmin(1)
+        e = self.codes()[indices]
+        if self.training:
+            chosen = F.one_hot(indices, len(self.counts)).to(self.sums)
+            self.counts.lerp_(chosen.sum(0), 0.1)
+            self.sums.lerp_((chosen.T @ x.detach()).to(self.sums), 0.1)
+            if dist.is_initialized():
+                for statistic in (self.counts, self.sums):
+                    dist.all_reduce(statistic.div_(dist.get_world_size()))
+            self.forget()
+        return x + (e - x).detach(), indices, F.mse_loss(x, e)
+
+
+@ac.quantizer(layout="ND", update="ema", decay=0.9, commitment=1, data_init="optional")
+def derived_codes(dim, size, data_init, revival):
+    module = DerivedCodes(dim, size, data_init)
+    return {"module": module, "codebook": module.codes, "after_load": module.forget}
+
+
+class LeavesWorkToTheLoop(Plain):
+    """Never talks to other ranks, and saves no statistics."""
+
+    def __init__(self, dim, size):
+        super().__init__(dim, size)
+        self.register_buffer("counts", self.counts, persistent=False)
+        self.register_buffer("sums", self.sums, persistent=False)
+
+    def share(self, counts, sums):
+        return counts, sums
+
+    def average_buffers(self):
+        if dist.is_initialized():
+            for buffer in (self.codes, self.counts, self.sums):
+                dist.all_reduce(buffer.div_(dist.get_world_size()))
+
+    def rebuild_statistics(self):
+        self.counts.fill_(1)
+        self.sums.copy_(self.codes)
+
+
+@ac.quantizer(layout="BTD", update="ema", decay=0.8, commitment=0.25, mask=True)
+def leaves_work_to_the_loop(dim, size, data_init, revival):
+    module = LeavesWorkToTheLoop(dim, size)
+    return {
+        "module": module,
+        "codebook": lambda: module.codes,
+        "after_step": module.average_buffers,
+        "after_load": module.rebuild_statistics,
+    }
+
+
+class FixedCodes(Plain):
+    def learning(self):
+        return False
+
+
+@ac.quantizer(layout="BTD", update="frozen", commitment=0.25, mask=True, distributed=False)
+def fixed_codes(dim, size, data_init, revival):
+    module = FixedCodes(dim, size)
+    return {"module": module, "codebook": lambda: module.codes}

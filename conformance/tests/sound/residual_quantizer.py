@@ -72,3 +72,45 @@ class SharedCodebook(nn.Module):
 def shared_codebook(dim, size, stages, dropout):
     module = SharedCodebook(dim, size, stages, dropout)
     return {"module": module, "codebooks": lambda: [module.codes] * stages}
+
+
+class Narrowed(nn.Module):
+    """Has one layer before the stages and one after them, and no loss. Takes only powers of two."""
+
+    def __init__(self, dim, size, stages):
+        super().__init__()
+        assert size.bit_count() == 1
+        self.down, self.up = nn.Linear(dim, 5), nn.Linear(5, dim)
+        self.register_buffer("tables", 0.5 * torch.randn(stages, size, 5))
+
+    def encode(self, x):
+        residual, indices = self.down(x), []
+        for table in self.tables:
+            indices.append((residual[:, None] - table).norm(dim=2).argmin(1))
+            residual = residual - table[indices[-1]]
+        return torch.stack(indices)
+
+    def look_up(self, indices):
+        return sum(table[chosen] for table, chosen in zip(self.tables, indices, strict=True))
+
+    def decode(self, indices):
+        return self.up(self.look_up(indices))
+
+    def forward(self, x):
+        z, indices = self.down(x), self.encode(x)
+        return self.up(z + (self.look_up(indices) - z).detach()), indices
+
+    def hooks(self):
+        layers = {"before_stages": self.down, "after_stages": self.up}
+        return {"module": self, "codebooks": lambda: self.tables, "decode": self.decode, **layers}
+
+
+@ac.residual_quantizer(layout="ND", loss_free=True, distributed=False)
+def without_a_loss(dim, size, stages, dropout):
+    return Narrowed(dim, size, stages).hooks()
+
+
+@ac.residual_quantizer(layout="ND", inference_only=True)
+def tokens_only(dim, size, stages, dropout):
+    module = Narrowed(dim, size, stages)
+    return module.hooks() | {"forward": lambda x: (module.decode(module.encode(x)), module.encode(x))}

@@ -4,10 +4,12 @@ from pathlib import Path
 from typing import TypedDict
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from audioref_conformance.kinds.quantizer.adapter import Hook
-from audioref_conformance.kinds.quantizer.driver import Driver
+from audioref_conformance.kinds.quantizer import advice
+from audioref_conformance.kinds.quantizer.adapter import PLAIN_SIZE, USE_TOKENIZER, Hook, RefusedSizes
+from audioref_conformance.kinds.quantizer.driver import Driver, noise
+from audioref_conformance.kinds.quantizer.misfits import is_grid, refuse_sampled_codes
 from audioref_conformance.kinds.quantizer.traits import QuantizerTraits, QuantizerTrial
 from audioref_conformance.kinds.toolkit import AdapterError, Kind
 
@@ -22,6 +24,8 @@ class Quantizer(TypedDict, total=False):
             and a scalar loss; or ``(values, indices)`` if the loss is implicit. By default, the module itself.
         project_in: What is done to ``x`` before the search and the loss, such as a projection or a normalisation.
         project_out: What is done to the codes afterwards.
+        after_step: ``after_step()`` does what the training loop does after each step, such as averaging buffers.
+        after_load: ``after_load()`` does what the training loop does after ``load_state_dict``.
     """
 
     module: nn.Module
@@ -29,24 +33,58 @@ class Quantizer(TypedDict, total=False):
     forward: Hook
     project_in: Hook
     project_out: Hook
+    after_step: Hook
+    after_load: Hook
 
 
 def smoke(trial: QuantizerTrial) -> None:
-    quantizer = Driver(trial, dim=8, size=5)
-    call = quantizer.warm_up()
-    if len(call.after) != 5:
-        raise AdapterError(f"codebook() has shape {tuple(call.after.shape)}, but size=5 asks for 5 rows")
-    if (width := quantizer.latents(torch.ones(2, 8)).shape[1]) != call.after.shape[1]:
-        raise AdapterError(f"codes have {call.after.shape[1]} numbers and inputs {width}: supply project_in")
+    try:
+        quantizer = Driver(trial, size=5)  # Unlike dim, which tells rows from columns.
+    except RefusedSizes:
+        quantizer = Driver(trial, size=PLAIN_SIZE)
+    size, x = quantizer.size, noise(-1, 8 * quantizer.size, 8)
+    indices = quantizer.run(quantizer.laid_out(x))[1]
+    quantizer.after_step()
+    if indices.numel() != len(x):
+        raise AdapterError(
+            f"{len(x)} vectors give indices of shape {tuple(indices.shape)}, not one each. If they are stages, use "
+            f"ac.residual_quantizer; if groups, heads or another frame rate, {USE_TOKENIZER}"
+        )
+    codebook = quantizer.codebook()
+    if len(codebook) != size:
+        raise AdapterError(
+            f"codebook() has shape {tuple(codebook.shape)}, but size={size} asks for {size} rows. If the size can't be "
+            f"chosen, {USE_TOKENIZER}"
+        )
+    if trial.traits.update != "frozen" and is_grid(codebook):
+        raise AdapterError(f"the codes are a fixed grid, as in FSQ or LFQ: {USE_TOKENIZER}")
+    refuse_sampled_codes(quantizer, lambda: Driver(trial, size=size), lambda each, x: each.call(x).values.detach())
+    _expect_equal_widths(quantizer, codebook)
     if trial.traits.update == "gradient" and not quantizer.codebook_parameters():
         raise AdapterError("update='gradient', but codebook() depends on no parameter of the module: is it detached?")
+
+
+def _expect_equal_widths(quantizer: Driver, codebook: Tensor) -> None:
+    code, vector = codebook.shape[1], quantizer.dim
+    searched = quantizer.latents(torch.ones(2, vector)).shape[1]
+    decoded = quantizer.through("project_out", codebook[:2]).shape[1]
+    problems = []
+    if searched != code:
+        remedy = advice.on_project_in(quantizer) or "supply project_in"
+        problems.append(f"codes have {code} numbers and inputs {searched}; {remedy}")
+    if decoded != vector:
+        remedy = advice.on_project_out(quantizer) or "supply project_out"
+        problems.append(f"codes give {decoded} numbers and outputs have {vector}; {remedy}")
+    if problems:
+        raise AdapterError("\n".join(problems))
 
 
 KIND = Kind(
     name="quantizer",
     summary="A vector quantiser with one codebook, which learns by gradient or by moving average.",
     arguments=("dim", "size", "data_init", "revival"),
-    returns="a dict with `module` and `codebook`; optionally `forward`, `project_in` and `project_out`",
+    returns="a dict with `module` and `codebook`; optionally `forward`, `project_in`, `project_out`, "
+    "`after_step` and `after_load`",
     smoke=smoke,
     traits=QuantizerTraits,
     preload=("torch._dynamo",),  # DistributedDataParallel imports it, in every rank.

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from audioref_conformance.kinds.quantizer.adapter import Adapted
+from audioref_conformance.kinds.quantizer.adapter import PLAIN_DIM, PLAIN_SIZE, Adapted, build
 from audioref_conformance.kinds.quantizer.traits import QuantizerTraits, QuantizerTrial
 from audioref_conformance.kinds.toolkit import expect
 
@@ -41,12 +41,14 @@ class Driver(Adapted[QuantizerTraits]):
         self.dim, self.size = dim, size
         switches = [(trial.traits.data_init, data_init), (trial.traits.revival, revival)]
         wishes = [trait == "always" or (trait == "optional" and wish) for trait, wish in switches]
-        super().__init__(trial, trial.call(dim, size, *wishes), "codebook", ("project_in", "project_out"))
+        returned = build(trial, (dim, size), (PLAIN_DIM, PLAIN_SIZE), *wishes)
+        super().__init__(trial, returned, "codebook", ("project_in", "project_out"))
         self._parameters: list[Tensor] | None = None
 
     def live_codebook(self) -> Tensor:
         """A float64 copy through which gradients reach the subject's parameters."""
-        return self.checked_codebook(self.hooks["codebook"]())
+        with self.leaving_no_trace():
+            return self.checked_codebook(self.hooks["codebook"]())
 
     @torch.no_grad()
     def codebook(self) -> Tensor:
@@ -73,7 +75,7 @@ class Driver(Adapted[QuantizerTraits]):
         given = self.laid_out(x, items)
         if strided:  # As a transposed convolution output is.
             given = given.transpose(0, -1).contiguous().transpose(0, -1)
-        masks = [] if mask is None else [mask.reshape(self.positions(len(x), items)).to(self.trial.device)]
+        masks = [] if mask is None else [self.mask_laid_out(mask, items)]
         before = self.codebook()
         values, indices, loss = self.run(given, *masks)
         expect(indices.numel() == len(x), f"{len(x)} vectors give indices of shape {tuple(indices.shape)}")
@@ -85,7 +87,14 @@ class Driver(Adapted[QuantizerTraits]):
 
     def warm_up(self, seed: int = 0) -> Call:
         """One training call, which gets a start from data over with."""
-        return self.call(noise(-1 - seed, 8 * self.size, self.dim))
+        return self.finish(self.call(noise(-1 - seed, 8 * self.size, self.dim)))
+
+    def finish(self, call: Call) -> Call:
+        """End the training step that made ``call``."""
+        if "after_step" in self.hooks:
+            self.after_step()
+            call.after = self.codebook()
+        return call
 
     def train(self, x: Tensor, mask: Tensor | None = None) -> Call:
         """One training step. Only the codebook learns; projections stay as they are."""
@@ -97,7 +106,7 @@ class Driver(Adapted[QuantizerTraits]):
             real = x.isfinite().all(1) if mask is None else mask
             self._descend(self.latents(x)[real], call.indices[real], call.after)
             call.after = self.codebook()
-        return call
+        return self.finish(call)
 
     def steps(self, most: int | None = None) -> Iterator[int]:
         """Step numbers from 1 up to the subject's patience, with a sign of life now and then."""

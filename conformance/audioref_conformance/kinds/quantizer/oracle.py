@@ -73,6 +73,12 @@ def multiple(actual: Tensor, expected: Tensor) -> float:
     return float((actual * expected).sum() / expected.square().sum().clamp(min=1e-300))
 
 
+def rescaled(expected: Tensor, actual: Tensor) -> Tensor:
+    """``expected`` at ``actual``'s scale, as when a loss is averaged over a padded length."""
+    factor = multiple(actual, expected)
+    return expected * factor if factor > 0 else expected
+
+
 def agree(actual: Tensor, expected: Tensor, tolerance: float = RELATIVE) -> bool:
     """Within ``tolerance`` of ``expected``'s largest magnitude."""
     return bool((actual - expected).abs().max() <= tolerance * expected.abs().max())

@@ -1,4 +1,7 @@
-"""Check a vector quantiser: put yours in place of VectorQuantizer, then run `audioref check` on this file."""
+"""Check a vector quantiser: put yours in place of VectorQuantizer, then run `audioref check` on this file.
+
+For sampled codes, groups, heads, FSQ or LFQ, use `audioref init tokenizer` instead.
+"""
 
 from typing import Any
 
@@ -8,7 +11,7 @@ from audioref import VectorQuantizer
 
 @ac.quantizer(
     layout="BDT",  # The input's axes, with vectors along D: "BDT", "BTD", "TBD", "BDHW", "BHWD" or "ND".
-    update="ema",  # Or "gradient", if an optimiser trains the codebook.
+    update="ema",  # Or "gradient", if an optimiser trains the codebook; or "frozen".
     decay=0.8,  # The moving average's, as set below. Leave it out for a gradient codebook.
     commitment=0.25,  # The weight that you mean (x − sg(e))² to have in the loss.
     codebook_weight=1.0,  # The same for (sg(x) − e)², with a gradient codebook.
@@ -23,6 +26,7 @@ from audioref import VectorQuantizer
 def my_quantizer(dim: int, size: int, data_init: bool, revival: bool) -> Any:
     # A new quantiser with `size` codes, for vectors of `dim` numbers. Where you can, choose a quick decay and an
     # early revival: checks wait up to 1,500 steps for codes to move (the trait `patience`).
+    # It may raise on sizes that it doesn't take, if it takes dim=8 with size=16.
     # Rank checks call this inside a process group, so torch.distributed.is_initialized() says when to synchronise.
     module = VectorQuantizer(
         dim, size, decay=0.8, init_mode="kmeans" if data_init else "normal", max_age=5 if revival else None
@@ -39,4 +43,6 @@ def my_quantizer(dim: int, size: int, data_init: bool, revival: bool) -> Any:
         "codebook": lambda: module.embedding.weight,  # (size, code size), as it is looked up. Don't detach it.
         # If x is projected or normalised before the search and the loss, or the codes afterwards, add those steps:
         # "project_in": module.in_proj, "project_out": module.out_proj,
+        # If your training loop has a part in the work, add it. Neither takes an argument:
+        # "after_step": lambda: average_over_ranks(module.buffers()), "after_load": module.rebuild_statistics,
     }

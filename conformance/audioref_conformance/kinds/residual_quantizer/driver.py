@@ -1,11 +1,13 @@
 """Builds and calls a residual quantiser, and retraces a call stage by stage in float64."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from audioref_conformance.kinds.quantizer.adapter import Adapted
+from audioref_conformance.kinds.quantizer.adapter import PLAIN_DIM, PLAIN_SIZE, USE_TOKENIZER, Adapted, build
 from audioref_conformance.kinds.quantizer.driver import noise
 from audioref_conformance.kinds.quantizer.oracle import RELATIVE, conditioning, passed_through
 from audioref_conformance.kinds.residual_quantizer.traits import ResidualQuantizerTraits, ResidualQuantizerTrial
@@ -29,11 +31,20 @@ class Call:
     before: list[Tensor]
     after: list[Tensor]
 
+    def objective(self, task: Tensor | float = 0.0) -> Tensor:
+        """A training loss whose task gradient is ``task``. The values take part even at 0, for implicit losses."""
+        return (self.values * task).sum() + (0 if self.loss is None else self.loss)
+
 
 @dataclass
 class Trace:
-    """A call in float64. Per stage: what it searched, its codebook, its codes, and what it added to the output."""
+    """A call in float64. Per stage: what it searched, its codebook, its codes, and what it added to the sum.
 
+    ``start`` is what the first stage was given, and ``finish`` makes the output from the sum.
+    """
+
+    start: Tensor
+    finish: Callable[[Tensor], Tensor]
     latents: list[Tensor]
     codebooks: list[Tensor]
     codes: list[Tensor]
@@ -45,8 +56,11 @@ class Trace:
         """(N, 1): whether each vector's output includes ``stage``."""
         return (self.depths > stage)[:, None]
 
-    def total(self) -> Tensor:
+    def sum(self) -> Tensor:
         return torch.stack([part * self.used(stage) for stage, part in enumerate(self.parts)]).sum(0)
+
+    def total(self) -> Tensor:
+        return self.finish(self.sum())
 
 
 class Stack(Adapted[ResidualQuantizerTraits]):
@@ -55,8 +69,10 @@ class Stack(Adapted[ResidualQuantizerTraits]):
     def __init__(self, trial: ResidualQuantizerTrial, stages: int, size: int = 8, dropout: bool = False) -> None:
         self.stages, self.size = stages, size
         self.dropout = trial.traits.dropout == "always" or (trial.traits.dropout == "optional" and dropout)
-        returned = trial.call(8, size, stages, self.dropout)
-        super().__init__(trial, returned, "codebooks", ("decode", "project_in", "project_out"))
+        returned = build(trial, (8, size, stages), (PLAIN_DIM, PLAIN_SIZE, 3), self.dropout)
+        hooks = ("decode", "project_in", "project_out", "before_stages", "after_stages")
+        super().__init__(trial, returned, "codebooks", hooks)
+        self.module.train(not trial.traits.inference_only)
 
     def positions(self, count: int, items: int | None = None) -> tuple[int, ...]:
         length = count // ITEMS
@@ -64,31 +80,52 @@ class Stack(Adapted[ResidualQuantizerTraits]):
 
     @torch.no_grad()
     def codebooks(self) -> list[Tensor]:
-        return [self.checked_codebook(codebook) for codebook in self.hooks["codebooks"]()]
+        with self.leaving_no_trace():
+            return [self.checked_codebook(codebook) for codebook in self.hooks["codebooks"]()]
 
     def call(self, seed: int, length: int = 30) -> Call:
         """One call on noise: ``ITEMS`` items of ``length`` vectors, a multiple of 5 from 25 up."""
-        x = noise(seed, ITEMS * length, 8).requires_grad_()
-        before = self.codebooks()
-        values, returned, loss = self.run(self.laid_out(x))
+        return self.feed(noise(seed, ITEMS * length, 8))
+
+    def feed(self, x: Tensor, mask: Tensor | None = None) -> Call:
+        """One call on ``x`` (N, 8), whose length is as in ``call``."""
+        x, before = x.detach().requires_grad_(), self.codebooks()
+        masks = [] if mask is None else [self.mask_laid_out(mask)]
+        values, returned, loss = self.run(self.laid_out(x), *masks)
         short = [
             axis
             for axis, size in enumerate(returned.shape)
             if size * len(x) == returned.numel() and size <= MOST_STAGES
         ]
-        expect(short, f"{len(x)} vectors and {self.stages} stages give indices of shape {tuple(returned.shape)}")
+        expect(
+            short and returned.shape[short[0]] <= self.stages,
+            f"{len(x)} vectors and {self.stages} stages give indices of shape {tuple(returned.shape)}. If they are for "
+            f"groups, heads or another frame rate, {USE_TOKENIZER}",
+        )
         given = returned.movedim(short[0], 0).flatten(1)
-        expect(len(given) <= self.stages, f"{self.stages} stages give indices for {len(given)}")
-        expect(-1 <= given.min() <= given.max() < self.size, f"indices run from {given.min()} to {given.max()}")
+        real = given if mask is None else given[:, mask]
+        expect(-1 <= real.min() <= real.max() < self.size, f"indices run from {real.min()} to {real.max()}")
         indices = torch.cat([given, given.new_full((self.stages - len(given), len(x)), -1)])
         return Call(x, values, indices, returned, loss, before, self.codebooks())
 
+    def train(self, x: Tensor, mask: Tensor | None = None) -> Call:
+        call = self.feed(x, mask)
+        if (objective := call.objective()).requires_grad:
+            objective.backward()
+        self.nudge(list(self.module.parameters()))
+        call.after = self.codebooks()
+        return call
+
     def warm_up(self, seed: int = 0) -> Call:
-        """Training calls until every stage has run, and so has got any start from data over with."""
+        """Training calls until every stage has got any start from data over with. Some start one stage in each."""
+        whole_calls = 0
         for attempt in range(MOST_DRAWS):
             call = self.call(-1 - seed - attempt)
+            self.after_step()
             if not self.dropout or (call.indices >= 0).any(1).all():
-                break
+                whole_calls += 1
+                if whole_calls == self.stages or all(len(codes.unique(dim=0)) == len(codes) for codes in call.after):
+                    break
         return call
 
     def trace(self, call: Call, chained: bool = False) -> Trace:
@@ -100,7 +137,8 @@ class Stack(Adapted[ResidualQuantizerTraits]):
         return min(traces, key=lambda trace: float((trace.total() - call.values).detach().nan_to_num(1e30).norm()))
 
     def _trace(self, call: Call, codebooks: list[Tensor], chained: bool) -> Trace:
-        residual, latents, codes, parts, condition = call.x.double(), [], [], [], 1.0
+        start, finish = self.through("before_stages", call.x), partial(self.through, "after_stages")
+        residual, latents, codes, parts, condition = start, [], [], [], 1.0
         for stage, (codebook, indices) in enumerate(zip(codebooks, call.indices, strict=True)):
             latents.append(self.through("project_in", residual, stage))
             codes.append(codebook[indices.clamp(min=0)])
@@ -112,6 +150,20 @@ class Stack(Adapted[ResidualQuantizerTraits]):
         depths = (call.indices >= 0).sum(0)
         if self.dropout and self.module.training:
             # Some code returns indices for stages that it leaves out, so the output decides; the deepest on a tie.
-            errors = (torch.stack(parts).cumsum(0) - call.values).norm(dim=2).detach()
+            outputs = torch.stack([finish(so_far) for so_far in torch.stack(parts).cumsum(0)])
+            errors = (outputs - call.values).norm(dim=2).detach()
             depths = torch.minimum(depths, self.stages - errors.flip(0).argmin(0))
-        return Trace(latents, codebooks, codes, parts, depths, RELATIVE * condition)
+        return Trace(start, finish, latents, codebooks, codes, parts, depths, RELATIVE * condition)
+
+
+def warmed(
+    trial: ResidualQuantizerTrial, stages: int = 3, size: int = 8, seed: int = 0, dropout: bool = False
+) -> Stack:
+    stack = Stack(trial, stages, size, dropout)
+    stack.warm_up(seed)
+    return stack
+
+
+def joined(codebooks: list[Tensor]) -> Tensor:
+    """All stages' codes as one vector, since their sizes may differ."""
+    return torch.cat([codebook.flatten() for codebook in codebooks])

@@ -7,6 +7,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from audioref_conformance.kinds.quantizer.faults import masks, state
 from audioref_conformance.kinds.quantizer.faults.plain import Plain
 from audioref_conformance.kinds.residual_quantizer.contract import KIND, ResidualQuantizer
 
@@ -14,20 +15,25 @@ from audioref_conformance.kinds.residual_quantizer.contract import KIND, Residua
 class PlainStack(nn.Module):
     """(B, T, D) → values, indices (Q, B, T) and a loss."""
 
+    stage = Plain
+
     def __init__(self, dim: int, size: int, stages: int, dropout: bool) -> None:
         super().__init__()
         self.dropout = dropout
-        self.stages: Any = nn.ModuleList(Plain(dim, size, data_init=True) for _ in range(stages))
+        self.stages: Any = nn.ModuleList(self.stage(dim, size, data_init=True) for _ in range(stages))
 
-    def forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, x: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
         indices = torch.full((len(self.stages), *x.shape[:-1]), -1, device=x.device)
         residual, parts, losses = x, [], []
         for number, stage in enumerate(self.stages[: self.depth()]):
-            values, indices[number], loss = stage(residual)
+            values, indices[number], loss = stage(residual, self.mask_for(number, mask))
             residual = self.remainder(x, residual, values)
             parts.append(values)
             losses.append(loss)
         return self.output(x, torch.stack(parts).sum(0)), indices, torch.stack(losses).sum()
+
+    def mask_for(self, number: int, mask: Tensor | None) -> Tensor | None:
+        return mask
 
     def depth(self) -> int:
         return self.shared(self.draw()) if self.dropout and self.training else len(self.stages)
@@ -62,7 +68,7 @@ def subject(*catches: str) -> Callable[[type[PlainStack]], Any]:
             return {"module": module, "codebooks": lambda: [s.codes for s in module.stages], "decode": module.decode}
 
         adapter.__name__, adapter.__doc__ = stack.__name__, stack.__doc__
-        return KIND.fault(*catches, layout="BTD", dropout="optional")(adapter)
+        return KIND.fault(*catches, layout="BTD", dropout="optional", mask=True)(adapter)
 
     return decorate
 
@@ -129,3 +135,31 @@ class EachRankDrawsItsDepth(PlainStack):
 
     def shared(self, depth: Tensor) -> int:
         return int(depth)
+
+
+@subject("mask", "mask_gradient")
+class MasksOnlyTheFirstStage(PlainStack):
+    """Never hands the mask on to the later stages."""
+
+    def mask_for(self, number: int, mask: Tensor | None) -> Tensor | None:
+        return None if number else mask
+
+
+def _stack_of(fault: Any, *catches: str) -> None:
+    """Adds a sound stack of the broken stages that ``fault``, a fault of the kind ``quantizer``, builds."""
+
+    def stage(dim: int, size: int, data_init: bool) -> nn.Module:
+        return fault(dim, size, data_init, False)["module"]
+
+    members = {"stage": staticmethod(stage), "__doc__": f"Each stage is wrong: {fault.adapter.__doc__}"}
+    subject(*catches)(type(fault.name, (PlainStack,), members))
+
+
+_stack_of(state.LearnsInEvaluation, "eval_is_pure")
+_stack_of(state.StartsInEvaluation, "eval_does_not_start")
+_stack_of(state.ForgetsThatItStarted, "resumes")
+_stack_of(state.ForgetsItsSums, "resumes")
+_stack_of(state.CacheOutlivesALoad, "reloads")
+_stack_of(state.CacheOutlivesTheStart, "trains_after_eval")
+_stack_of(masks.CountsZeroedPadding, "mask")
+_stack_of(masks.StartsFromPadding, "mask_start")

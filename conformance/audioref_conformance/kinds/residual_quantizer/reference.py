@@ -14,11 +14,11 @@ def _adapted(module: Any) -> ResidualQuantizer:
     }
 
 
-@KIND.reference(layout="BDT", dropout="optional")
+@KIND.reference(layout="BDT", dropout="optional", mask=True)
 def residual_vq_ema(dim: int, size: int, stages: int, dropout: bool) -> ResidualQuantizer:
     return _adapted(ResidualVQ(dim, size, stages, dropout=float(dropout), kmeans_iters=2))
 
 
-@KIND.reference(layout="BTD", dropout="optional")
+@KIND.reference(layout="BTD", dropout="optional", mask=True)
 def residual_vq_gradient(dim: int, size: int, stages: int, dropout: bool) -> ResidualQuantizer:
     return _adapted(ResidualVQ(dim, size, stages, -1, dropout=float(dropout), update="gradient", init_mode="first"))

@@ -10,7 +10,15 @@ class ResidualQuantizerTraits(QuantizingTraits):
         default=False,
         bears_on=("straight_through",),
     )
-    dropout: Switch = trait("Whether training leaves later stages out; 'optional' obeys the argument.", default="never")
+    dropout: Switch = trait(
+        "Whether training leaves later stages out; 'optional' obeys the argument.",
+        default="never",
+        bears_on=("sums_stages", "straight_through", "dropout_depths"),
+        tries=("always",),
+    )
+    loss_free: bool = trait("Whether it passes the task gradient, and leaves any loss to other code.", default=False)
+    inference_only: bool = trait("Whether it is never trained, and so only called in evaluation mode.", default=False)
 
 
 ResidualQuantizerTrial = Trial[ResidualQuantizerTraits]
+TRAINS = {"inference_only": [False]}

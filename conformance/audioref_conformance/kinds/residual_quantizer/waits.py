@@ -9,10 +9,10 @@ from audioref_conformance.kinds.quantizer.faults.waits import NeverWaits
 from audioref_conformance.kinds.quantizer.training_step import WAITS_PER_CODEBOOK, training_step
 from audioref_conformance.kinds.residual_quantizer.contract import KIND, ResidualQuantizer
 from audioref_conformance.kinds.residual_quantizer.driver import ITEMS, MOST_STAGES, Stack
-from audioref_conformance.kinds.residual_quantizer.traits import ResidualQuantizerTrial
+from audioref_conformance.kinds.residual_quantizer.traits import TRAINS, ResidualQuantizerTrial
 
 
-@KIND.should()
+@KIND.should(applies=TRAINS)
 def host_waits(trial: ResidualQuantizerTrial) -> None:
     """On a GPU, a steady training step makes the CPU wait at most twice for each stage, and twice more in all.
 

@@ -28,3 +28,4 @@ def _runs(trial: QuantizerTrial) -> list[dict[str, int]]:
 TRAINING_RUN: dict[str, Any] = {"pinned": _runs}
 
 ENABLED = ("optional", "always")
+LEARNS = {"update": ("ema", "gradient")}

@@ -6,7 +6,7 @@ from torch import Tensor
 from audioref_conformance.kinds.quantizer.contract import KIND
 from audioref_conformance.kinds.quantizer.driver import Call, Driver, code_means, noise
 from audioref_conformance.kinds.quantizer.oracle import EPS, RELATIVE, distances
-from audioref_conformance.kinds.quantizer.requirements.inputs import ENABLED, TRAINING_RUN
+from audioref_conformance.kinds.quantizer.requirements.inputs import ENABLED, LEARNS, TRAINING_RUN
 from audioref_conformance.kinds.quantizer.scene import FIRST, Scene
 from audioref_conformance.kinds.quantizer.traits import QuantizerTrial
 from audioref_conformance.kinds.toolkit import NotApplicable, expect
@@ -38,10 +38,10 @@ def ema_update(trial: QuantizerTrial, seed: int) -> None:
     Codes otherwise settle beside their vectors, or jump with every batch.
     """
     quantizer = Driver(trial, size=4, data_init=True)
-    calls = [quantizer.call(_clusters(seed, 0, 0))]
+    calls = [quantizer.train(_clusters(seed, 0, 0))]
     # Initial counts and sums vary, so only a code that has been in use for several steps is judged.
     for step in range(1, 100):
-        calls = [*calls[-2 * _WINDOW :], quantizer.call(_clusters(seed, step, 0.4))]
+        calls = [*calls[-2 * _WINDOW :], quantizer.train(_clusters(seed, step, 0.4))]
         counts = torch.stack([call.indices.bincount(minlength=4) for call in calls])
         steady = (counts >= 16).all(0).nonzero().flatten().tolist()
         if len(calls) > 2 * _WINDOW and steady:
@@ -81,7 +81,7 @@ def _expect_moving_average(quantizer: Driver, calls: list[Call], code: int) -> N
         )
 
 
-@KIND.must(**TRAINING_RUN)
+@KIND.must(**TRAINING_RUN, applies=LEARNS)
 def learns_clusters(trial: QuantizerTrial, seed: int) -> None:
     """After the data moves, training brings every code in use to the mean of the vectors that choose it.
 
@@ -114,7 +114,7 @@ def init_from_data(trial: QuantizerTrial, seed: int) -> None:
     # With as many vectors as codes, drawing with replacement repeats one with probability 1 − 3e-27.
     quantizer = Driver(trial, size=64, data_init=True)
     scene = Scene(quantizer, seed)
-    call = quantizer.call(scene.batch(FIRST, 64))
+    call = quantizer.finish(quantizer.call(scene.batch(FIRST, 64)))
     far = ~scene.near(call.after, FIRST)
     expect(not far.any(), f"after the first training batch, {int(far.sum())} of 64 codes lie far from it")
     latents = quantizer.geometry(quantizer.latents(call.x))

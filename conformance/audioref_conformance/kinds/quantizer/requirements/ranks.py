@@ -1,6 +1,5 @@
 """Training on several real processes, under DistributedDataParallel."""
 
-import copy
 from typing import Any
 
 import torch
@@ -9,11 +8,12 @@ from torch import Tensor
 from audioref_conformance import laws
 from audioref_conformance.kinds.quantizer.contract import KIND
 from audioref_conformance.kinds.quantizer.driver import Driver, noise
-from audioref_conformance.kinds.quantizer.oracle import expect_gradient, rounding
+from audioref_conformance.kinds.quantizer.oracle import distances, expect_gradient, rounding
+from audioref_conformance.kinds.quantizer.requirements.inputs import LEARNS
 from audioref_conformance.kinds.quantizer.requirements.revival import full_scene
 from audioref_conformance.kinds.quantizer.scene import FIRST, SECOND
 from audioref_conformance.kinds.quantizer.traits import QuantizerTrial
-from audioref_conformance.kinds.toolkit import NotApplicable, expect_close
+from audioref_conformance.kinds.toolkit import NotApplicable, Violation, expect_close
 
 # A step costs milliseconds of collectives, so a slower revival would run into the time limit for a hang.
 _MOST_STEPS_TO_REVIVE = 200
@@ -38,9 +38,9 @@ def _train_apart_then_together(trial: QuantizerTrial, counts: list[int], steps: 
 
 
 def _expect_agreement(trial: QuantizerTrial, counts: list[int]) -> None:
-    steps = 3
+    scene, steps = full_scene(trial, 0), 3
     if trial.traits.revival != "never":
-        needed = full_scene(trial, 0).steps_to_revive(min(_MOST_STEPS_TO_REVIVE, trial.traits.patience))
+        needed = scene.steps_to_revive(min(_MOST_STEPS_TO_REVIVE, trial.traits.patience))
         if needed is None:
             trial.remark(f"no codes were revived within {_MOST_STEPS_TO_REVIVE} steps, so none were across ranks")
         else:
@@ -70,7 +70,7 @@ def uneven_ranks(trial: QuantizerTrial, vectors: list[int]) -> None:
 def _train_from(trial: QuantizerTrial, state: dict[str, Any], batches: list[list[Tensor]]) -> list[tuple[Tensor, ...]]:
     """For each step, this process's indices, codebook gradient and new codebook."""
     quantizer = Driver(trial)
-    quantizer.module.load_state_dict(copy.deepcopy(state))
+    quantizer.load(state)
     parameters = quantizer.codebook_parameters()
     if trial.world_size > 1:
         quantizer.distribute()
@@ -85,31 +85,68 @@ def _train_from(trial: QuantizerTrial, state: dict[str, Any], batches: list[list
     return history
 
 
-@KIND.must(pinned=[{"world_size": 2}, {"world_size": 3}], applies={**_DISTRIBUTED, "revival": ["never", "optional"]})
-def ranks_match_joined_batch(trial: QuantizerTrial, world_size: int) -> None:
-    """From a given codebook, without revival, ranks learn what one process learns from their batches joined.
-
-    Gradient codebooks get equal batches, since DistributedDataParallel averages the ranks' means; others get any.
-
-    Statistics that stay on one rank, or means that are averaged without their counts, waste or misweigh the data.
-    """
-    quantizer = Driver(trial)
-    quantizer.warm_up()
-    state = {name: _on_cpu(value) for name, value in quantizer.module.state_dict().items()}
-    counts = [32] * world_size if trial.traits.update == "gradient" else [70, 9, 33][:world_size]
-    batches = [noise(step, sum(counts), 8) for step in range(3)]
-    joined = _train_from(trial, state, [[batch] for batch in batches])
-    ranks = trial.on_ranks(_train_from, world_size, state, [batch.split(counts) for batch in batches])
+def _expect_as_joined(
+    trial: QuantizerTrial, state: dict[str, Any], batches: list[list[Tensor]], copies: int = 1, first_judged: int = 1
+) -> None:
+    """Ranks that get ``copies`` of their shares learn what one process does from one copy of all the shares."""
+    world_size, counts = len(batches[0]), [len(share) for share in batches[0]]
+    joined = _train_from(trial, state, [[torch.cat(shares)] for shares in batches])
+    repeated = [[share.repeat_interleave(copies, 0) for share in shares] for shares in batches]
+    ranks = trial.on_ranks(_train_from, world_size, state, repeated)
     for step, ((indices, gradient, codebook), *shares) in enumerate(zip(joined, *ranks, strict=True), 1):
-        if not torch.equal(indices, torch.cat([share[0] for share in shares])):
-            if step == 1:
+        if not torch.equal(indices.repeat_interleave(copies), torch.cat([share[0] for share in shares])):
+            if step <= first_judged:
                 raise NotApplicable("the ranks choose other codes than one process does from the same state")
             return  # The codebooks were equal within rounding, so a near tie fell the other way.
+        if step < first_judged:
+            continue
         for rank, (_, own_gradient, own_codebook) in enumerate(shares):
             where = f"at step {step} with {counts} vectors, rank {rank}'s codebook"
             expected = gradient / (world_size if trial.traits.reduction == "sum" else 1)
             expect_gradient(own_gradient, expected, f"{where} gradient", "one process's")
             expect_close(own_codebook, codebook, where, rounding(codebook))
+
+
+@KIND.must(
+    pinned=[{"world_size": 2}, {"world_size": 3}], applies={**_DISTRIBUTED, **LEARNS, "revival": ["never", "optional"]}
+)
+def ranks_match_joined_batch(trial: QuantizerTrial, world_size: int) -> None:
+    """From a given codebook, without revival, ranks learn what one process learns from their batches joined.
+
+    Counts and sums may be added up over the ranks, or averaged. Gradient codebooks get equal batches, since
+    DistributedDataParallel averages the ranks' means; others get any.
+
+    Statistics that stay on one rank, or means that are averaged without their counts, waste or misweigh the data.
+    """
+    quantizer = Driver(trial)
+    quantizer.warm_up()
+    state = {name: _on_cpu(value) for name, value in quantizer.save().items()}
+    counts = [32] * world_size if trial.traits.update == "gradient" else [70, 9, 33][:world_size]
+    batches = [list(noise(step, sum(counts), 8).split(counts)) for step in range(3)]
+    if trial.traits.update == "gradient":
+        _expect_as_joined(trial, state, batches)
+        return
+    attempts = [(batches, 1, 1), (batches, world_size, 1)]  # Averaging undoes a copy of each share for each rank.
+    if "after_step" in quantizer.hooks:
+        # A loop that averages all buffers averages the codes too. The next step derives them from the statistics
+        # again, and they stay so if all ranks have the same batch.
+        common = _typical_vectors(quantizer, torch.cat(batches[0]))
+        attempts.append(([batches[0], [common] * world_size], world_size, 2))
+    violations = []
+    for attempt in attempts:
+        try:
+            _expect_as_joined(trial, state, *attempt)
+            return
+        except Violation as violation:
+            violations.append(violation)
+    raise violations[0]
+
+
+def _typical_vectors(quantizer: Driver, batch: Tensor) -> Tensor:
+    """The vector nearest to each code after a step on ``batch``: those least likely to choose another."""
+    codebook = quantizer.geometry(quantizer.train(batch).after)
+    gaps = distances(quantizer.geometry(quantizer.latents(batch)), codebook)
+    return batch[gaps.argmin(0)[gaps.argmin(1).unique()]]
 
 
 def _on_cpu(value: Any) -> Any:

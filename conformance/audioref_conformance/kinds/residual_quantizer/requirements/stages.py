@@ -1,4 +1,4 @@
-"""The requirements of a residual quantiser. Those of its stages belong to the kind ``quantizer``."""
+"""How the stages combine: in values, in gradients, under dropout and across ranks."""
 
 from typing import Any
 
@@ -18,8 +18,16 @@ from audioref_conformance.kinds.quantizer.oracle import (
     rounding,
 )
 from audioref_conformance.kinds.residual_quantizer.contract import KIND
-from audioref_conformance.kinds.residual_quantizer.driver import MOST_DRAWS, MOST_STAGES, Call, Stack, Trace
-from audioref_conformance.kinds.residual_quantizer.traits import ResidualQuantizerTrial
+from audioref_conformance.kinds.residual_quantizer.driver import (
+    MOST_DRAWS,
+    MOST_STAGES,
+    Call,
+    Stack,
+    Trace,
+    joined,
+    warmed,
+)
+from audioref_conformance.kinds.residual_quantizer.traits import TRAINS, ResidualQuantizerTrial
 from audioref_conformance.kinds.toolkit import NotApplicable, expect, expect_close
 
 _STACKS: dict[str, Any] = {
@@ -29,15 +37,9 @@ _STACKS: dict[str, Any] = {
 }
 
 
-def _warmed(trial: ResidualQuantizerTrial, stages: int, size: int, seed: int, dropout: bool = False) -> Stack:
-    stack = Stack(trial, stages, size, dropout)
-    stack.warm_up(seed)
-    return stack
-
-
 def _magnitude(call: Call, trace: Trace) -> Tensor:
     """(N, 1): the size at which each vector's sums and differences round."""
-    return torch.cat([call.x, *trace.parts], 1).detach().abs().amax(1, keepdim=True)
+    return torch.cat([call.x, trace.start, *trace.parts], 1).detach().abs().amax(1, keepdim=True)
 
 
 @KIND.must(**_STACKS)
@@ -46,8 +48,9 @@ def sums_stages(trial: ResidualQuantizerTrial, stages: int, size: int, seed: int
 
     Later stages otherwise add bits and no precision.
     """
-    stack = _warmed(trial, stages, size, seed)
-    for context, training in (("in evaluation", False), ("in training", True)):
+    stack = warmed(trial, stages, size, seed)
+    for training in (False,) if trial.traits.inference_only else (False, True):
+        context = "in training" if training else "in evaluation"
         stack.module.train(training)
         call = stack.call(seed)
         expect(stack.dropout or (call.indices >= 0).all(), f"{context} without dropout, a stage is left out")
@@ -70,7 +73,7 @@ def decodes(trial: ResidualQuantizerTrial, stages: int, size: int, seed: int) ->
 
     Audio made from stored or predicted tokens would differ from what the decoder was trained on.
     """
-    stack = _warmed(trial, stages, size, seed, dropout=True)
+    stack = warmed(trial, stages, size, seed, dropout=True)
     if "decode" not in stack.hooks:
         raise NotApplicable("the adapter supplies no decode")
     for number in range(5 if stack.dropout else 1):
@@ -86,23 +89,19 @@ def decodes(trial: ResidualQuantizerTrial, stages: int, size: int, seed: int) ->
         expect_close(stack.rows(decoded), trace.total(), what, RELATIVE * _magnitude(call, trace))
 
 
-def _objective(call: Call, task: Tensor | float) -> Tensor:
-    return (call.values * task).sum() + (0 if call.loss is None else call.loss)
-
-
-@KIND.must(**_STACKS)
+@KIND.must(**_STACKS, applies=TRAINS)
 def straight_through(trial: ResidualQuantizerTrial, stages: int, size: int, seed: int) -> None:
     """The task gradient crosses the stack as it would one quantiser, or once per stage if the subject declares that.
 
     Without it the encoder doesn't learn; counted per stage, it grows with the depth, and varies under dropout.
     """
-    stack = _warmed(trial, stages, size, seed)
+    stack = warmed(trial, stages, size, seed)
     call = stack.call(seed)
     task = call.x.detach().flip(0)
-    actual = gradients(_objective(call, task), [call.x]) - gradients(_objective(call, 0.0), [call.x])
+    actual = gradients(call.objective(task), [call.x]) - gradients(call.objective(), [call.x])
     per_stage = trial.traits.per_stage_gradient
     trace = stack.trace(call, chained=not per_stage)
-    whole = passed_through(call.x.double(), trace.total(), trial.traits.gradient)
+    whole = trace.finish(passed_through(trace.start, trace.sum(), trial.traits.gradient))
     if not per_stage and agree(actual, gradients((whole * task).sum(), [call.x]), trace.tolerance):
         return
     expect_gradient(
@@ -122,16 +121,16 @@ def _commitment_weights(call: Call, trace: Trace, actual: Tensor) -> tuple[Tenso
     return weights[: int(trace.depths.max())], agree(terms @ weights, actual, trace.tolerance)
 
 
-@KIND.must(**_STACKS)
+@KIND.must(**_STACKS, applies={**TRAINS, "loss_free": [False]})
 def every_stage_commits(trial: ResidualQuantizerTrial, stages: int, size: int, seed: int) -> None:
     """Each stage's commitment loss reaches the input, with any positive weight. One loss on the whole sum also does.
 
     Subtracting a straight-through output from the residual cancels the later stages' gradients: their losses are
     logged, and train nothing.
     """
-    stack = _warmed(trial, stages, size, seed)
+    stack = warmed(trial, stages, size, seed)
     call = stack.call(seed)
-    actual = gradients(_objective(call, 0.0), [call.x])
+    actual = gradients(call.objective(), [call.x])
     expect(actual.any(), "the loss has no gradient at the input")
     weights, fits = _commitment_weights(call, stack.trace(call), actual)
     if not fits:  # Through projections or rotations, a subtracted output doesn't cancel all of the gradient.
@@ -146,13 +145,13 @@ def every_stage_commits(trial: ResidualQuantizerTrial, stages: int, size: int, s
     )
 
 
-@KIND.must(pinned=[{"stages": 2}, {"stages": 4}], applies={"dropout": ["optional", "always"]})
+@KIND.must(pinned=[{"stages": 2}, {"stages": 4}], applies={**TRAINS, "dropout": ["optional", "always"]})
 def dropout_depths(trial: ResidualQuantizerTrial, stages: int) -> None:
     """Training uses the first few stages, sometimes all and sometimes fewer. Evaluation uses all.
 
     A last stage that is never drawn is never trained, and the full bitrate sounds worse than a lower one.
     """
-    stack, seen = _warmed(trial, stages, 8, 0, dropout=True), set()
+    stack, seen = warmed(trial, stages, 8, 0, dropout=True), set()
     for number in range(MOST_DRAWS):
         call = stack.call(number)
         present = call.indices >= 0
@@ -179,16 +178,17 @@ def _train(trial: ResidualQuantizerTrial) -> Tensor:
     history = []
     for step in range(16):  # Two ranks that drew for themselves would agree this often with probability 2e-10.
         call = stack.call(100 * trial.rank + step, length=30 + 10 * trial.rank)
-        _objective(call, 0.0).backward()
+        call.objective().backward()
         stack.nudge(list(stack.module.parameters()))
-        history.append(torch.cat([codebook.flatten() for codebook in stack.codebooks()]))
+        history.append(joined(stack.codebooks()))
     return torch.stack(history)
 
 
-@KIND.must(pinned=[{"world_size": 3}, {"world_size": 2}], applies={"distributed": [True]})
+@KIND.must(pinned=[{"world_size": 3}, {"world_size": 2}], applies={**TRAINS, "distributed": [True]})
 def ranks_agree(trial: ResidualQuantizerTrial, world_size: int) -> None:
     """With dropout, and different batch sizes and random state on each rank, no rank hangs and codebooks stay equal.
 
     Ranks that draw different depths pair one stage's statistics with another's, or wait for each other forever.
     """
+    Stack(trial, MOST_STAGES, dropout=True)  # A rank can't say that it refuses these sizes.
     laws.ranks_agree(trial.on_ranks(_train, world_size), "codebook", rounding)
