@@ -23,7 +23,7 @@ def patches() -> Iterator[tuple[Any, dict[str, Any]]]:
         for_nccl = ("device_id", "backend_options", "pg_options")
         kwargs = {name: None if name in for_nccl else value for name, value in kwargs.items()}
         group, store = new_group(size, rank, ranks, dist.Backend("gloo"), *args, **kwargs)
-        if store is not None:  # This rank is a member.
+        if isinstance(group, dist.ProcessGroup) and store is not None:  # This rank is a member.
             c10d._world.pg_map[group] = (backend, store)
         return group, store
 

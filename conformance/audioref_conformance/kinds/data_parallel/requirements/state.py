@@ -116,6 +116,8 @@ def _fail_on_last_row(
     try:
         returned = wrapper(x)
     except Exception as error:
+        if not first_rows:
+            raise  # It never got as far as a replica.
         return error, len(first_rows) - 1, check_retry
     raise Violation(f"the replica with the last row raised, and the call returned {brief(returned)}")
 

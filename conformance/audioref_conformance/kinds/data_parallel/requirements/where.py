@@ -57,8 +57,10 @@ placement.also(tier=CUDA_TIER, pinned=_real_cases)(placement.parts[0].body)
 
 def _takes_every_gpu(trial: DataParallelTrial) -> bool:
     """Much code has no argument for the devices."""
-    places, _ = _run_replicas(trial, [torch.device("cuda", 0)], torch.cuda.device_count())
-    return len(set(places)) > 1
+    count = torch.cuda.device_count()
+    all_but_the_last = [torch.device("cuda", index) for index in range(count - 1)]
+    places, _ = _run_replicas(trial, all_but_the_last, 4 * count)
+    return len(set(places)) == count
 
 
 def _run_replicas(trial: DataParallelTrial, devices: Devices, rows: int) -> tuple[Devices, Tensor]:
