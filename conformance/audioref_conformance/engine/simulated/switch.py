@@ -102,7 +102,8 @@ def _simulation(number: int) -> Iterator[None]:
 @contextlib.contextmanager
 def _modes() -> Iterator[None]:
     # Entering a dispatch mode by `with` also sets flags that all threads share.
-    _push_mode(Operations())
+    operations = Operations()  # Held here, since torch 2.4 frees a mode that it pops before it has returned it.
+    _push_mode(operations)
     try:
         with Calls():
             yield
