@@ -19,6 +19,7 @@ def test_encodec_loses_its_start_never_revives_and_commits_only_its_first_stage(
         "residual_vector_quantization": {
             "residual_quantizer.every_stage_commits",
             "residual_quantizer.ranks_agree",
+            "residual_quantizer.uneven_ranks",
             "residual_quantizer.eval_does_not_start",
             "residual_quantizer.host_waits",
         },

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import audioref_conformance as ac
+from audioref_conformance.kinds.quantizer.faults.plain import Plain
 from audioref_conformance.kinds.residual_quantizer.faults import PlainStack, subject
 
 # What the faults are made from.
@@ -114,3 +115,26 @@ def without_a_loss(dim, size, stages, dropout):
 def tokens_only(dim, size, stages, dropout):
     module = Narrowed(dim, size, stages)
     return module.hooks() | {"forward": lambda x: (module.decode(module.encode(x)), module.encode(x))}
+
+
+class RevivesEagerly(Plain):
+    """Before its search, replaces the codes that the last call left unused."""
+
+    max_age = 0
+
+    def __init__(self, dim, size, data_init):
+        super().__init__(dim, size, revival=True)
+
+
+@subject(distributed=False)
+class AlwaysReviving(PlainStack):
+    stage = RevivesEagerly
+
+
+@subject(distributed=False)
+class SharedAverages(PlainStack):
+    """Has one moving-average codebook, which each stage moves before the next one searches it."""
+
+    def __init__(self, dim, size, stages, dropout):
+        super().__init__(dim, size, stages, dropout)
+        self.stages = nn.ModuleList([self.stages[0]] * stages)

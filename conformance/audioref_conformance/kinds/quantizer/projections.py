@@ -43,12 +43,12 @@ def watching(module: nn.Module) -> Iterator[list[Layer]]:
         yield layers
 
 
-def chooses(rows: Tensor, codebook: Tensor, indices: Tensor) -> bool:
-    """Whether searching ``rows`` (N, C) under either metric gives ``indices``, but for a few near ties."""
+def chooses(rows: Tensor, codebook: Tensor, indices: Tensor, share: float = 0.98) -> bool:
+    """Whether searching ``rows`` (N, C) under either metric gives that ``share`` of ``indices``."""
     if rows.shape[1] != codebook.shape[1]:
         return False
     searches = [(rows, codebook), (F.normalize(rows, dim=1), F.normalize(codebook, dim=1))]
-    return any((distances(*search).argmin(1) == indices).double().mean() >= 0.98 for search in searches)
+    return any((distances(*search).argmin(1) == indices).double().mean() >= share for search in searches)
 
 
 def searched_layer(layers: list[Layer], codebook: Tensor, indices: Tensor) -> Layer | None:

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from audioref_conformance.kinds.quantizer.adapter import PLAIN_DIM, PLAIN_SIZE, USE_TOKENIZER, Adapted, build
 from audioref_conformance.kinds.quantizer.driver import noise
-from audioref_conformance.kinds.quantizer.oracle import RELATIVE, conditioning, passed_through
+from audioref_conformance.kinds.quantizer.oracle import RELATIVE, agree, conditioning, passed_through
+from audioref_conformance.kinds.quantizer.projections import chooses
 from audioref_conformance.kinds.residual_quantizer.traits import ResidualQuantizerTraits, ResidualQuantizerTrial
 from audioref_conformance.kinds.toolkit import expect
 
@@ -17,6 +18,7 @@ from audioref_conformance.kinds.toolkit import expect
 ITEMS, MOST_STAGES = 6, 4
 # A depth that is drawn once in 14 calls is missed in this many with probability 4e-7.
 MOST_DRAWS = 200
+_MOST_REVIVALS = 20
 
 
 @dataclass
@@ -125,6 +127,26 @@ class Stack(Adapted[ResidualQuantizerTraits]):
             if not self.dropout or (call.indices >= 0).any(1).all():
                 whole_calls += 1
                 if whole_calls == self.stages or all(len(codes.unique(dim=0)) == len(codes) for codes in call.after):
+                    break
+        return call
+
+    def traceable_call(self, seed: int) -> Call | None:
+        """A call whose codebooks can be seen from outside, or None if it never makes one.
+
+        A shared codebook may move between one stage and the next. A dead code may be replaced, chosen and averaged
+        within a call, but not in every call, whereas a wrong search is wrong every time.
+        """
+        for attempt in range(_MOST_REVIVALS):
+            call = self.call(seed + 1000 * attempt)
+            moved = not torch.equal(joined(call.before), joined(call.after))
+            with torch.no_grad():
+                trace = self.trace(call)
+                if not moved or agree(call.values, trace.total(), trace.tolerance):
+                    break
+                if all(torch.equal(codebook, call.after[0]) for codebook in call.after):
+                    return None
+                searches = zip(trace.latents, trace.codebooks, call.indices, strict=True)
+                if all(chooses(rows[i >= 0], codes, i[i >= 0], share=1) for rows, codes, i in searches if i.max() >= 0):
                     break
         return call
 

@@ -7,7 +7,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from audioref_conformance.kinds.quantizer.faults import masks, state
+from audioref_conformance.kinds.quantizer.faults import masks, ranks, state
 from audioref_conformance.kinds.quantizer.faults.plain import Plain
 from audioref_conformance.kinds.residual_quantizer.contract import KIND, ResidualQuantizer
 
@@ -59,7 +59,7 @@ class PlainStack(nn.Module):
         return torch.stack([stage.codes[chosen] for stage, chosen in zip(self.stages, indices, strict=True)])
 
 
-def subject(*catches: str) -> Callable[[type[PlainStack]], Any]:
+def subject(*catches: str, **traits: Any) -> Callable[[type[PlainStack]], Any]:
     """Decorates a subclass of ``PlainStack`` that the named requirements must catch."""
 
     def decorate(stack: type[PlainStack]) -> Any:
@@ -68,7 +68,7 @@ def subject(*catches: str) -> Callable[[type[PlainStack]], Any]:
             return {"module": module, "codebooks": lambda: [s.codes for s in module.stages], "decode": module.decode}
 
         adapter.__name__, adapter.__doc__ = stack.__name__, stack.__doc__
-        return KIND.fault(*catches, layout="BTD", dropout="optional", mask=True)(adapter)
+        return KIND.fault(*catches, layout="BTD", dropout="optional", mask=True, **traits)(adapter)
 
     return decorate
 
@@ -161,5 +161,6 @@ _stack_of(state.ForgetsThatItStarted, "resumes")
 _stack_of(state.ForgetsItsSums, "resumes")
 _stack_of(state.CacheOutlivesALoad, "reloads")
 _stack_of(state.CacheOutlivesTheStart, "trains_after_eval")
+_stack_of(ranks.GathersEqualBatches, "uneven_ranks")
 _stack_of(masks.CountsZeroedPadding, "mask")
 _stack_of(masks.StartsFromPadding, "mask_start")

@@ -23,7 +23,7 @@ def lacks_a_layer_on_the_way_out(trial: ResidualQuantizerTrial) -> str | None:
     return advice.on_the_way_out(warmed(trial))
 
 
-@KIND.hint("straight_through", "every_stage_commits", "ranks_agree")
+@KIND.hint("straight_through", "every_stage_commits", "ranks_agree", "uneven_ranks")
 def never_trains(trial: ResidualQuantizerTrial) -> str | None:
     call = warmed(trial).call(0)
     if call.loss or gradients(call.objective(1.0), [call.x]).any():

@@ -1,4 +1,4 @@
-"""How the stages combine: in values, in gradients, under dropout and across ranks."""
+"""How the stages combine: in values, in gradients and under dropout."""
 
 from typing import Any
 
@@ -6,7 +6,6 @@ import torch
 from hypothesis import strategies as st
 from torch import Tensor
 
-from audioref_conformance import laws
 from audioref_conformance.kinds.quantizer.oracle import (
     EPS,
     RELATIVE,
@@ -15,16 +14,13 @@ from audioref_conformance.kinds.quantizer.oracle import (
     expect_nearest,
     gradients,
     passed_through,
-    rounding,
 )
 from audioref_conformance.kinds.residual_quantizer.contract import KIND
 from audioref_conformance.kinds.residual_quantizer.driver import (
     MOST_DRAWS,
     MOST_STAGES,
     Call,
-    Stack,
     Trace,
-    joined,
     warmed,
 )
 from audioref_conformance.kinds.residual_quantizer.traits import TRAINS, ResidualQuantizerTrial
@@ -35,6 +31,7 @@ _STACKS: dict[str, Any] = {
     "pinned": [{"stages": 3, "size": 8, "seed": 0}],
     "cost": 6,
 }
+_HIDDEN = "its shared codebook moves between the stages of a training call, unseen"
 
 
 def _magnitude(call: Call, trace: Trace) -> Tensor:
@@ -52,7 +49,9 @@ def sums_stages(trial: ResidualQuantizerTrial, stages: int, size: int, seed: int
     for training in (False,) if trial.traits.inference_only else (False, True):
         context = "in training" if training else "in evaluation"
         stack.module.train(training)
-        call = stack.call(seed)
+        if (call := stack.traceable_call(seed)) is None:
+            trial.remark(f"checked in evaluation only: {_HIDDEN}")
+            return
         expect(stack.dropout or (call.indices >= 0).all(), f"{context} without dropout, a stage is left out")
         with torch.no_grad():
             trace = stack.trace(call)
@@ -96,7 +95,10 @@ def straight_through(trial: ResidualQuantizerTrial, stages: int, size: int, seed
     Without it the encoder doesn't learn; counted per stage, it grows with the depth, and varies under dropout.
     """
     stack = warmed(trial, stages, size, seed)
-    call = stack.call(seed)
+    traceable = stack.traceable_call(seed)
+    call = traceable or stack.call(seed)
+    if not traceable and trial.traits.gradient == "rotation":  # Only a rotation depends on the codes.
+        raise NotApplicable(_HIDDEN)
     task = call.x.detach().flip(0)
     actual = gradients(call.objective(task), [call.x]) - gradients(call.objective(), [call.x])
     per_stage = trial.traits.per_stage_gradient
@@ -129,7 +131,8 @@ def every_stage_commits(trial: ResidualQuantizerTrial, stages: int, size: int, s
     logged, and train nothing.
     """
     stack = warmed(trial, stages, size, seed)
-    call = stack.call(seed)
+    if (call := stack.traceable_call(seed)) is None:
+        raise NotApplicable(_HIDDEN)
     actual = gradients(call.objective(), [call.x])
     expect(actual.any(), "the loss has no gradient at the input")
     weights, fits = _commitment_weights(call, stack.trace(call), actual)
@@ -168,27 +171,3 @@ def dropout_depths(trial: ResidualQuantizerTrial, stages: int) -> None:
         with torch.no_grad():
             trace = stack.trace(call)
         expect_close(call.values, trace.total(), "in evaluation, the output", trace.tolerance * _magnitude(call, trace))
-
-
-def _train(trial: ResidualQuantizerTrial) -> Tensor:
-    trial.seed_global_rngs(0)
-    stack = Stack(trial, MOST_STAGES, dropout=True)
-    stack.distribute()
-    trial.seed_global_rngs(trial.seed * 1000 + trial.rank + 1)
-    history = []
-    for step in range(16):  # Two ranks that drew for themselves would agree this often with probability 2e-10.
-        call = stack.call(100 * trial.rank + step, length=30 + 10 * trial.rank)
-        call.objective().backward()
-        stack.nudge(list(stack.module.parameters()))
-        history.append(joined(stack.codebooks()))
-    return torch.stack(history)
-
-
-@KIND.must(pinned=[{"world_size": 3}, {"world_size": 2}], applies={**TRAINS, "distributed": [True]})
-def ranks_agree(trial: ResidualQuantizerTrial, world_size: int) -> None:
-    """With dropout, and different batch sizes and random state on each rank, no rank hangs and codebooks stay equal.
-
-    Ranks that draw different depths pair one stage's statistics with another's, or wait for each other forever.
-    """
-    Stack(trial, MOST_STAGES, dropout=True)  # A rank can't say that it refuses these sizes.
-    laws.ranks_agree(trial.on_ranks(_train, world_size), "codebook", rounding)
