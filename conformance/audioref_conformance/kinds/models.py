@@ -51,7 +51,8 @@ class SequenceTraits(Traits):
 
 
 def gaussian(seed: int, *shape: int) -> Tensor:
-    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
+    # Far from the global generator's seeds: else a subject's own noise or codebook would be a copy of its input.
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed + 987_654_321))
 
 
 def restart_clock(trial: Trial) -> None:

@@ -38,6 +38,12 @@ def norms_over_the_batch() -> Any:
     return _pooled_convergence
 
 
+@KIND.fault("mean_over_items")
+def divides_by_the_batch_twice() -> Any:
+    """Divides a mean by the batch size."""
+    return lambda estimate, target: (estimate - target).abs().mean() / len(target)
+
+
 @KIND.fault("quiet_items_count", pooled=True)
 def pools_on_purpose() -> Any:
     """Takes its norms over the whole batch, and says so."""

@@ -72,6 +72,19 @@ def mean_over_items(trial: AudioLossTrial, quiet_db: int) -> None:
     _expect_mean_of_items(trial, quiet_db)
 
 
+@mean_over_items.also()
+def _in_a_batch_of_one(trial: AudioLossTrial) -> None:
+    driver = driver_of(trial)
+    target = driver.voices(1)
+    estimate = noisy(target, 10)
+    (alone,) = _own_losses(driver, estimate, target)
+    thrice = driver.value(estimate.repeat(3, 1), target.repeat(3, 1))
+    expect(
+        any(math.isclose(thrice, factor * alone, rel_tol=_ROUNDING) for factor in (1, 3)),
+        f"an item scores {alone:.6g} alone, but three copies of it score {thrice:.6g}",
+    )
+
+
 @KIND.should(pinned=[{"quiet_db": -40}], applies={"pooled": [True]})
 def quiet_items_count(trial: AudioLossTrial, quiet_db: int) -> None:
     """`mean_over_items`, for a loss that declares that it pools over the batch.

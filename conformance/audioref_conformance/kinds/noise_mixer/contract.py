@@ -23,12 +23,24 @@ def mix(trial: NoiseMixerTrial, speech: Tensor, noise: Tensor, snr_db: float) ->
     return mixture.double()
 
 
+def smoke(trial: NoiseMixerTrial) -> None:
+    speech, noise = 0.05 * gaussian(0, SAMPLES), 0.05 * gaussian(1, 2 * SAMPLES)
+    try:
+        mix(trial, speech, noise[:SAMPLES], 10)
+    except Exception as error:
+        # If longer noise works, the adapter is sound, and the requirements report the crash.
+        try:
+            mix(trial, speech, noise, 10)
+        except Exception:
+            raise error from None
+
+
 KIND = Kind(
     name="noise_mixer",
     summary="Adds a recording of noise to speech at a signal-to-noise ratio.",
     arguments=("speech", "noise", "snr_db"),
     returns="the mixture (n,) of float32 `speech` (n,) and `noise` (m,)",
-    smoke=lambda trial: mix(trial, 0.05 * gaussian(0, SAMPLES), 0.05 * gaussian(1, SAMPLES), 10),
+    smoke=smoke,
     traits=NoiseMixerTraits,
     template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
 )

@@ -1,5 +1,6 @@
 """Broken mixers."""
 
+import torch
 from torch import Tensor
 
 from audioref_conformance.kinds.noise_mixer.contract import KIND
@@ -49,6 +50,13 @@ def stops_with_the_noise(speech: Tensor, noise: Tensor, snr_db: float) -> Tensor
 def halves_the_sum(speech: Tensor, noise: Tensor, snr_db: float) -> Tensor:
     """Averages the speech and the noise."""
     return (speech + _scaled(speech, noise, snr_db)) / 2
+
+
+@KIND.fault("snr", "takes_any_noise")
+def needs_noise_to_spare(speech: Tensor, noise: Tensor, snr_db: float) -> Tensor:
+    """Draws its crop's start below `m - n`, which raises unless the noise is longer than the speech."""
+    start = int(torch.randint(len(noise) - len(speech), ()))
+    return speech + _scaled(speech, noise[start:], snr_db)
 
 
 @KIND.fault("does_not_clip")

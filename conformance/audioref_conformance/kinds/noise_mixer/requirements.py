@@ -4,6 +4,7 @@ The speech and the noise lie in different bands. So a mixture comes apart again,
 looped the noise, and whatever gain it has given the whole.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -35,14 +36,19 @@ def _within(wave: Tensor, band: tuple[float, float]) -> Tensor:
     return torch.fft.irfft(torch.fft.rfft(wave) * ((frequencies >= band[0]) & (frequencies <= band[1])), len(wave))
 
 
+@functools.cache
+def _band_noise(seed: int, samples: int, band: tuple[float, float]) -> Tensor:
+    return _within(gaussian(seed, samples), band)
+
+
 def _speech(level: float = 0.05) -> Tensor:
-    wave = _within(gaussian(0, SAMPLES), _SPEECH_BAND)
+    wave = _band_noise(0, SAMPLES, _SPEECH_BAND)
     return wave * (level / _rms(wave))
 
 
 def _noise(samples: int = SAMPLES, level: float = 0.02, uneven: bool = False) -> Tensor:
     """Steady noise; or uneven noise, which is 20 dB louder in its last quarter."""
-    wave = _within(gaussian(1, samples), _NOISE_BAND)
+    wave = _band_noise(1, samples, _NOISE_BAND).clone()
     if uneven:
         wave[-samples // 4 :] *= 10
     return wave * (level / _rms(wave))
@@ -55,9 +61,7 @@ def _mix_unless_refused(trial: NoiseMixerTrial, speech: Tensor, noise: Tensor, s
     except Exception:
         if len(noise) == len(speech):
             raise
-        trial.remark(
-            f"it raises on noise that is {'longer' if len(noise) > len(speech) else 'shorter'} than the speech"
-        )
+        trial.remark("noise of the lengths that it refuses was left out")
         hypothesis.reject()
 
 
@@ -155,6 +159,16 @@ def keeps_level(trial: NoiseMixerTrial, snr_db: int) -> None:
     """
     gain, _ = _take_apart(trial, _speech(), _noise(), snr_db)
     expect(abs(gain - 1) <= 0.03, f"the mixture holds {gain:.3g} times the speech")
+
+
+@KIND.should(pinned=[{"samples": samples} for samples in (3 * SAMPLES, SAMPLES + 1, SAMPLES - 1, SAMPLES // 7)])
+def takes_any_noise(trial: NoiseMixerTrial, samples: int) -> None:
+    """It takes noise that is longer or shorter than the speech.
+
+    The first recording of another length ends the run, unless the caller fits it first.
+    """
+    for _ in range(5):
+        mix(trial, _speech(), _noise(samples), 10)
 
 
 @KIND.should()

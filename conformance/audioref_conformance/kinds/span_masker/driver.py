@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from audioref_conformance.kinds.models import gaussian, restart_clock
@@ -39,24 +40,18 @@ class Driver:
 
     def __init__(self, trial: SpanMaskerTrial) -> None:
         self.trial, self.length = trial, shortest_length(trial)
-        self.warps = bool(trial.traits.warps)
-        if trial.traits.warps is None:
-            # A warp changes most of an input that varies in time, and nothing of one that doesn't.
-            varying = self._changed_share()
-            self.warps = True
-            self.warps = varying > 0.4 and 0 < self._changed_share() < varying - 0.25
-            if self.warps:
-                trial.remark("it warps time, so its masks were found on inputs that are constant in time")
+        self.warps = self._seems_to_warp() if trial.traits.warps is None else trial.traits.warps
+        if self.warps:
+            trial.remark("it warps time, so its masks were found on inputs that are constant in time")
 
-    def batch(self, lengths: Sequence[int]) -> Tensor:
-        """Values that no mask is filled with, in the padding too."""
+    def batch(self, lengths: Sequence[int], constant: bool = False) -> Tensor:
+        """Values that no mask is filled with, in the padding too. They vary in time unless ``constant``."""
         shape = (len(lengths), self.trial.traits.width, max(lengths))
-        noise = gaussian(0, *shape[:2], 1).expand(shape) if self.warps else gaussian(0, *shape)
-        return 5 + noise
+        return 5 + (gaussian(0, *shape[:2], 1).expand(shape) if constant else gaussian(0, *shape))
 
     def draws(self, lengths: Sequence[int], calls: int, rows: Sequence[int] | None = None) -> Iterator[list[Draw]]:
         """For each call, what became of ``rows``; by default, of all."""
-        x = self.batch(lengths)
+        x = self.batch(lengths, constant=self.warps)
         for call in range(calls):
             if call % 50 == 0:
                 restart_clock(self.trial)
@@ -64,5 +59,14 @@ class Driver:
             pairs = ((each[row, :, : lengths[row]].numpy() for each in (x, y)) for row in rows or range(len(x)))
             yield [Draw(before, after, ~(np.abs(after - before) <= _ROUNDING)) for before, after in pairs]
 
-    def _changed_share(self) -> float:
-        return float(np.mean([draw.cells.mean() for draws in self.draws([3 * self.length] * 2, 20) for draw in draws]))
+    def _seems_to_warp(self) -> bool:
+        """A warp changes most of an input that varies in time, and leaves one that doesn't to the masks."""
+        lengths = [3 * self.length] * 2
+
+        def changed_share(constant: bool) -> float:
+            x = self.batch(lengths, constant)
+            changes = [(masked(self.trial, x, lengths) - x).abs() > _ROUNDING for _ in range(20)]
+            return float(torch.stack(changes).float().mean())
+
+        varying = changed_share(constant=False)
+        return varying > 0.4 and 0 < changed_share(constant=True) < varying - 0.25

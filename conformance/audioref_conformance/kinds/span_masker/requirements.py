@@ -15,21 +15,24 @@ _PATIENCE = 300
 _MOST_CALLS = 4000
 
 
-def _unreached(driver: Driver, lengths: list[int], part: int) -> tuple[np.ndarray, int, Chart | None]:
-    """The first frames of the stretches of ``part`` frames that no mask meets in the longest items; and the spans seen.
+def _unreached(driver: Driver, lengths: list[int], end: int, stretches: int) -> tuple[np.ndarray, int, Chart]:
+    """Where those stretches begin that no mask meets; the spans that were seen; and a chart of them.
+
+    The longest items' frames up to ``end`` are cut into so many equal ``stretches``.
 
     A span that is placed evenly meets a given one of n stretches with probability 1/n or more. After 20n spans, one of
     512 stretches is left with probability below 1e-6; up to 60n are drawn, for maskers that favour the middle.
     """
-    stretches = lengths[0] // part
+    part = end // stretches
     hits, spans, bands = np.zeros(lengths[0], int), 0, False
     rows = [row for row, length in enumerate(lengths) if length == lengths[0]]
     for call, draws in enumerate(driver.draws(lengths, _MOST_CALLS, rows)):
         # Rows that share their masks are one draw.
-        for frames in {(frames := draw.frames).tobytes(): frames for draw in draws}.values():
+        masks = [draw.frames for draw in draws]
+        for frames in {mask.tobytes(): mask for mask in masks}.values():
             hits += frames
             spans += int(frames[0]) + int((frames[1:] > frames[:-1]).sum())
-        missed = np.flatnonzero(hits.reshape(stretches, part).sum(1) == 0) * part
+        missed = np.flatnonzero(hits[:end].reshape(stretches, part).sum(1) == 0) * part
         if not len(missed) or spans >= 60 * stretches:
             break
         bands = bands or any(draw.bands.any() for draw in draws)
@@ -48,7 +51,8 @@ def reaches_every_frame(trial: SpanMaskerTrial) -> None:
     The model can always count on the frames that no mask reaches, and is never asked to predict them.
     """
     driver = Driver(trial)
-    missed, spans, chart = _unreached(driver, [driver.length] * 4, 1)
+    frames = driver.length - 1 if trial.traits.spares_last_frame else driver.length
+    missed, spans, chart = _unreached(driver, [driver.length] * 4, frames, frames)
     expect(not len(missed), f"none of {spans} spans covers frames {brief(missed.tolist())} of {driver.length}", chart)
 
 
@@ -60,14 +64,14 @@ def spreads_over_long_items(trial: SpanMaskerTrial) -> None:
     """
     driver = Driver(trial)
     long = 8 * driver.length
-    missed, spans, chart = _unreached(driver, [long, driver.length], driver.length)
+    missed, spans, chart = _unreached(driver, [long, driver.length], long, 8)
     where = f"the {driver.length} frames from each of {missed.tolist()}"
     expect(not len(missed), f"in an item of {long} frames, none of {spans} spans meets {where}", chart)
 
 
 @KIND.must()
 def short_items_masked(trial: SpanMaskerTrial) -> None:
-    """A short item is masked at least half as much in a wide batch as in one that it fills.
+    """In a wide batch, a short item usually gets at least half the masking that it gets in a batch that it fills.
 
     Masks land in the padding, and short items go unaugmented.
     """
@@ -83,8 +87,8 @@ def short_items_masked(trial: SpanMaskerTrial) -> None:
     fewer, more = int((2 * padded < filled).sum()), int((2 * padded > filled).sum())
     expect(
         bdtrc(fewer - 1, fewer + more, 0.5) > 1e-6,
-        f"on average, {filled.mean():.1f} of an item's {short} frames are masked, but {padded.mean():.1f} when it is "
-        f"padded to {wide}, where {np.mean(padded == 0):.0%} of calls leave it as it is",
+        f"an item of {short} frames is masked in {np.mean(filled > 0):.0%} of calls, on {filled.mean():.1f} frames a "
+        f"call; padded to {wide}, in {np.mean(padded > 0):.0%}, on {padded.mean():.1f}",
     )
 
 
@@ -104,7 +108,7 @@ def rest_untouched(trial: SpanMaskerTrial) -> None:
     for draw in draws:
         before, after = draw.before[draw.cells], draw.after[draw.cells]
         # A mask hides what was there. By chance, 100 values correlate by 0.95 with probability below 1e-40.
-        if not driver.warps and len(before) >= 100 and np.isfinite(after).all() and after.std() > 0:
+        if not driver.warps and len(before) >= 100 and np.isfinite(after).all() and after.max() > after.min():
             expect(
                 np.corrcoef(before, after)[0, 1] < 0.95,
                 f"{len(before)} values are altered but not hidden, such as {before[0]:.7g} to {after[0]:.7g}",

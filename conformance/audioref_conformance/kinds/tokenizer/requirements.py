@@ -203,6 +203,7 @@ def passes_gradient(trial: TokenizerTrial) -> None:
         (values * gaussian(seed, *values.shape)).sum().backward(inputs=[x])
     laws.finite({"the gradient at the input": x.grad})
     reached = x.grad.ne(0).any(trial.traits.time_axis).any(0)
+    expect(reached.any(), "no gradient reaches the input")
     expect(reached.all(), f"{int((~reached).sum())} of the input's {reached.numel()} channels get no gradient")
 
 

@@ -11,7 +11,7 @@ from audioref import FiniteScalarQuantizer  # Import your own quantiser or codec
 def my_tokenizer() -> dict[str, Any]:
     module = FiniteScalarQuantizer([8, 5, 5, 5])  # Build a new one in each call. Random weights will do.
     return {
-        "module": module,
+        "module": module,  # It holds all the state that the three functions use.
         "encode": module.encode,  # x → an integer tensor, or lists, tuples and dicts of them
         "decode": module.decode,  # what encode gave → values, with the batch first
         "forward": lambda x: module(x)[0],  # x → the values alone. Leave it out for inference-only code.
