@@ -1,0 +1,77 @@
+"""Adapters whose output isn't what they declare, and subjects that only look wrong."""
+
+import pytest
+
+TARGET = """
+import torch
+import audioref_conformance as ac
+
+@ac.padded_module(layout="BDT", width=5)
+def transposed():
+    return lambda x, lengths: x.mT
+
+@ac.padded_module(layout="BDT", width=5)
+def relative_lengths():
+    return lambda x, lengths: (x, lengths / (x.shape[-1] + 1))
+
+@ac.audio_loss()
+def unreduced():
+    return lambda estimate, target: (estimate - target).abs().mean(1)
+
+@ac.noise_mixer()
+def with_channel(speech, noise, snr_db):
+    return (speech + noise)[None]
+
+@ac.span_masker(width=5)
+def time_first(x, lengths):
+    return x.mT
+
+@ac.tokenizer(layout="BDT", width=5)
+def decodes_time_first():
+    return {"module": torch.nn.Identity(), "encode": lambda x: x.long(), "decode": lambda tokens: tokens.float().mT}
+
+@ac.tokenizer(layout="BDT", width=5)
+def float_tokens():
+    return {"module": torch.nn.Identity(), "encode": torch.round, "decode": torch.clone}
+
+@ac.noise_mixer()
+def draws_white_noise(speech, noise, snr_db):
+    return speech + torch.randn_like(speech) * speech.std() * 10 ** (-snr_db / 20)
+
+@ac.span_masker(width=5)
+def fills_with_one_mean(x, lengths):
+    return torch.where(torch.rand_like(x[:, :1]) < 0.3, x.mean(), x)
+"""
+
+
+@pytest.fixture(scope="module")
+def target(tmp_path_factory):
+    path = tmp_path_factory.mktemp("adapters") / "model_adapters.py"
+    path.write_text(TARGET, encoding="utf-8")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("subject", "words"),
+    [
+        ("transposed", ["(3, 5, 144)", "(3, 144, 5)", "output_time_axis=1"]),
+        ("relative_lengths", ["neither whole lengths (B,) nor a mask"]),
+        ("unreduced", ["(2, 16000)", "(2,)"]),
+        ("with_channel", ["(32000,)", "(1, 32000)"]),
+        ("time_first", ["(4, 5, 128)", "(4, 128, 5)"]),
+        ("decodes_time_first", ["(2, 5, 48)", "(2, 48, 5)"]),
+        ("float_tokens", ["no integer tensor"]),
+    ],
+)
+def test_malformed_output_is_an_adapter_error(subject, words, target, verdicts):
+    results = [r for r in verdicts(target, subjects=[subject], hints=False)[subject] if r.status != "not_applicable"]
+    assert {result.status for result in results} == {"error"}
+    assert all(word in results[0].message for word in words), results[0].message
+
+
+@pytest.mark.parametrize(
+    ("subject", "requirement"),
+    [("draws_white_noise", "noise_mixer.snr"), ("fills_with_one_mean", "span_masker.rest_untouched")],
+)
+def test_a_subjects_own_noise_or_constant_is_no_fault(subject, requirement, target, verdicts):
+    assert verdicts(target, only=[requirement], subjects=[subject])[subject][requirement].status == "pass"
