@@ -38,6 +38,7 @@ from .kinds.padded_module import padded_module as padded_module
 from .kinds.pipeline import pipeline as pipeline
 from .kinds.quantizer import quantizer as quantizer
 from .kinds.record_store import record_store as record_store
+from .kinds.resampler import resampler as resampler
 from .kinds.residual_quantizer import residual_quantizer as residual_quantizer
 from .kinds.sampler import sampler as sampler
 from .kinds.shape_layer import shape_layer as shape_layer
