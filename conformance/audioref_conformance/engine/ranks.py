@@ -83,6 +83,8 @@ def _gather(ranks: Sequence[Worker], seconds: float, grace: float) -> list[Any]:
         for number, (answer, value) in messages.items():
             if answer == "raise":
                 raise value
+            if answer == "example" and not answers:
+                limit = waited + seconds  # A step on a rank restarts the clock, as it does in a worker.
             if answer == "done":
                 answers[number] = value
                 limit = min(limit, grace + 4 * waited)
