@@ -109,7 +109,42 @@ def test_adding_never_reads_a_device_tensor(accumulator):
     for value in (torch.ones((), device="meta"), 1.0, torch.ones((), device="meta")):
         accumulator.add_loss("mel", value)
         accumulator.add_loss("x_histogram", value)
+        accumulator.add_loss("wer", value, weight=torch.ones((), device="meta"))
+        accumulator.add_loss("cer", value, weight=2)
     assert "meta" in {part.device.type for part in accumulator._series["mel"].parts}
+
+
+@pytest.mark.parametrize(("accumulator", "mean"), [(LossAccumulator(3), 3.0), (InfStorageLossAccumulator(), 3.5)])
+def test_weights_mix_with_plain_values_and_leave_with_them(accumulator, mean):
+    accumulator.add_loss("wer", 5)
+    accumulator.add_loss("wer", 5)
+    accumulator.add_loss("wer", torch.tensor(2.0), weight=torch.tensor([5]))
+    accumulator.add_loss("wer", math.nan, weight=0)
+    accumulator.add_loss("wer", 8)
+    assert plain(accumulator.as_dict()) == {"loss_wer": mean}
+
+
+@pytest.mark.parametrize(
+    ("name", "weight", "error", "message"),
+    [
+        ("mel", -1, ValueError, "weight of 'mel' must be finite and at least 0, got -1"),
+        ("mel", torch.tensor(math.nan), ValueError, "got nan"),
+        ("mel", "2", TypeError, "weight of 'mel' must be a real number"),
+        ("x_histogram", 2, ValueError, "takes no weight"),
+    ],
+)
+def test_a_bad_weight_is_refused_and_leaves_nothing(name, weight, error, message):
+    accumulator = LossAccumulator()
+    with pytest.raises(error, match=message):
+        accumulator.add_loss(name, 1.0, weight)
+    assert accumulator.as_dict() == {}
+
+
+def test_a_state_of_version_1_loads_with_weights_of_1():
+    accumulator, losses = InfStorageLossAccumulator(), {"mel": {"parts": [torch.tensor([6.0])], "added": 3}}
+    accumulator.load_state_dict({"version": 1, "buffer_sz": None, "losses": losses, "counters": {"steps": 3}})
+    accumulator.add_loss("mel", 4, weight=3)
+    assert plain(accumulator.as_dict()) == {"loss_mel": 3.0, "steps": 3}
 
 
 def test_a_loss_and_a_counter_never_share_a_key():
@@ -130,6 +165,7 @@ def test_a_loss_and_a_counter_never_share_a_key():
 def test_a_loaded_accumulator_goes_on_as_the_saved_one(make):
     def step(accumulator, value):
         accumulator.add_loss("mel", value)
+        accumulator.add_loss("wer", value, weight=value % 3)
         accumulator.add_loss("x_histogram", [value, -value])
         accumulator.increment_metric("steps")
 
@@ -148,7 +184,7 @@ def test_a_loaded_accumulator_goes_on_as_the_saved_one(make):
     ("state", "message"),
     [
         (LossAccumulator(4).state_dict(), "buffer_sz=4, but this has 3"),
-        ({"version": 2}, "version 2; this release reads 1"),
+        ({"version": 3}, "version 3; this release reads 2"),
         ({"version": 1, "buffer_sz": 3}, "lacks counters, losses"),
     ],
 )
@@ -168,6 +204,8 @@ def test_a_state_that_does_not_fit_is_refused(state, message):
         ({"parts": []}, "at least one tensor"),
         ({"parts": ["1"]}, "must be a real number"),
         ({"parts": [torch.ones(2)]}, "must have one element"),
+        ({"weights": {"parts": [-1.0], "added": 1}}, "a weight of at least 0"),
+        ({"weights": {"parts": [1.0, 1.0], "added": 2}}, "each value of a mean"),
         ({"added": 0}, "added.* must be at least 1"),
         ({"added": 9}, "has 1 parts, but 9 values would leave 3"),
     ],
@@ -191,6 +229,7 @@ def test_ranks_with_different_names_reduce_together(on_ranks):
             accumulator.add_loss("x_histogram", [value])
             accumulator.increment_metric("steps")
         accumulator.add_loss(f"only_{trial.rank}", 7)
+        accumulator.add_loss("wer", 8 * trial.rank, weight=1 + 2 * trial.rank)
         return {name: torch.as_tensor(value).tolist() for name, value in accumulator.all_reduce().items()}
 
     expected = {
@@ -198,6 +237,7 @@ def test_ranks_with_different_names_reduce_together(on_ranks):
         "loss_x_histogram": [1.0, 2.0, 6.0],
         "loss_only_0": 7.0,
         "loss_only_1": 7.0,
+        "loss_wer": 6.0,
         "steps": 3,
     }
     assert on_ranks(reduce, 2) == [expected, expected]

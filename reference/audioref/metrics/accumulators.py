@@ -12,17 +12,17 @@ from audioref import _distributed
 from audioref._arguments import check_int
 from audioref._state import check_fields, check_saved_int, check_state
 from audioref.metrics.series import Series
-from audioref.metrics.values import real_scalar, real_tensor
+from audioref.metrics.values import real_scalar, real_tensor, real_weight
 
 __all__ = ["InfStorageLossAccumulator", "LossAccumulator"]
 
-STATE_VERSION = 1
+STATE_VERSION = 2
 
 
 class _Summary(NamedTuple):
-    """One rank's values on the CPU: each loss's parts with their count, and the counters."""
+    """One rank's values on the CPU: each loss's parts with their total weight, and the counters."""
 
-    losses: dict[str, tuple[Tensor, int]]
+    losses: dict[str, tuple[Tensor, float]]
     counters: Counter[str]
 
 
@@ -32,17 +32,21 @@ class _Accumulator:
         self._series: dict[str, Series] = {}
         self._counters: Counter[str] = Counter()
 
-    def add_loss(self, name: str, value: Any) -> None:
+    def add_loss(self, name: str, value: Any, weight: Any = 1) -> None:
         """Record a number or one-element tensor; under a name containing ``_histogram``, values of any shape.
 
-        A CUDA tensor is copied on its device, without waiting for it.
+        ``weight`` is the value's share in the mean, such as the frames or words that it was averaged over: a number
+        or a one-element tensor. A CUDA tensor is copied on its device, without waiting for it.
         """
         _check_name(name)
         if f"loss_{name}" in self._counters:
             raise ValueError(f"name {name!r} would be reported as 'loss_{name}', which is a counter")
         tensor = (real_tensor if _is_histogram(name) else real_scalar)(f"value of {name!r}", value)
+        factor = None if type(weight) in (int, float) and weight == 1 else real_weight(f"weight of {name!r}", weight)
+        if factor is not None and _is_histogram(name):
+            raise ValueError(f"the histogram {name!r} takes no weight, got {weight!r}")
         series = self._series.get(name) or self._new_series(name)
-        series.add(tensor)
+        series.add(tensor, factor)
         self._series[name] = series
 
     def increment_metric(self, name: str) -> None:
@@ -56,7 +60,7 @@ class _Accumulator:
         return _report([self._summary()])
 
     def all_reduce(self, group: "dist.ProcessGroup | None" = None) -> dict[str, Any]:
-        """``as_dict`` over all ranks: means weighted by count, histograms joined in rank order, counters summed.
+        """``as_dict`` over all ranks: the means of all their values, histograms joined in rank order, counters summed.
 
         Every rank must call it, but they may hold different names. No state changes.
         """
@@ -67,15 +71,14 @@ class _Accumulator:
         return _report(summaries)
 
     def state_dict(self) -> dict[str, Any]:
-        losses = {
-            name: {"parts": [part.to("cpu", copy=True) for part in series.parts], "added": series.added}
-            for name, series in self._series.items()
-        }
+        losses = {name: _saved(series) for name, series in self._series.items()}
         counters = dict(self._counters)
         return {"version": STATE_VERSION, "buffer_sz": self.buffer_sz, "losses": losses, "counters": counters}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        check_state(state, STATE_VERSION, ("buffer_sz", "losses", "counters"))
+        # Version 1 lacks only the weights.
+        version = 1 if check_fields("state", state).get("version") == 1 else STATE_VERSION
+        check_state(state, version, ("buffer_sz", "losses", "counters"))
         if state["buffer_sz"] != self.buffer_sz:
             raise ValueError(f"state was saved with buffer_sz={state['buffer_sz']}, but this has {self.buffer_sz}")
         losses, counters = (check_fields(f"state[{key!r}]", state[key]) for key in ("losses", "counters"))
@@ -84,12 +87,13 @@ class _Accumulator:
                 raise ValueError(f"state holds the name {name!r}, which is not a string")
             if name in losses and f"loss_{name}" in counters:
                 raise ValueError(f"state holds both the loss {name!r} and the counter 'loss_{name}'")
-        series = {name: self._loaded_series(name, saved) for name, saved in losses.items()}
+        series = {
+            name: self._loaded_series(name, saved, f"state['losses'][{name!r}]") for name, saved in losses.items()
+        }
         counts = {name: check_saved_int(f"state['counters'][{name!r}]", count) for name, count in counters.items()}
         self._series, self._counters = series, Counter(counts)
 
-    def _loaded_series(self, name: str, saved: Any) -> Series:
-        place = f"state['losses'][{name!r}]"
+    def _loaded_series(self, name: str, saved: Any, place: str) -> Series:
         parts = check_fields(place, saved, ("parts", "added"))["parts"]
         if not isinstance(parts, list | tuple) or not parts:
             raise ValueError(f"{place}['parts'] must be a list of at least one tensor, got {parts!r}")
@@ -104,13 +108,18 @@ class _Accumulator:
         expected = series.added if self.buffer_sz is None else min(series.added, self.buffer_sz)
         if len(parts) != expected and (self.buffer_sz is not None or _is_histogram(name)):
             raise ValueError(f"{place} has {len(parts)} parts, but {series.added} values would leave {expected}")
+        if "weights" in saved:
+            series.weights = self._loaded_series(name, saved["weights"], f"{place}['weights']")
+            unpaired = self.buffer_sz is not None and len(series.weights.parts) != len(parts)
+            if _is_histogram(name) or unpaired or (series.weights.joined() < 0).any():
+                raise ValueError(f"{place}['weights'] must give each value of a mean a weight of at least 0")
         return series
 
     def _new_series(self, name: str) -> Series:
         return Series(self.buffer_sz, sum_only=not _is_histogram(name))
 
     def _summary(self) -> _Summary:
-        return _Summary({name: (s.joined(), s.count) for name, s in self._series.items()}, self._counters)
+        return _Summary({name: (s.joined(), s.total_weight()) for name, s in self._series.items()}, self._counters)
 
 
 class LossAccumulator(_Accumulator):
@@ -127,6 +136,11 @@ class InfStorageLossAccumulator(_Accumulator):
         super().__init__(None)
 
 
+def _saved(series: Series) -> dict[str, Any]:
+    saved = {"parts": [part.to("cpu", copy=True) for part in series.parts], "added": series.added}
+    return saved if series.weights is None else saved | {"weights": _saved(series.weights)}
+
+
 def _is_histogram(name: str) -> bool:
     return "_histogram" in name
 
@@ -139,9 +153,9 @@ def _check_name(name: object) -> None:
 def _report(summaries: list[_Summary]) -> dict[str, Any]:
     report: dict[str, Any] = {}
     for name in dict.fromkeys(name for summary in summaries for name in summary.losses):
-        parts, counts = zip(*(summary.losses[name] for summary in summaries if name in summary.losses), strict=True)
+        parts, weights = zip(*(summary.losses[name] for summary in summaries if name in summary.losses), strict=True)
         values = torch.cat(parts)
-        report[f"loss_{name}"] = (values if _is_histogram(name) else values.sum() / sum(counts)).float()
+        report[f"loss_{name}"] = (values if _is_histogram(name) else values.sum() / sum(weights)).float()
     counters = sum((summary.counters for summary in summaries), Counter[str]())
     if clash := sorted(report.keys() & counters.keys()):
         raise ValueError(f"{clash[0]!r} is a loss on one rank and a counter on another")

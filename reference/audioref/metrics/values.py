@@ -1,5 +1,6 @@
 """Checks on the values that meters take."""
 
+import math
 import numbers
 
 import numpy as np
@@ -27,3 +28,11 @@ def real_scalar(name: str, value: object) -> Tensor:
     if tensor.numel() != 1:
         raise ValueError(f"{name} must have one element, got shape {tuple(tensor.shape)}")
     return tensor.reshape(())
+
+
+def real_weight(name: str, value: object) -> Tensor:
+    """As ``real_scalar``, finite and not negative. One on a device isn't checked, since that would wait for it."""
+    weight = real_scalar(name, value)
+    if weight.is_cpu and not 0 <= float(weight) < math.inf:
+        raise ValueError(f"{name} must be finite and at least 0, got {float(weight)}")
+    return weight
