@@ -56,3 +56,45 @@ class float32_running_means:
 
     def as_dict(self):
         return dict(self.report)
+
+
+@ac.accumulator(bounded=False, histograms=False)
+class weighs_plain_numbers:
+    """Written for floats: it would keep a tensor's graph, and it refuses NumPy's float32."""
+
+    def __init__(self, size):
+        self.pairs = defaultdict(list)
+
+    def add_loss(self, name, value, weight=1):
+        if isinstance(value, np.float32):
+            raise TypeError("pass a Python number")
+        self.pairs[name].append((value, weight))
+
+    def as_dict(self):
+        return {f"loss_{n}": sum(v * w for v, w in p) / sum(w for _, w in p) for n, p in self.pairs.items()}
+
+
+@ac.accumulator(decay=0.99, histograms=False)
+class reduces_at_each_step:
+    """A corrected exponential average, which would hang if the ranks took different numbers of steps."""
+
+    def __init__(self, size):
+        self.totals = defaultdict(lambda: torch.zeros(2))
+
+    def add_loss(self, name, value):
+        step = torch.tensor([float(value), 1.0])
+        if dist.is_initialized():
+            dist.all_reduce(step)
+        self.totals[name] = 0.99 * self.totals[name] + step
+
+    def as_dict(self):
+        return {f"loss_{name}": total / count for name, (total, count) in self.totals.items()}
+
+
+@ac.accumulator(prefix="train/", histograms=False)
+class averages_ranks_at_each_step(plain_floats.adapter):
+    def add_loss(self, name, value):
+        everyone = [float(value)] * (dist.get_world_size() if dist.is_initialized() else 1)
+        if dist.is_initialized():
+            dist.all_gather_object(everyone, float(value))
+        super().add_loss(name, sum(everyone) / len(everyone))

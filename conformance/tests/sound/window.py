@@ -32,3 +32,26 @@ class float32_ring:
     @property
     def average(self):
         return np.nanmean(self.ring)
+
+
+@ac.window(bounded=False)
+class weighted_totals:
+    def __init__(self, size):
+        self.sum = self.count = 0
+
+    def append(self, x, weight=1):
+        self.sum, self.count = self.sum + x * weight, self.count + weight
+
+    def average(self):
+        return self.sum / self.count
+
+
+@ac.window(decay=0.8)
+class plain_mean_then_exponential:
+    def __init__(self, size):
+        self.average = self.count = 0
+
+    def append(self, x):
+        self.count += 1
+        share = min(0.8, 1 - 1 / self.count)
+        self.average = share * self.average + (1 - share) * x

@@ -139,7 +139,7 @@ class CollapsesOnRead(Sound):
         return values[0]
 
 
-@KIND.fault("across_ranks")
+@KIND.fault("across_ranks", "same_values_on_ranks")
 class SumsRanks(Sound):
     """Sums the ranks' means."""
 
@@ -254,3 +254,102 @@ class DrainsHistogramsOnRead(Sound):
         joined = torch.cat(values)
         values[:] = [joined[:0]]
         return joined
+
+
+@KIND.fault("refuses_no_number")
+class TensorsOnly(Sound):
+    """Calls `detach` on whatever it is given."""
+
+    def stored(self, value: Any) -> Any:
+        return super().stored(value.detach())
+
+
+class Totals:
+    """Sound for plain numbers: the weighted mean of all values."""
+
+    def __init__(self, size: int) -> None:
+        self.totals: dict[str, tuple[Any, Any]] = {}
+
+    def add_loss(self, name: str, value: Any, weight: int = 1) -> None:
+        total, weights = self.totals.get(name, (0, 0))
+        self.totals[name] = total + value * weight, weights + weight
+
+    def as_dict(self) -> dict[str, Any]:
+        return {f"loss_{name}": total / weights for name, (total, weights) in self.totals.items()}
+
+
+_TOTALS: dict[str, Any] = {"bounded": False, "histograms": False}
+
+
+@KIND.fault("takes_tensors", **_TOTALS)
+class SumsWhateverItIsGiven(Totals):
+    """Adds a tensor to its total as if it were a float, and so chains every step's graph."""
+
+
+@KIND.fault("weights", **_TOTALS)
+class MeanOfRatios(Totals):
+    """Takes a weight and ignores it."""
+
+    def add_loss(self, name: str, value: Any, weight: int = 1) -> None:
+        super().add_loss(name, value)
+
+
+@KIND.fault("weights", **_TOTALS)
+class WeighsWithinEachRank(Totals):
+    """Weighs each rank's values, and then takes the plain mean of the ranks."""
+
+    def all_reduce(self) -> dict[str, Any]:
+        means = {name: torch.tensor(mean / dist.get_world_size()) for name, mean in self.as_dict().items()}
+        for mean in means.values():
+            dist.all_reduce(mean)
+        return means
+
+
+@KIND.fault("reduce_is_pure", **_TOTALS)
+class ReducesInPlace(Totals):
+    """Replaces its own totals by those of all ranks."""
+
+    def all_reduce(self) -> None:
+        for name, own in self.totals.items():
+            summed = torch.tensor(own)
+            dist.all_reduce(summed)
+            self.totals[name] = summed[0].item(), summed[1].item()
+
+
+class Exponential:
+    """Sound: an exponential average that starts from its first value."""
+
+    def __init__(self, size: int) -> None:
+        self.report: dict[str, float] = {}
+
+    def add_loss(self, name: str, value: Any) -> None:
+        value = float(value)
+        self.report[f"loss_{name}"] = 0.9 * self.report.get(f"loss_{name}", value) + 0.1 * value
+
+    def as_dict(self) -> dict[str, float]:
+        return dict(self.report)
+
+
+@KIND.fault("mean", decay=0.1, histograms=False)
+class SwapsItsShares(Exponential):
+    """Gives the new value the share that was meant for the old average."""
+
+
+@KIND.fault("unbiased_start", decay=0.9, histograms=False)
+class StartsFromZero(Exponential):
+    """Starts its exponential average from zero, with no correction."""
+
+    def add_loss(self, name: str, value: Any) -> None:
+        self.report.setdefault(f"loss_{name}", 0.0)
+        super().add_loss(name, value)
+
+
+@KIND.fault("same_values_on_ranks", "across_ranks", decay=0.9, histograms=False)
+class SumsRanksAtEachStep(Exponential):
+    """Sums each value over the ranks as it is added, and never divides."""
+
+    def add_loss(self, name: str, value: Any) -> None:
+        value = torch.tensor(float(value))
+        if dist.is_initialized():
+            dist.all_reduce(value)
+        super().add_loss(name, value)

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-import torch
 from hypothesis import strategies as st
 
 from audioref import InfStorageLossAccumulator, LossAccumulator
-from audioref_conformance.kinds.accumulator.contract import KIND, reported
+from audioref_conformance.kinds.accumulator.contract import KIND
+from audioref_conformance.kinds.accumulator.feeding import add, build, reported
 from audioref_conformance.kinds.accumulator.traits import AccumulatorTrial
 from audioref_conformance.kinds.metering import SIZES, as_number
+from audioref_conformance.kinds.toolkit import NotApplicable
 
 
 @KIND.reference(bounded=True)
@@ -24,9 +25,10 @@ def inf_storage_loss_accumulator(size: int) -> Any:
 # The tolerance admits a float32 sum of 50 values.
 @KIND.baseline(given={"size": SIZES, "values": st.lists(st.floats(0, 100), min_size=1, max_size=50)}, tolerance=1e-5)
 def _means(trial: AccumulatorTrial, size: int, values: list[float]) -> tuple[float, float]:
-    subject = trial.call(size)
+    if trial.traits.decay:
+        raise NotApplicable("the reference has no exponential average")
+    subject = build(trial, size)
     reference = (loss_accumulator if trial.traits.bounded else inf_storage_loss_accumulator)(size)
-    for value in values:
-        for accumulator in (subject, reference):
-            accumulator.add_loss("mel", torch.tensor(value, device=trial.device))
+    for accumulator in (subject, reference):
+        add(trial, accumulator, "mel", *values)
     return as_number(reported(trial, subject.as_dict(), "mel"), "the mean"), float(reference.as_dict()["loss_mel"])

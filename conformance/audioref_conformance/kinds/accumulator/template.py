@@ -7,9 +7,10 @@ from audioref import LossAccumulator  # Import your own accumulator instead.
 
 
 # bounded=False: it averages every value, and ignores size. histograms=False: it takes no vectors.
-# prefix: the loss "mel" is reported as prefix + "mel".
+# decay=0.98: it is an exponential average. prefix: the loss "mel" is reported as prefix + "mel".
 @ac.accumulator(bounded=True, histograms=True, prefix="loss_")
 def my_accumulator(size: int) -> Any:
     # Return an object with add_loss(name, value) and as_dict().
-    # increment_metric(name) and all_reduce(), the dict of all ranks, are checked if it has them.
+    # Checked if it has them: add_loss's `weight` (often called n), increment_metric(name), and all_reduce(), which
+    # gives the dict of all ranks.
     return LossAccumulator(size)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+import torch.distributed as dist
 
 from audioref_conformance.kinds.window.contract import KIND
 
@@ -143,3 +144,33 @@ class AcceptsAnySize(Sound):
 
     def checked(self, size: int) -> int:
         return size
+
+
+@KIND.fault("weights")
+class DividesByItsCount(Sound):
+    """Multiplies each value by its weight, but divides by the number of values."""
+
+    def append(self, x: Any, weight: int = 1) -> None:
+        super().append(x * weight)
+
+
+@KIND.fault("same_values_on_ranks")
+class SumsRanks(Sound):
+    """Sums each value over the ranks, and never divides."""
+
+    def stored(self, x: Any) -> Any:
+        value = torch.tensor(super().stored(x), dtype=torch.float64)
+        if dist.is_initialized():
+            dist.all_reduce(value)
+        return value.item()
+
+
+@KIND.fault("unbiased_start", decay=0.9)
+class StartsFromZero:
+    """Starts its exponential average from zero, with no correction."""
+
+    def __init__(self, size: int) -> None:
+        self.average = 0.0
+
+    def append(self, x: Any) -> None:
+        self.average = 0.9 * self.average + 0.1 * float(x)

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from audioref import ValueWindow
 from audioref_conformance.kinds.metering import SIZES
-from audioref_conformance.kinds.toolkit import Trial
-from audioref_conformance.kinds.window.contract import KIND, reading
+from audioref_conformance.kinds.toolkit import NotApplicable
+from audioref_conformance.kinds.window.contract import KIND, WindowTrial, reading
 
 
 @KIND.reference()
@@ -17,7 +17,10 @@ def value_window(size: int) -> Any:
 
 # The tolerance admits a float32 sum of 50 values.
 @KIND.baseline(given={"size": SIZES, "values": st.lists(st.floats(0, 100), min_size=1, max_size=50)}, tolerance=1e-5)
-def _averages(trial: Trial, size: int, values: list[float]) -> tuple[list[float], ...]:
+def _averages(trial: WindowTrial, size: int, values: list[float]) -> tuple[list[float], ...]:
+    if trial.traits.decay:
+        raise NotApplicable("the reference has no exponential average")
+
     def averages(window: Any) -> list[float]:
         readings = []
         for value in values:
@@ -25,4 +28,4 @@ def _averages(trial: Trial, size: int, values: list[float]) -> tuple[list[float]
             readings.append(reading(window, "average"))
         return readings
 
-    return averages(trial.call(size)), averages(ValueWindow(size))
+    return averages(trial.call(size)), averages(ValueWindow(size if trial.traits.bounded else len(values)))
