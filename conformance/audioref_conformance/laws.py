@@ -28,6 +28,8 @@ __all__ = [
     "inputs_untouched",
     "ordered",
     "ranks_agree",
+    "ranks_differ",
+    "reshards",
     "reshuffles",
     "resumes",
     "same_steps",
@@ -106,13 +108,13 @@ def decorrelates(
         places = {item: place for place, item in enumerate(last)}
         both = [(place, places[item]) for place, item in enumerate(first) if item in places]
         # A rank that is dealt other items has a new epoch, wherever they come.
-        if len(both) < 0.9 * len(first) or (correlation := _correlation(both)) < STRONG_CORRELATION:
+        if len(both) < 0.9 * len(first) or correlation(both) < STRONG_CORRELATION:
             return
-        correlations.append(correlation)
+        correlations.append(correlation(both))
     if len(correlations) < CORRELATED_EPOCHS - 1:
         raise Skipped(f"it takes {CORRELATED_EPOCHS} orders to tell a frozen shuffle from chance")
     for name, key in (sort_keys or {}).items():
-        if abs(_correlation(list(enumerate(map(key, first))))) >= STRONG_CORRELATION:
+        if abs(correlation(list(enumerate(map(key, first))))) >= STRONG_CORRELATION:
             raise NotApplicable(f"it shuffles only locally, and otherwise follows {name}")
     series = {"items": ([early for early, _ in both], [late for _, late in both])}
     raise Violation(
@@ -120,6 +122,29 @@ def decorrelates(
         f"of {min(correlations):.2f} or more: the first begins {brief(list(first))} and the last {brief(list(last))}",
         Chart("Where each item comes", series, x_label="first epoch", y_label="last epoch", style="points"),
     )
+
+
+def reshards(shares: Iterable[Sequence[Hashable]], unit: str = "epoch") -> None:
+    """A rank isn't dealt the same items, but for a tenth, in all of 24 epochs. ``shares`` holds its items in each.
+
+    In a fair deal another rank is as likely to get them, so the false-alarm rate is at most 2⁻²³, even with two shards.
+    Pass a generator: it is read only until an epoch differs.
+    """
+    epochs = iter(shares)
+    first, count = set(next(epochs)), 1
+    for later in itertools.islice(epochs, CORRELATED_EPOCHS - 1):
+        if not first or len(first.intersection(later)) < 0.9 * len(first):
+            return
+        count += 1
+    if count < CORRELATED_EPOCHS:
+        raise Skipped(f"it takes {CORRELATED_EPOCHS} orders to tell a fixed share from chance")
+    raise Violation(f"the items of {unit} 0 come again in each of the next {count - 1}: {brief(list(first))}")
+
+
+def ranks_differ(shares: Sequence[Sequence[object]]) -> None:
+    """The ranks don't all read the same items in the same order. The caller makes the shares too long for chance."""
+    same = all(share == shares[0] for share in shares)
+    expect(not same, f"all {len(shares)} ranks yield the same: {brief(shares[0])}")
 
 
 def ordered(shares: Sequence[Sequence[int]], padded: bool = False, streams: int = 1, note: str = "") -> None:
@@ -229,7 +254,7 @@ def ranks_agree(histories: Sequence[Any], what: str, tolerance: Callable[[Tensor
             expect_close(value, values[0], which, tolerance(values[0]))
 
 
-def _correlation(points: Sequence[tuple[float, float]]) -> float:
+def correlation(points: Sequence[tuple[float, float]]) -> float:
     """Pearson's, or 0 if either coordinate is constant."""
     coordinates = np.array(points, dtype=np.float64).T
     return np.asarray(np.corrcoef(coordinates)).item(1) if len(points) and coordinates.std(axis=1).all() else 0.0

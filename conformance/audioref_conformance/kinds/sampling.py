@@ -1,17 +1,32 @@
-"""What the two sampler kinds share: reading an epoch, and the test of resuming."""
+"""What the two sampler kinds share: their traits, and reading an epoch."""
 
 import itertools
 import operator
-import pickle
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, TypeVar
 
-from hypothesis import assume, reject, strategies as st
+from hypothesis import reject, strategies as st
 
 from audioref_conformance import laws
-from audioref_conformance.kinds.toolkit import AdapterError, Traits, Trial, Violation, brief, expect, need, trait
+from audioref_conformance.kinds.toolkit import (
+    AdapterError,
+    NotApplicable,
+    Traits,
+    Trial,
+    Violation,
+    brief,
+    expect,
+    trait,
+)
 
 T = TypeVar("T")
+
+
+REPEATS_MEANING = (
+    "True if an epoch repeats some items and leaves out others on purpose, as with repeated augmentation or weighted "
+    "draws with replacement."
+)
+REPEATS_HINT = "it repeats items even on one process; if that is meant, declare repeats=True"
 
 
 class SamplingTraits(Traits):
@@ -22,13 +37,19 @@ class SamplingTraits(Traits):
     )
     seeded: bool = trait("False if it takes no seed.", default=True)
     sharded: bool = trait("False if it serves one process only; `world_size` is then always 1.", default=True)
+    repeats: bool = trait(REPEATS_MEANING, default=False)
 
 
 SamplingTrial = Trial[SamplingTraits]
 
 SHUFFLING = {"shuffles": ("optional", "always")}
+SHARDED = {"sharded": (True,)}
+EACH_ONCE = {"repeats": (False,)}
 
 HASH_HINT = "`hash` of a string, the order of a set, the clock and the process id all differ between processes"
+
+# An epoch that is this many times the dataset is taken for endless, even where items repeat on purpose.
+MOST_REPEATS = 1000
 
 SEEDS = st.integers(0, 2000)
 EPOCHS = st.integers(0, 5)
@@ -100,44 +121,13 @@ def bounded(items: Iterator[T], most: int) -> Iterator[T]:
         yield item
 
 
-def expect_resumes(
-    trial: SamplingTrial,
-    build: Callable[[], Any],
-    read: Callable[[Any], Iterator[T]],
-    epoch: int,
-    stops: Sequence[int],
-    endless: bool = False,
-) -> None:
-    """Restarting after each further number of items in ``stops`` must give the rest of ``epoch``, and the next.
-
-    Args:
-        build: Makes the sampler anew.
-        read: Starts an iteration, which must be finite.
-        endless: Whether ``read`` only cuts an endless stream short.
-    """
-
-    def started(state: Any, start: int) -> Any:
-        trial.seed_global_rngs(start)
-        sampler = build()
-        need(sampler, "state_dict", "load_state_dict")
-        if not start:
-            return at_epoch(sampler, epoch)
-        sampler.load_state_dict(state)
-        return sampler
-
-    whole = list(read(started(None, 0)))
-    # At the very end of an epoch, going on with nothing and going on with the next epoch are both sound.
-    assume(sum(stops) < len(whole))
-    assume(whole == list(read(started(None, 0))))
-
-    def run(state: Any, start: int, stop: int | None) -> tuple[list[T], Any]:
-        sampler, seen = started(state, start), []
-        for item in itertools.islice(read(sampler), len(whole) - start if endless else None):
-            seen.append(item)
-            if start + len(seen) == stop:
-                state = pickle.loads(pickle.dumps(sampler.state_dict()))
-        if hasattr(sampler, "set_epoch") and not endless:
-            seen += read(at_epoch(sampler, epoch + 1))
-        return seen, state
-
-    laws.resumes(run, list(itertools.accumulate(stops)))
+def later_epochs(sampler: T, read: Callable[[T], Iterable[Any]]) -> Iterator[list[Any]]:
+    """Epoch after epoch, for a law to draw on. One whose order never changes is left to ``reshuffles``."""
+    first, changed = list(read(at_epoch(sampler, 0))), False
+    yield first
+    for epoch in itertools.count(1):
+        order = list(read(at_epoch(sampler, epoch)))
+        changed = changed or order not in (first, [])
+        if not changed and epoch == laws.CORRELATED_EPOCHS - 1:
+            raise NotApplicable("its order doesn't change from one epoch to the next")
+        yield order or first

@@ -37,9 +37,12 @@ class Sound:
     def padded(self, batches: Batches) -> Batches:
         return batches + (batches * self.world_size)[: -len(batches) % self.world_size]
 
+    def share(self) -> Batches:
+        return self.padded(self.shuffled(self.packed()))[self.rank :: self.world_size]
+
     def __iter__(self) -> Iterator[list[int]]:
         self.position, self.start = self.start, 0
-        for batch in self.padded(self.shuffled(self.packed()))[self.rank :: self.world_size][self.position :]:
+        for batch in self.share()[self.position :]:
             self.position += 1
             yield batch
 
@@ -137,3 +140,62 @@ class UsesUpItsBatches(Sound):
             self.left = list(super().__iter__())
         while self.left:
             yield self.left.pop()
+
+
+@KIND.fault("reshuffles")
+class FixedOrderWhenSharded(Sound):
+    """Follows the epoch on one process, but on several keeps the first order so that the ranks agree."""
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch if self.world_size == 1 else 0
+
+
+@KIND.fault("reshards")
+class ShardsBeforeShuffling(Sound):
+    """Deals its sorted batches out to the ranks, and shuffles only each rank's own."""
+
+    def share(self) -> Batches:
+        return self.shuffled(self.padded(self.packed())[self.rank :: self.world_size])
+
+
+@KIND.fault("ranks_differ", repeats=True)
+class DrawsAlikeOnAllRanks(Sound):
+    """Draws batches with replacement from one seed, whatever its rank."""
+
+    def share(self) -> Batches:
+        return random.Random(f"{self.seed}/{self.epoch}").choices(self.packed(), k=len(super().share()))
+
+
+@KIND.fault("resumes_under_workers")
+class IterUsesUpThePosition(Sound):
+    """Clears the loaded position in `__iter__` itself, and not when the first batch is asked for."""
+
+    def __iter__(self) -> Iterator[list[int]]:
+        self.position, self.start = self.start, 0
+        return map(self.counted, self.share()[self.position :])
+
+    def counted(self, batch: list[int]) -> list[int]:
+        self.position += 1
+        return batch
+
+
+@KIND.fault("resumes_by_offset", "offset_holds_once")
+class SkipsBeforeShuffling(Sound):
+    """Cuts `offset` batches off its sorted list, in every epoch, and shuffles the rest."""
+
+    def __init__(
+        self,
+        lengths: list[int],
+        budget: int,
+        world_size: int,
+        rank: int,
+        seed: int,
+        shuffle: bool,
+        epoch: int = 0,
+        offset: int = 0,
+    ) -> None:
+        super().__init__(lengths, budget, world_size, rank, seed, shuffle)
+        self.epoch, self.offset = epoch, offset
+
+    def packed(self) -> Batches:
+        return super().packed()[self.offset * self.world_size :]

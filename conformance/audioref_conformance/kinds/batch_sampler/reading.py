@@ -53,8 +53,16 @@ def awkward_layouts(trial: BatchSamplerTrial) -> list[dict[str, Any]]:
 
 
 def build(
-    trial: BatchSamplerTrial, lengths: list[int], room: int, world_size: int, rank: int, seed: int, shuffle: bool
+    trial: BatchSamplerTrial,
+    lengths: list[int],
+    room: int,
+    world_size: int,
+    rank: int,
+    seed: int,
+    shuffle: bool,
+    *start: int,
 ) -> Any:
+    """``start`` is an epoch and an offset, for an adapter that takes them."""
     if len(lengths) < world_size:
         trial.reaches_edge("fewer_items_than_ranks")
     budget = budget_for(trial, lengths, room)
@@ -62,7 +70,7 @@ def build(
     no_whole_step = trial.traits.tail == "drop" and cost(trial, lengths, "summed") <= tail_allowance(
         trial, budget, world_size
     )
-    arguments = (list(lengths), budget, world_size, rank, seed, shuffle)
+    arguments = (list(lengths), budget, world_size, rank, seed, shuffle, *start)
     return sampling.construct(trial, *arguments, may_refuse=too_few or no_whole_step)
 
 

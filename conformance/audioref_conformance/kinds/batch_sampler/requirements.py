@@ -1,5 +1,7 @@
 """What a batch sampler must do."""
 
+import functools
+import itertools
 from typing import Any
 
 from hypothesis import strategies as st
@@ -19,7 +21,8 @@ from audioref_conformance.kinds.batch_sampler.reading import (
     tail_allowance,
 )
 from audioref_conformance.kinds.batch_sampler.traits import BatchSamplerTrial
-from audioref_conformance.kinds.toolkit import NotApplicable, brief, expect
+from audioref_conformance.kinds.restarting import Restarts, expect_second_iter_harmless
+from audioref_conformance.kinds.toolkit import NotApplicable, brief, expect, need
 
 
 def _items(all_shards: list[list[list[int]]], size: int) -> list[list[int]]:
@@ -51,7 +54,7 @@ def fewer_items_than_ranks(trial: BatchSamplerTrial, **layout: Any) -> None:
     shards(trial, **layout)
 
 
-@KIND.must(given=layouts, pinned=edge_layouts, cost=2)
+@KIND.must(given=layouts, pinned=edge_layouts, cost=2, applies=sampling.EACH_ONCE)
 def disjoint(trial: BatchSamplerTrial, lengths: list[int], room: int, world_size: int, **layout: Any) -> None:
     """No item comes twice in an epoch, on any rank or ranks. Padding may repeat one step's worth in each bucket.
 
@@ -76,7 +79,7 @@ def _stays_disjoint_across_processes(
     )
 
 
-@KIND.must(given=layouts, pinned=edge_layouts, cost=2)
+@KIND.must(given=layouts, pinned=edge_layouts, cost=2, applies=sampling.EACH_ONCE)
 def covers(trial: BatchSamplerTrial, lengths: list[int], room: int, world_size: int, **layout: Any) -> None:
     """Every item of a length that it keeps is in some batch. Dropping may leave out one step's worth in each bucket.
 
@@ -85,6 +88,23 @@ def covers(trial: BatchSamplerTrial, lengths: list[int], room: int, world_size: 
     shares = _items(shards(trial, lengths, room, world_size, **layout), len(lengths))
     note = f"that is more than tail={trial.traits.tail!r} may leave out{_buckets_hint(trial, 'drop')}"
     laws.covers(shares, range(len(lengths)), **_tail(trial, "drop", lengths, room, world_size), note=note)
+
+
+@KIND.hint("disjoint", "covers")
+def _repeats_on_purpose(trial: BatchSamplerTrial) -> str | None:
+    layout = edge_layouts(trial)[0]
+    (items,) = _items(shards(trial, **layout), len(layout["lengths"]))
+    # Far more than padding explains: as many draws with replacement as there are items repeat over a third.
+    return sampling.REPEATS_HINT if len(set(items)) < 0.75 * len(items) else None
+
+
+@KIND.must(applies={"repeats": (True,), **sampling.SHARDED})
+def ranks_differ(trial: BatchSamplerTrial) -> None:
+    """Where items repeat on purpose, the ranks still don't all yield the same batches.
+
+    A weighted sampler with one seed and no sharding gives every GPU the same batch, so eight train as one.
+    """
+    laws.ranks_differ(shards(trial, spread(trial, 640), 3, 8, 0, sampling.usual_shuffle(trial), 0))
 
 
 def _buckets_hint(trial: BatchSamplerTrial, tail: str) -> str:
@@ -127,6 +147,17 @@ def any_lengths(trial: BatchSamplerTrial, **layout: Any) -> None:
         expect(all(shard), f"rank {rank} yields an empty batch: {brief(shard)}")
 
 
+def _restarts(
+    trial: BatchSamplerTrial, lengths: list[int], room: int, world_size: int, seed: int, shuffle: bool, epoch: int
+) -> Restarts:
+    rebuild = functools.partial(build, trial, lengths, room, world_size, world_size - 1, seed, shuffle)
+    return Restarts(trial, rebuild, lambda sampler: batches(sampler, len(lengths)), epoch)
+
+
+def _offset_edges(trial: BatchSamplerTrial) -> list[dict[str, Any]]:
+    return [case | {"offset": 3} for case in edge_layouts(trial)[:2]]
+
+
 def _resume_edges(trial: BatchSamplerTrial) -> list[dict[str, Any]]:
     return [case | {"stops": stops} for stops in ([2], [1, 2]) for case in edge_layouts(trial)[:2]]
 
@@ -136,29 +167,81 @@ def _resume_edges(trial: BatchSamplerTrial) -> list[dict[str, Any]]:
     pinned=_resume_edges,
     cost=3,
 )
-def resumes(
-    trial: BatchSamplerTrial,
-    lengths: list[int],
-    room: int,
-    world_size: int,
-    seed: int,
-    shuffle: bool,
-    epoch: int,
-    stops: list[int],
-) -> None:
+def resumes(trial: BatchSamplerTrial, stops: list[int], **layout: Any) -> None:
     """A new sampler that loads a `state_dict` goes on as the old one would have, also after a second restart.
 
     The state must hold the epoch: `set_epoch` is not called again before the interrupted epoch ends.
 
     After each restart, some items are trained on twice and others not at all.
     """
-    sampling.expect_resumes(
-        trial,
-        lambda: build(trial, lengths, room, world_size, world_size - 1, seed, shuffle),
-        lambda sampler: batches(sampler, len(lengths)),
-        epoch,
-        stops,
-    )
+    _restarts(trial, **layout).from_state(stops)
+
+
+@KIND.must(given=lambda trial: layouts(trial) | {"offset": st.integers(1, 4)}, pinned=_offset_edges, cost=4)
+def resumes_by_offset(trial: BatchSamplerTrial, offset: int, **layout: Any) -> None:
+    """A sampler that is told how many batches of an epoch this rank has had goes on with the rest.
+
+    It applies if the adapter has two more parameters, `epoch=0, offset=0`. It then sets that epoch itself.
+
+    After each restart, some items are trained on twice and others not at all.
+    """
+    _restarts(trial, **layout).from_offset(offset)
+
+
+@KIND.should(pinned=_offset_edges)
+def offset_holds_once(trial: BatchSamplerTrial, offset: int, **layout: Any) -> None:
+    """An offset holds for its own epoch alone: after the next `set_epoch`, the epoch is whole.
+
+    Unless the training loop clears the offset, every later epoch lacks as many items as were skipped once.
+    """
+    _restarts(trial, **layout).after_offset(offset)
+
+
+@KIND.must(pinned=_offset_edges)
+def resumes_under_workers(trial: BatchSamplerTrial, offset: int, **layout: Any) -> None:
+    """Resuming, from a state or an offset, survives a second call of `iter()`.
+
+    A DataLoader with workers calls `iter()` on its batch sampler twice, and drops the first iterator unused.
+
+    The first iterator uses up the saved position, so with workers each restart replays the epoch from its start.
+    """
+    expect_second_iter_harmless(_restarts(trial, **layout), lambda restarts: restarts.from_state([offset]))
+
+
+@resumes_under_workers.also(pinned=_offset_edges)
+def _offset_under_workers(trial: BatchSamplerTrial, offset: int, **layout: Any) -> None:
+    expect_second_iter_harmless(_restarts(trial, **layout), lambda restarts: restarts.from_offset(offset))
+
+
+def _shuffling_rank(trial: BatchSamplerTrial, world_size: int) -> tuple[Any, int]:
+    """The last rank's sampler, with at least 20 batches to shuffle, and the number of items."""
+    lengths = spread(trial, 200 * world_size)
+    return build(trial, lengths, 3, world_size, world_size - 1, 0, True), len(lengths)
+
+
+@KIND.must(
+    pinned=lambda trial: [{"world_size": ranks} for ranks in ((1, 2) if trial.traits.sharded else (1,))],
+    applies=sampling.SHUFFLING,
+)
+def reshuffles(trial: BatchSamplerTrial, world_size: int) -> None:
+    """With shuffling, each epoch has a new order, on one rank and on several.
+
+    The same batches come in the same order every epoch, which slows learning and invites memorising.
+    """
+    sampler, count = _shuffling_rank(trial, world_size)
+    need(sampler, "set_epoch")
+    laws.reshuffles([list(batches(sampling.at_epoch(sampler, epoch), count)) for epoch in range(3)])
+
+
+@KIND.should(applies={**sampling.SHUFFLING, **sampling.SHARDED})
+def reshards(trial: BatchSamplerTrial) -> None:
+    """A rank is dealt other items in a later epoch: the batches are shuffled before they are sharded.
+
+    Each rank's batch statistics are those of one fixed subset, and a dropped tail is always the same items.
+    """
+    sampler, count = _shuffling_rank(trial, 2)
+    shares = sampling.later_epochs(sampler, lambda used: itertools.chain.from_iterable(batches(used, count)))
+    laws.reshards(shares, "rank 1's epoch")
 
 
 @KIND.should(given={"seed": sampling.SEEDS}, cost=12, applies=sampling.SHUFFLING)

@@ -26,6 +26,7 @@ class Row(NamedTuple):
 class TracedItems(Dataset[Any]):
     def __init__(self, size: int, style: str, hop_size: int, bands: int) -> None:
         self.size, self.style, self.hop_size, self.bands = size, style, hop_size, bands
+        self._ramp = (torch.arange(_FRAMES) / _FRAMES).repeat_interleave(hop_size if style == "vocoder" else 0)
 
     def __len__(self) -> int:
         return self.size
@@ -33,12 +34,12 @@ class TracedItems(Dataset[Any]):
     def __getitem__(self, index: int) -> Any:
         index = range(self.size)[index]
         if self.style == "vocoder":
-            wav = (index + torch.arange(_FRAMES) / _FRAMES).repeat_interleave(self.hop_size)
+            wav = index + self._ramp
             mel = torch.zeros(1, self.bands).expand(_FRAMES, -1)
             contours = {"pitch": torch.ones(_FRAMES, dtype=torch.int64), "f0": torch.ones(_FRAMES)}
             return {"item_name": f"item{index}", "wav": wav, "mel": mel, **contours}
         draws = random.randrange(_DRAW_RANGE), np.random.randint(_DRAW_RANGE), int(torch.randint(_DRAW_RANGE, ()))
-        values = torch.tensor([index, *draws], dtype=torch.float32)
+        values = torch.from_numpy(np.array([index, *draws], dtype=np.float32))
         if self.style == "tensor":
             return values
         frames = len(values) + index % 3
@@ -69,6 +70,8 @@ class TracedItems(Dataset[Any]):
         return rows
 
     def _leading_values(self, rows: Any, count: int) -> list[list[float]]:
+        if isinstance(rows, torch.Tensor) and rows.ndim > 1 and rows.shape[1:].numel() >= count:
+            return rows.flatten(1)[:, :count].tolist()
         if isinstance(rows, torch.Tensor | np.ndarray | list | tuple) and getattr(rows, "ndim", None) != 0:
             values = [as_tensor(row, "a row of the batch").flatten()[:count].tolist() for row in rows]
             if all(len(row) == count for row in values):

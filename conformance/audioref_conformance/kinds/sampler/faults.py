@@ -295,3 +295,66 @@ def streams_a_cut_dataset(size: int, world_size: int, rank: int, seed: int, shuf
     """Cuts the dataset to a multiple of the ranks once, so that its last items are never trained on."""
     stream = itertools.chain.from_iterable(_passes(size - size % world_size or size, seed, shuffle))
     return itertools.islice(stream, rank, None, world_size)
+
+
+@KIND.fault("reshards")
+class ShardsBeforeShuffling(Sound):
+    """Takes its share of the dataset once, and shuffles only that."""
+
+    def share(self) -> list[int]:
+        own = self.padded(list(range(self.size)))[self.rank :: self.world_size]
+        return self.rng().sample(own, len(own)) if self.shuffle else own
+
+
+@KIND.fault("decorrelates")
+class FrozenBlocks(Sound):
+    """Shuffles within blocks in each epoch, but deals the items into the blocks once."""
+
+    def order(self) -> list[int]:
+        if not self.shuffle:
+            return super().order()
+        dealt, rng = random.Random(self.seed).sample(range(self.size), self.size), self.rng()
+        blocks = (dealt[start : start + 16] for start in range(0, self.size, 16))
+        return [index for block in blocks for index in rng.sample(block, len(block))]
+
+
+@KIND.fault("ranks_differ", repeats=True)
+class DrawsAlikeOnAllRanks(Sound):
+    """Draws with replacement from one seed, whatever its rank."""
+
+    def share(self) -> list[int]:
+        return self.rng().choices(range(self.size), k=len(self))
+
+
+@KIND.fault("resumes_under_workers")
+class IterUsesUpThePosition(Sound):
+    """Clears the loaded position in `__iter__` itself, and not when the first index is asked for."""
+
+    def __iter__(self) -> Iterator[int]:
+        self.position, self.start = self.start, 0
+        return map(self.counted, self.share()[self.position :])
+
+    def counted(self, index: int) -> int:
+        self.position += 1
+        return index
+
+
+def _at_offset(sampler: Sound, epoch: int, offset: int) -> Sound:
+    sampler.load_state_dict({"epoch": epoch, "position": offset})
+    return sampler
+
+
+@KIND.fault("resumes_by_offset")
+def offset_counts_all_ranks(
+    size: int, world_size: int, rank: int, seed: int, shuffle: bool, epoch: int = 0, offset: int = 0
+) -> Sound:
+    """Takes one rank's count for that of all ranks, and so skips too little."""
+    return _at_offset(Sound(size, world_size, rank, seed, shuffle), epoch, offset // world_size)
+
+
+@KIND.fault("offset_holds_once")
+def offset_is_never_cleared(
+    size: int, world_size: int, rank: int, seed: int, shuffle: bool, epoch: int = 0, offset: int = 0
+) -> Sound:
+    """Skips to its offset in every epoch."""
+    return _at_offset(SkipsInEveryEpoch.adapter(size, world_size, rank, seed, shuffle), epoch, offset)

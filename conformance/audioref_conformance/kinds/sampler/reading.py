@@ -32,11 +32,12 @@ def step_size(trial: SamplerTrial, world_size: int) -> int:
     return world_size * trial.traits.batch_size
 
 
-def build(trial: SamplerTrial, size: int, world_size: int, rank: int, seed: int, shuffle: bool) -> Any:
+def build(trial: SamplerTrial, size: int, world_size: int, rank: int, seed: int, shuffle: bool, *start: int) -> Any:
+    """``start`` is an epoch and an offset, for an adapter that takes them."""
     if size < world_size:
         trial.reaches_edge("fewer_items_than_ranks")
     return sampling.construct(
-        trial, size, world_size, rank, seed, shuffle, may_refuse=size < step_size(trial, world_size)
+        trial, size, world_size, rank, seed, shuffle, *start, may_refuse=size < step_size(trial, world_size)
     )
 
 
@@ -45,7 +46,8 @@ def indices(trial: SamplerTrial, sampler: Any, size: int, world_size: int = 1) -
     stream = map(sampling.as_index, sampler)
     if trial.traits.tail == "endless":
         return itertools.islice(stream, ENDLESS_PASSES * -(-size // world_size))
-    return sampling.bounded(stream, 4 * (size + step_size(trial, world_size)))
+    most = (sampling.MOST_REPEATS if trial.traits.repeats else 4) * (size + step_size(trial, world_size))
+    return sampling.bounded(stream, most)
 
 
 def order(trial: SamplerTrial, size: int, seed: int, epoch: int = 0) -> list[int]:
@@ -83,3 +85,9 @@ def passes(trial: SamplerTrial, all_shards: list[list[int]], size: int, steps: i
         return [all_shards]
     count = 1 if size % step_size(trial, len(all_shards)) else ENDLESS_PASSES
     return [[shard[number * steps : (number + 1) * steps] for shard in all_shards] for number in range(count)]
+
+
+def spanning_passes(*cases: tuple[int, int]) -> Any:
+    """Inputs for a sharded, endless sampler, with ranks that don't divide the dataset."""
+    pinned = [{"size": size, "world_size": world_size} for size, world_size in cases]
+    return lambda trial: pinned if trial.traits.tail == "endless" and trial.traits.sharded else []

@@ -22,7 +22,13 @@ class SamplerTraits(SamplingTraits):
             "ignores_global_rng",
             "reshuffles",
             "unbiased",
+            "decorrelates",
+            "reshards",
+            "ranks_differ",
             "resumes",
+            "resumes_by_offset",
+            "offset_holds_once",
+            "resumes_under_workers",
             "seed_matters",
             "seed_epoch_distinct",
         ),
@@ -30,7 +36,7 @@ class SamplerTraits(SamplingTraits):
     uniform: bool = trait(
         "False if it shuffles only locally on purpose, such as by blocks or by length.",
         default=True,
-        bears_on=("unbiased",),
+        bears_on=("unbiased", "decorrelates"),
     )
     batch_size: int = trait("Set it if each rank's count is padded or cut to a multiple of this.", default=1, minimum=1)
 

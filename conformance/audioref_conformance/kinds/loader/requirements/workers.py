@@ -1,19 +1,23 @@
-"""What must and must not change with the process that makes a batch."""
+"""What must not change with the process that makes a batch."""
 
 import itertools
 import multiprocessing
 import pickle
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, IterableDataset
 
 from audioref_conformance.kinds.loader.contract import KIND
-from audioref_conformance.kinds.loader.items import Row
+from audioref_conformance.kinds.loader.layouts import layouts, observe, setup_of
 from audioref_conformance.kinds.loader.runs import (
     Epoch,
     Script,
     Setup,
-    all_rows,
     item_lists,
+    item_order,
     on_each_rank,
     read_epochs,
     read_rank,
@@ -22,40 +26,66 @@ from audioref_conformance.kinds.loader.traits import LoaderTrial
 from audioref_conformance.kinds.toolkit import NotApplicable, Skipped, Violation, brief, expect
 
 
-@KIND.must(pinned=[{"workers": 1}, {"workers": 2}])
-def workers_agree(trial: LoaderTrial, workers: int) -> None:
-    """With no workers and with any number, the batches hold the same items in the same order. Random draws may differ.
+def _worker_counts(trial: LoaderTrial) -> list[dict[str, int]]:
+    plainest = layouts(trial)[0] | {"workers": 1}
+    return [plainest, *(layout for layout in layouts(trial) if layout["workers"])]
 
-    Each worker repeats the whole dataset, or a bug can't be reproduced with the workers off.
+
+def _without_and_with(trial: LoaderTrial, setup: Setup) -> tuple[list[Epoch], list[Epoch]]:
+    """Each rank's first epoch, without workers and with ``setup``'s."""
+    without = observe(trial, replace(setup, workers=0), epochs=1)
+    # Other requirements read the layouts with two workers, for longer.
+    with_workers = observe(trial, setup, epochs=1 if setup.workers == 1 else None)
+    return [epochs[0] for epochs in without], [epochs[0] for epochs in with_workers]
+
+
+def _expect_same_items(trial: LoaderTrial, setup: Setup, epochs: Sequence[list[Epoch]], names: Sequence[str]) -> None:
+    """The ranks of each of two ``epochs`` read the same items between them, but for the two tails."""
+    if trial.traits.repeats:
+        return
+    first, second = (Counter(itertools.chain(*map(item_order, ranks))) for ranks in epochs)
+    for more, fewer, name, other_name in ((first, second, *names), (second, first, *reversed(names))):
+        extra = sorted((more - fewer).elements())
+        found = (
+            f"an epoch has {more.total()} items {name} and {fewer.total()} {other_name}, where it lacks {brief(extra)}"
+        )
+        expect(len(extra) < 2 * setup.round_size(trial), found)
+
+
+@KIND.must(pinned=_worker_counts)
+def workers_agree(trial: LoaderTrial, **layout: Any) -> None:
+    """It runs with no workers and with any number, and an epoch holds the same items, but for its tail.
+
+    Each worker repeats the whole dataset, or a bug can't be looked for with the workers off.
     """
-    # An odd number of batches, so that two workers get unequal shares.
-    without, with_workers = (read_epochs(trial, Setup.of(trial, 5, workers=count), 1) for count in (0, workers))
-    _need_a_repeatable_order(trial)
-    _expect_same_items(without, with_workers, "without workers", f"with {workers}")
+    setup = setup_of(trial, **layout)
+    _expect_same_items(
+        trial, setup, _without_and_with(trial, setup), ("without workers", f"with num_workers={setup.workers}")
+    )
 
 
-@KIND.must(pinned=[{"workers": None}, {"workers": 2}])
-def distinct_randomness(trial: LoaderTrial, workers: int | None) -> None:
-    """Workers, ranks and epochs don't repeat one another's random draws.
+@KIND.should(pinned=_worker_counts)
+def workers_keep_order(trial: LoaderTrial, **layout: Any) -> None:
+    """Over an indexed dataset, the batches are the same with no workers and with any number. Random draws may differ.
 
-    Augmentation and crops come in identical copies, so the model sees a fraction of the variety that was intended.
+    A bad batch can't be found again with the workers off.
     """
-    # Sets of at least 8 draws are compared. Even with only 100 possible crops, two fair sets agree with a chance
-    # below 8!/100⁸ = 4e-12.
-    steps = 2 * -(-8 // (trial.traits.batch_size or 4))
-    ranks = read_epochs(trial, Setup.of(trial, steps, world_size=2, workers=workers), epochs=2)
-    # Two workers take turns, so the even and the odd batches are each one worker's stream.
-    streams = {
-        f"the {parity} batches of rank {rank} in epoch {epoch}": all_rows(batches[turn::2])
-        for rank, epochs in enumerate(ranks)
-        for epoch, batches in enumerate(epochs)
-        for turn, parity in enumerate(("even", "odd"))
-    }
-    for (name, rows), (other_name, other_rows) in itertools.combinations(streams.items(), 2):
-        _expect_other_draws(rows, other_rows, f"{name} and {other_name}")
-    first, second = ({row.item: row for epochs in ranks for row in all_rows(epochs[epoch])} for epoch in (0, 1))
-    both = sorted(first.keys() & second.keys())
-    _expect_other_draws([first[item] for item in both], [second[item] for item in both], "each item's epochs 0 and 1")
+    setup = setup_of(trial, **layout)
+    if not on_each_rank(trial, setup, _is_indexed)[0]:
+        raise NotApplicable("it is no DataLoader over an indexed dataset, and a stream's batches follow its workers")
+    without, with_workers = _without_and_with(trial, setup)
+    again = [batches for (batches,) in read_epochs(trial, replace(setup, workers=0), epochs=1)]
+    for batches, repeated, others in zip(without, again, with_workers, strict=True):
+        items, other_items = item_lists(batches), item_lists(others)
+        if items != item_lists(repeated):
+            raise NotApplicable("its order differs from one run to the next, whatever the workers")
+        found = f"the batches are {brief(items)} without workers, but {brief(other_items)} with {setup.workers}"
+        expect(items == other_items, found)
+
+
+def _is_indexed(trial: LoaderTrial, setup: Setup, rank: int) -> bool:
+    loader = Script(trial, setup, rank).loader
+    return isinstance(loader, DataLoader) and not isinstance(loader.dataset, IterableDataset)
 
 
 @KIND.should()
@@ -71,30 +101,15 @@ def spawns(trial: LoaderTrial) -> None:
 def _spawned_worker_agrees(trial: LoaderTrial) -> None:
     if trial.profile == "quick":
         raise Skipped("starting one takes seconds, which the quick profile doesn't spend")
-    setup = Setup.of(trial, 3, workers=1)
-    _need_a_repeatable_order(trial)
-    usual = read_epochs(trial, setup, epochs=1)
+    # Whole batches and shards, so that there is no tail.
+    setup = Setup.of(trial, 8, workers=1)
+    usual = sorted(item for (batches,) in read_epochs(trial, setup, epochs=1) for item in item_order(batches))
     trial.step("spawn a worker")
-    _expect_same_items(usual, on_each_rank(trial, setup, _read_spawned), "as usual", "with a spawned worker")
-
-
-def _need_a_repeatable_order(trial: LoaderTrial) -> None:
-    first, second = (read_epochs(trial, Setup.of(trial, 12), epochs=1)[0][0] for _ in range(2))
-    if item_lists(first) != item_lists(second):
-        raise NotApplicable("its order differs from one run to the next, whatever the workers")
-
-
-def _expect_same_items(ranks: list[list[Epoch]], others: list[list[Epoch]], name: str, other_name: str) -> None:
-    for (batches,), (other_batches,) in zip(ranks, others, strict=True):
-        items, other_items = item_lists(batches), item_lists(other_batches)
-        expect(items == other_items, f"the batches are {brief(items)} {name}, but {brief(other_items)} {other_name}")
-
-
-def _expect_other_draws(rows: list[Row], other_rows: list[Row], what: str) -> None:
-    """The draws are sorted, since a collater may sort its rows."""
-    for source in rows[0].draws if len(rows) >= 8 else ():
-        draws, other_draws = (sorted(row.draws.get(source, 0) for row in some) for some in (rows, other_rows))
-        expect(draws != other_draws, f"{what} get the same draws from {source}")
+    spawned = sorted(item for (batches,) in on_each_rank(trial, setup, _read_spawned) for item in item_order(batches))
+    # Where a loader leaves items out, it may pick them at random.
+    comparable = usual == list(range(setup.size)) and not trial.traits.repeats
+    found = f"an epoch has the items 0…{setup.size - 1} as usual, but {brief(spawned)} with a spawned worker"
+    expect(spawned == usual or not comparable, found)
 
 
 def _expect_worker_parts_to_pickle(trial: LoaderTrial, setup: Setup, rank: int) -> None:
