@@ -36,9 +36,9 @@ def test_a_failure_is_shrunk_and_explained_and_its_rerun_command_repeats_it(writ
         f"      hint: {result['hint']}\n"
         f"      rerun: {result['rerun']}\n"
     ) in run.out
-    assert "Checked 15/17: 14 passed, 1 failed (1 must, 0 should), 2 not applicable." in run.out
+    assert "Checked 18/23: 17 passed, 1 failed (1 must, 0 should), 5 not applicable." in run.out
     assert "noise" not in run.out + run.err
-    assert "[17/17] train_sampler" in run.err
+    assert "[23/23] train_sampler" in run.err
     assert run.json["schema"] == 1
     assert {"torch", "device", "seed"} <= run.json["environment"].keys()
     suites = ElementTree.parse(tmp_path / "out.xml").getroot()
