@@ -34,7 +34,7 @@ def step_size(trial: SamplerTrial, world_size: int) -> int:
 
 def build(trial: SamplerTrial, size: int, world_size: int, rank: int, seed: int, shuffle: bool, *start: int) -> Any:
     """``start`` is an epoch and an offset, for an adapter that takes them."""
-    if size < world_size:
+    if size <= world_size:
         trial.reaches_edge("fewer_items_than_ranks")
     return sampling.construct(
         trial, size, world_size, rank, seed, shuffle, *start, may_refuse=size < step_size(trial, world_size)

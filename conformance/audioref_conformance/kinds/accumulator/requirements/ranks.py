@@ -73,7 +73,8 @@ def across_ranks(trial: AccumulatorTrial) -> None:
     expect(abs(got - wanted) <= rounding(trial, 4), found)
 
 
-@across_ranks.also(pinned=[{"values": [[1.0], [2.0, 6.0]]}, {"values": [[8.0, 1.0, 3.0], [-2.0], [5.0, 9.0]]}])
+# Always two ranks: a library that remembers its process group would hang in a process that had joined another.
+@across_ranks.also(pinned=[{"values": [[1.0], [2.0, 6.0]]}, {"values": [[8.0, 1.0, 3.0], [-2.0]]}])
 def _uneven_ranks(trial: AccumulatorTrial, values: list[list[float]]) -> None:
     assume(not trial.traits.decay and not _reduce_even_ranks(trial).talks_when_adding)
     got = meter_ranks.on_ranks(trial, _maker(trial), values).average

@@ -16,10 +16,11 @@ from audioref_conformance.kinds.sampling import EACH_ONCE
 from audioref_conformance.kinds.toolkit import NotApplicable, Skipped, Violation, brief
 
 _SHUFFLES = {"shuffles": [True]}
-# The longest descending run among this many fairly shuffled units; chance repeats their order once in 12! = 5e8 times.
+# An order that no fewer ascending streams explain is a shuffle of at least this many units, which chance repeats once
+# in 12! = 5e8 times.
 _MANY_UNITS = 12
-# Far more than the shuffle buffer of a test holds.
-_LONG_EPOCH = 2048
+# A frozen order shows behind a shuffle buffer of up to a seventh of this.
+_LONG_EPOCH = 1024
 
 Law = Callable[[list[list[int]], str], None]
 
@@ -87,9 +88,14 @@ def _need_new_orders(trial: LoaderTrial, setup: Setup) -> None:
         raise NotApplicable("it repeats an order exactly: see loader.reshuffles") from None
 
 
-def _follows_the_items(trial: LoaderTrial, setup: Setup, order: list[int]) -> bool:
-    places = list(enumerate(map(_places_in_a_larger_dataset(trial, setup), order)))
-    return laws.correlation(places) >= laws.STRONG_CORRELATION
+def _follows_the_items(trial: LoaderTrial, setup: Setup) -> bool:
+    """Whether the order in a larger dataset predicts the first epoch about as well as the second epoch does."""
+    first, second = map(item_order, observe(trial, setup)[0][:2])
+    in_larger, in_second = _places_in_a_larger_dataset(trial, setup), {item: at for at, item in enumerate(second)}
+    by_larger = laws.correlation([(at, in_larger(item)) for at, item in enumerate(first)])
+    by_second = laws.correlation([(at, in_second[item]) for at, item in enumerate(first) if item in in_second])
+    # The margin is four standard errors of a strong correlation over the shortest epoch.
+    return by_larger >= max(by_second, laws.STRONG_CORRELATION) - 0.1
 
 
 def _correlated_epochs(trial: LoaderTrial, setup: Setup) -> tuple[Violation | None, bool]:
@@ -98,7 +104,7 @@ def _correlated_epochs(trial: LoaderTrial, setup: Setup) -> tuple[Violation | No
     try:
         _over_epochs(trial, setup, laws.decorrelates)
     except Violation as violation:
-        return violation, _follows_the_items(trial, setup, item_order(observe(trial, setup)[0][0]))
+        return violation, _follows_the_items(trial, setup)
     return None, False
 
 
@@ -160,6 +166,6 @@ def ordered(trial: LoaderTrial, **layout: Any) -> None:
             laws.ordered(shares, padded=True, streams=setup.workers or 1, note=f"in epoch {epoch}")
         except Violation:
             locally_shuffled = laws.correlation(list(enumerate(shares[0]))) >= laws.STRONG_CORRELATION
-            if not locally_shuffled and _follows_the_items(trial, setup, shares[0]):
+            if not locally_shuffled and _follows_the_items(trial, setup):
                 raise NotApplicable("it sorts its items by something other than their index") from None
             raise

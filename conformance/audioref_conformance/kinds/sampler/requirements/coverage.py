@@ -27,17 +27,19 @@ from audioref_conformance.kinds.toolkit import NotApplicable, brief, expect, mus
 
 @KIND.must(
     given=lambda trial: layouts(trial) | {"size": st.integers(1, 7)},
-    pinned=lambda trial: [case for case in edge_layouts(trial) if case["size"] < case["world_size"]],
+    pinned=lambda trial: [case for case in edge_layouts(trial) if case["size"] <= case["world_size"]],
     cost=2,
     applies=SHARDED,
     edge=True,
 )
 def fewer_items_than_ranks(trial: SamplerTrial, size: int, world_size: int, **layout: Any) -> None:
-    """With fewer items than ranks, a sampler neither hangs nor crashes. It may refuse the dataset when it is built.
+    """With at most one item for each rank, a sampler neither hangs nor crashes.
+
+    It may refuse, when it is built, a dataset that is too small for the ranks.
 
     A small validation set, or the last shard of a corpus, stops a run on many GPUs.
     """
-    assume(size < world_size)
+    assume(size <= world_size)
     shards(trial, size, world_size, **layout)
 
 
