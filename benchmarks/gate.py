@@ -1,85 +1,170 @@
 """The regression gate: python benchmarks/gate.py RESULTS.json [--update]
 
 Absolute times drift, so it compares ratios: the reference's time over that of each peer and limit timed in the same
-run. A case has regressed when every one of its ratios is worse than the stored one by more than the tolerance; one
-ratio alone may only mean that a peer got faster. Exit 0: none has. Exit 1: one has. Exit 2: the call is wrong.
+run. A case is a suspect if any of its ratios has grown by more than the tolerance. Suspects are timed again, and each
+contender keeps its best time, since noise only ever adds time. A case has regressed if most of its ratios stay grown.
+Exit 0: none has. Exit 1: one has. Exit 2: the call is wrong.
 """
 
 import argparse
 import json
+import statistics
+import subprocess
 import sys
+import tempfile
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 from audioref_conformance import UsageError
 from audioref_conformance.report.files import write_whole
 from audioref_conformance.report.pages import load_results
+from audioref_conformance.report.pages.timings import Timing
 
 SCHEMA = 1
 BASELINE = Path(__file__).with_name("baseline.json")
-TOLERANCE = 1.0
+SUITE = Path(__file__).resolve().with_name("audioref_benchmarks") / "suite"
+# About halfway, on a logarithmic scale, between unchanged code and the slowdown of 1.5 that must be caught.
+TOLERANCE = 0.25
+REPEATS = 4
+_OWN = "audioref"
 
-Ratios = dict[str, dict[str, float]]
+# For each case, a number for each contender.
+Table = dict[str, dict[str, float]]
 
 
-def measured(path: Path) -> tuple[str, Ratios]:
-    """The machine, and for each case the reference's time over each rival's."""
+@dataclass
+class Run:
+    """``seconds`` has the reference's time and its rivals'; ``tests`` has each case's ids for pytest."""
+
+    machine: str
+    threads: int
+    seconds: Table
+    tests: dict[str, list[str]]
+
+
+def _is_rival(timing: Timing) -> bool:
+    # Our other backends share code with the reference, so they would slow down along with it.
+    return timing.role in ("peer", "limit") and not timing.contender.startswith(_OWN)
+
+
+def measured(path: Path) -> Run:
     runs = load_results([path]).benchmarks
     if not runs:
         raise UsageError(f"{path} holds no benchmarks")
-    ratios = {}
-    for case in (case for group in runs[0].groups for case in group.cases if case.baseline.role == "reference"):
-        own = case.baseline
-        # Our other backends share code with the reference, so they would slow down along with it.
-        rivals = [t for t in case.timings if t.role in ("peer", "limit") and not t.contender.startswith("audioref")]
+    saved = json.loads(path.read_bytes())
+    run = Run(runs[0].machine, saved["machine_info"].get("audioref", {}).get("threads", 2), {}, {})
+    for timing, row in zip(runs[0].timings, saved["benchmarks"], strict=True):
         # Copies between CPU replicas are timed by the allocator's state, and vary threefold on unchanged code.
-        if rivals and own.device != "cpu replicas":
-            key = f"{own.group} | {own.case} | {own.device}"
-            ratios[key] = {rival.contender: float(f"{own.median / rival.median:.3g}") for rival in rivals}
-    return runs[0].machine, ratios
+        if (timing.role == "reference" or _is_rival(timing)) and timing.device != "cpu replicas":
+            case = f"{timing.group} | {timing.case} | {timing.device}"
+            run.seconds.setdefault(case, {})[_OWN if timing.role == "reference" else timing.contender] = timing.median
+            file = Path(row.get("fullname", "").partition("::")[0]).name
+            run.tests.setdefault(case, []).append(f"{SUITE / file}::{row['name']}")
+    return run
 
 
-def stored(path: Path) -> Ratios:
+def best_times(tables: Iterable[Table]) -> Table:
+    best: Table = {}
+    for table in tables:
+        for case, times in table.items():
+            known = best.setdefault(case, {})
+            known |= {name: min(seconds, known.get(name, seconds)) for name, seconds in times.items()}
+    return best
+
+
+def ratios(seconds: Table) -> Table:
+    """For each case, the reference's time over each rival's."""
+    return {
+        case: {name: float(f"{times[_OWN] / rival:.3g}") for name, rival in times.items() if name != _OWN}
+        for case, times in seconds.items()
+        if _OWN in times and len(times) > 1
+    }
+
+
+def stored(path: Path) -> Table:
     try:
         document = json.loads(path.read_text(encoding="utf-8"))
         if document["schema"] != SCHEMA:
             raise UsageError(f"the baseline {path} has schema {document['schema']!r}; this release reads {SCHEMA}")
-        return {case: {name: float(r) for name, r in ratios.items()} for case, ratios in document["ratios"].items()}
+        return {case: {name: float(r) for name, r in rivals.items()} for case, rivals in document["ratios"].items()}
     except UsageError:
         raise
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise UsageError(f"can't read the baseline {path}: {error!r}") from None
 
 
-def slowdowns(now: Ratios, before: Ratios) -> dict[str, float]:
-    """For each case in both, the least that any of its ratios has grown by."""
-    changes = {
-        case: [now[case][n] / r for n, r in before[case].items() if n in now[case]] for case in now.keys() & before
+def growth(seconds: Table, baseline: Table) -> dict[str, list[float]]:
+    """For each case in both, the factor by which each of its ratios has grown."""
+    factors = {
+        case: [ratio / baseline[case][name] for name, ratio in rivals.items() if name in baseline.get(case, {})]
+        for case, rivals in sorted(ratios(seconds).items())
     }
-    return {case: min(factors) for case, factors in sorted(changes.items()) if factors}
+    return {case: grown for case, grown in factors.items() if grown}
+
+
+def regressions(
+    seconds: Table, baseline: Table, tolerance: float, repeats: int, time_again: Callable[[Collection[str]], Table]
+) -> dict[str, float]:
+    """The cases that have regressed, each with the factor that most of its ratios reach."""
+    # One rival that had a slow moment could hide a slowdown from the others' vote, so at first any ratio is enough.
+    suspects = [case for case, factors in growth(seconds, baseline).items() if max(factors) > 1 + tolerance]
+    for _ in range(repeats):
+        if not suspects:
+            break
+        seconds = best_times([seconds, time_again(suspects)])
+        suspects = list(_slower(seconds, baseline, tolerance, suspects))
+    return _slower(seconds, baseline, tolerance, suspects)
+
+
+def _slower(seconds: Table, baseline: Table, tolerance: float, cases: Collection[str]) -> dict[str, float]:
+    """A ratio that grows alone may only mean that a peer got faster."""
+    factors = {case: statistics.median_low(grown) for case, grown in growth(seconds, baseline).items()}
+    return {case: factors[case] for case in cases if factors[case] > 1 + tolerance}
+
+
+def rerun(run: Run, cases: Collection[str]) -> Table:
+    """In a new process, since a process may keep a slow layout of its memory for life."""
+    print(f"Timing again: {len(cases)} of {len(ratios(run.seconds))} cases.", flush=True)
+    tests = [test for case in cases for test in run.tests[case]]
+    with tempfile.TemporaryDirectory() as folder:
+        saved = Path(folder, "again.json")
+        flags = ["-q", "--benchmark-quiet", f"--benchmark-json={saved}", f"--threads={run.threads}"]
+        done = subprocess.run([sys.executable, "-m", "pytest", *tests, *flags], capture_output=True, text=True)
+        if done.returncode:
+            output = (done.stdout + done.stderr)[-2000:]
+            raise UsageError(f"the suspects couldn't be timed again; --repeats 0 does without:\n{output}")
+        return measured(saved).seconds
 
 
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("results", type=Path)
+    parser.add_argument("results", type=Path, nargs="+", help="of several runs, each row's best time counts")
     parser.add_argument("--baseline", type=Path, default=BASELINE)
     parser.add_argument("--tolerance", type=float, default=TOLERANCE, help="0.5 allows 1.5 times the stored ratio")
+    parser.add_argument("--repeats", type=int, default=REPEATS, help="the most times that a suspect is timed again")
     parser.add_argument("--update", action="store_true", help="store these results as the baseline")
     arguments = parser.parse_args(argv)
     try:
-        machine, now = measured(arguments.results)
+        runs = [measured(path) for path in arguments.results]
+        tests = {case: ids for run in runs for case, ids in run.tests.items()}
+        run = Run(runs[0].machine, runs[0].threads, best_times(run.seconds for run in runs), tests)
         if arguments.update:
-            document = {"schema": SCHEMA, "machine": machine, "ratios": now}
+            document = {"schema": SCHEMA, "machine": run.machine, "ratios": ratios(run.seconds)}
             write_whole(arguments.baseline, json.dumps(document, indent=1) + "\n")
             return 0
-        if not (factors := slowdowns(now, stored(arguments.baseline))):
-            raise UsageError(f"{arguments.results} and {arguments.baseline} have no case in common")
+        baseline = stored(arguments.baseline)
+        if not (compared := len(growth(run.seconds, baseline))):
+            raise UsageError(f"{arguments.results[0]} and {arguments.baseline} have no case in common")
+        slower = regressions(
+            run.seconds, baseline, arguments.tolerance, arguments.repeats, lambda cases: rerun(run, cases)
+        )
     except UsageError as error:
         print(f"gate: {error}", file=sys.stderr)
         return 2
-    slower = {case: factor for case, factor in factors.items() if factor > 1 + arguments.tolerance}
     for case, factor in slower.items():
         print(f"SLOWER {factor:.2f}×  {case}")
-    print(f"{len(slower)} of {len(factors)} cases regressed; {len(now) - len(factors)} have no baseline.")
+    print(f"{len(slower)} of {compared} cases regressed; {len(ratios(run.seconds)) - compared} have no baseline.")
     return int(bool(slower))
 
 

@@ -6,88 +6,44 @@ of a file therefore take turns, in several passes, and each keeps its quickest p
 
 import statistics
 import time
+from collections.abc import Callable, Sequence
 
-import torch
+# Times one row for a moment, and gives the seconds of each call. It gives none if the row can no longer be timed.
+Turn = Callable[[], list[float]]
 
-SCHEMA = 1
-ROLES = ("reference", "peer", "limit", "subject")
-PASSES, PASSES_KEPT, SECONDS_PER_PASS = 8, 3, 0.1
-SECONDS_AT_ONCE, MOST_ROUNDS = 0.6, 200
-
-
-def synchronise():
-    for index in range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0):
-        torch.cuda.synchronize(index)
+PASSES, PASSES_KEPT, SECONDS_PER_PASS = 7, 3, 0.05
+_MOST_ROUNDS = 200
+# A row whose single calls are long averages over the machine's changes, and needs no more passes than it keeps.
+_SECONDS_PER_ROW = 2.0
 
 
-def wait_until_idle():
+def wait_until_idle() -> None:
     """The thread pools of torch, NumPy and faiss spin for a while after their work, and would slow the next row."""
-    for _ in range(25):
+    for _ in range(50):
         used = time.process_time()
-        time.sleep(0.02)
-        if time.process_time() - used < 0.002:
+        time.sleep(0.01)
+        if time.process_time() - used < 0.001:
             return
 
 
-def time_rounds(run, seconds, fewest=1):
+def time_rounds(run: Callable[[], object], seconds: float = SECONDS_PER_PASS, fewest: int = 1) -> list[float]:
     """The duration of each call, for as many calls as fill ``seconds``."""
     wait_until_idle()
-    durations = []
-    while len(durations) < fewest or (sum(durations) < seconds and len(durations) < MOST_ROUNDS):
+    durations: list[float] = []
+    while len(durations) < fewest or (sum(durations) < seconds and len(durations) < _MOST_ROUNDS):
         began = time.perf_counter()
         run()
         durations.append(time.perf_counter() - began)
     return durations
 
 
-def time_in_passes(runs):
-    """For each of ``runs``, the durations of the calls in its quickest passes."""
-    passes = [[time_rounds(run, SECONDS_PER_PASS) for run in runs] for _ in range(PASSES)]
-    quickest = (sorted(own, key=statistics.median)[:PASSES_KEPT] for own in zip(*passes, strict=True))
+def time_in_passes(turns: Sequence[Turn]) -> list[list[float]]:
+    """For each row, the durations of the calls in its quickest passes."""
+    passes: list[list[list[float]]] = [[] for _ in turns]
+    for _ in range(PASSES):
+        for turn, own in zip(turns, passes, strict=True):
+            has_enough = len(own) >= PASSES_KEPT and sum(map(sum, own)) > _SECONDS_PER_ROW
+            if not has_enough and (durations := turn()):
+                own.append(durations)
+    quickest = (sorted(own, key=statistics.median)[:PASSES_KEPT] for own in passes)
     return [[duration for one_pass in kept for duration in one_pass] for kept in quickest]
-
-
-class Measure:
-    """Call it once in a benchmark. With ``--benchmark-disable`` the work runs once, and ``timed`` is False.
-
-    If ``waiting`` is a list, the row joins it to be timed in passes, so its work must stay callable after the test.
-    """
-
-    def __init__(self, benchmark, waiting=None):
-        self._benchmark, self._waiting = benchmark, waiting
-        self._amounts, self._median = {}, None
-        self.timed = benchmark.enabled
-        self.figures = {}
-
-    def __call__(self, work, *, group, case, contender, role, device="cpu", size=None, size_label="", rounds=None):
-        """Warm ``work`` up and return that call's result. It is timed with every GPU synchronised."""
-        assert role in ROLES
-        self._benchmark.group = group
-        row = {"schema": SCHEMA, "case": case, "contender": contender, "role": role, "device": device}
-        growth = {} if size is None else {"size": size, "size_label": size_label}
-        self._benchmark.extra_info.update(row, **growth, figures=self.figures)
-
-        def run():
-            result = work()
-            synchronise()
-            return result
-
-        result = self._benchmark.pedantic(run)
-        if self.timed and self._waiting is not None:
-            self._waiting.append((run, self.record))
-        elif self.timed:
-            self.record(time_rounds(run, 0, rounds) if rounds else time_rounds(run, SECONDS_AT_ONCE, 5))
-        return result
-
-    def record(self, durations):
-        """Puts these in place of the warm-up's time."""
-        self._benchmark.stats.stats.data[:] = durations
-        self._median = statistics.median(durations)
-        for label, amount in self._amounts.items():
-            self.rate(label, amount)
-
-    def rate(self, label, amount):
-        """Record ``amount`` per second of the median time as the figure ``label``, once that time is known."""
-        self._amounts[label] = amount
-        if self._median:
-            self.figures[label] = amount / self._median

@@ -24,10 +24,14 @@ class Machine:
         self.now += seconds
 
 
-@pytest.mark.parametrize("quick_span", [(0, 1), (0.6, 1.6), (1.2, 9)])
+@pytest.mark.parametrize("quick_span", [(0, 0.5), (0.3, 0.8), (0.6, 9)])
 def test_a_change_of_the_machines_speed_moves_no_row(quick_span, monkeypatch):
     monkeypatch.setattr(timing, "time", machine := Machine(*quick_span))
-    rows = timing.time_in_passes([lambda: machine.work(0.01), lambda: machine.work(0.03)])
+
+    def turn(seconds):
+        return lambda: timing.time_rounds(lambda: machine.work(seconds))
+
+    rows = timing.time_in_passes([turn(0.01), turn(0.03)])
     assert [statistics.median(durations) for durations in rows] == pytest.approx([0.01, 0.03])
 
 

@@ -68,6 +68,22 @@ def _parser() -> argparse.ArgumentParser:
     diff.add_argument("--against", metavar="NAME", help="compare with this subject of the targets, not the reference")
     _add_run_options(diff)
 
+    bench = commands.add_parser(
+        "bench",
+        help="time subjects, or the reference beside its peers",
+        epilog="Exit 0: all ran. Exit 1: one raised, crashed or hung. Exit 2: the call is wrong, or nothing was timed.",
+    )
+    bench.add_argument("targets", nargs="*", metavar="TARGET", help=f"{_TARGET} (default: the reference and its peers)")
+    bench.add_argument("--only", action="append", default=[], metavar="KIND", help="time only this kind; may repeat")
+    bench.add_argument("--audio", type=Path, metavar="DIR", help="the recordings for datasets and pipelines")
+    bench.add_argument("--step-ms", type=float, metavar="N", help="say how many workers a step of this length needs")
+    bench.add_argument("--batch-size", type=int, default=8, metavar="N", help="for datasets and pipelines (default: 8)")
+    bench.add_argument("--device", default="cpu", metavar="D", help="cpu, cuda or cuda:N; simulated runs untimed")
+    bench.add_argument("--threads", type=int, default=2, metavar="N", help="for torch and the peers (default: 2)")
+    bench.add_argument("--timeout", type=float, metavar="S", help="seconds on one call that count as a hang")
+    bench.add_argument("--json", type=Path, metavar="FILE", help="write the rows as pytest-benchmark's JSON")
+    bench.add_argument("--html", type=Path, metavar="FILE", help="write the rows as one HTML page")
+
     listing = commands.add_parser("list", help="list the requirements")
     listing.add_argument("globs", nargs="*", metavar="GLOB", help="a kind or a pattern of ids (default: all)")
     listing.add_argument("--kinds", action="store_true", help="list the kinds instead")

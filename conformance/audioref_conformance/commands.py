@@ -91,6 +91,13 @@ def _subject_to_compare_with(session: Session, plans: list[SubjectPlan], options
     return named[0]
 
 
+def bench(arguments: Namespace) -> int:
+    # The benchmarks import this package, so it reaches them only when asked to.
+    from audioref_benchmarks import command
+
+    return command.bench(arguments)
+
+
 def list_requirements(arguments: Namespace) -> int:
     if arguments.peers:
         print("\n".join(f"peers:{name}" for name in peer_names()))
@@ -178,6 +185,7 @@ def _save(run: Run, arguments: Namespace) -> None:
 COMMANDS: dict[str, Callable[[Namespace], int]] = {
     "check": check,
     "diff": diff,
+    "bench": bench,
     "list": list_requirements,
     "explain": explain,
     "init": init,

@@ -1,9 +1,13 @@
 """The limit of codebook search and of a quantiser's step."""
 
+from typing import Any
+
 import torch
 
+from audioref_benchmarks.measure import Measure
 
-def time_matrix_product(measure, shape, **row):
+
+def time_matrix_product(measure: Measure, shape: tuple[int, int, int], **row: Any) -> None:
     count, size, dim = shape
     x, codebook = torch.ones(count, dim, device=row["device"]), torch.ones(size, dim, device=row["device"])
     # In blocks that stay in the cache, since no fast search writes all N·K scores out.

@@ -9,7 +9,9 @@ import pickle
 import tempfile
 import time
 import tracemalloc
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pytest
@@ -17,8 +19,17 @@ import scipy.signal
 import soundfile as sf
 import soxr
 import torch
+from torch import Tensor
 
 from audioref import ClipDataset
+from audioref_benchmarks.measure import Measure
+from audioref_benchmarks.suite.shared import peer
+from audioref_conformance import Subject
+
+pytestmark = pytest.mark.kind("clip_reader")
+# Gives the clip of a row; and what makes one from a file, the clips' centres in seconds, and their rate.
+Read = Callable[[int], Any]
+MakeReader = Callable[..., Read]
 
 RATE = 48_000
 DURATION = 2.0
@@ -32,7 +43,15 @@ FORMATS = {
 }
 
 
-def write_recording(path, seconds, rate=RATE, channels=2, container=None, encoding=None, offset=0):
+def write_recording(
+    path: Path,
+    seconds: int,
+    rate: int = RATE,
+    channels: int = 2,
+    container: str | None = None,
+    encoding: str | None = None,
+    offset: float = 0,
+) -> Path:
     """Swelling red noise, which takes a codec about as many bits as a field recording does."""
     noise = np.random.default_rng(0).standard_normal((rate, channels))
     second = scipy.signal.lfilter([0.03], [1, -0.9], noise, axis=0) * (1.1 + np.sin(np.arange(rate) / 999))[:, None]
@@ -43,47 +62,32 @@ def write_recording(path, seconds, rate=RATE, channels=2, container=None, encodi
     return path
 
 
-@pytest.fixture(scope="module")
-def recording(tmp_path_factory):
-    @functools.cache
-    def make(name, seconds):
-        suffix, container, encoding, _ = FORMATS[name]
-        return write_recording(tmp_path_factory.mktemp("clips") / f"a.{suffix}", seconds, RATE, 2, container, encoding)
-
-    return make
+@functools.cache
+def recording(folder: Path, name: str, seconds: int) -> Path:
+    suffix, container, encoding, _ = FORMATS[name]
+    path = Path(tempfile.mkdtemp(dir=folder), f"a.{suffix}")
+    return write_recording(path, seconds, RATE, 2, container, encoding)
 
 
-@pytest.fixture(scope="session")
-def scratch():
-    """For large files, which pytest's own folders would keep after the run."""
-    with tempfile.TemporaryDirectory() as folder:
-        yield Path(folder)
-
-
-def centres(seconds, count):
+def centres(seconds: int, count: int) -> list[float]:
     """Whole milliseconds, clear of the file's last Ogg page, where the peers return the wrong samples."""
     return np.random.default_rng(0).uniform(1, seconds - 3, count).round(3).tolist()
 
 
-def standardized(samples):
+def standardized(samples: np.ndarray) -> Tensor:
     return torch.from_numpy((samples - samples.mean()) / samples.std()).float()
 
 
-def with_audioref(path, positions, rate, resampler="soxr"):
+def with_audioref(path: Path, positions: list[float], rate: int, resampler: str = "soxr") -> Read:
     table = {"fn": [path.name] * len(positions), "pos": positions}
     dataset = ClipDataset(table, path.parent, rate, DURATION, resampler=resampler)
     return lambda row: dataset[row][0]
 
 
-def with_torchcodec(path, positions, rate):
-    try:
-        from torchcodec.decoders import AudioDecoder
+def with_torchcodec(path: Path, positions: list[float], rate: int) -> Read:
+    decoder = peer("torchcodec.decoders").AudioDecoder(path)
 
-        decoder = AudioDecoder(path)
-    except (ImportError, RuntimeError) as error:  # RuntimeError: it needs the system's FFmpeg libraries
-        pytest.skip(f"torchcodec doesn't load: {str(error)[:80]}")
-
-    def read(row):
+    def read(row: int) -> Any:
         start = positions[row] - DURATION / 2
         samples = decoder.get_samples_played_in_range(start, start + DURATION).data[0].numpy()
         return standardized(samples if rate == RATE else soxr.resample(samples, RATE, rate))
@@ -91,20 +95,20 @@ def with_torchcodec(path, positions, rate):
     return read
 
 
-def with_lhotse(path, positions, rate):
-    source = pytest.importorskip("lhotse").Recording.from_file(path)
+def with_lhotse(path: Path, positions: list[float], rate: int) -> Read:
+    source = peer("lhotse").Recording.from_file(path)
 
-    def read(row):
+    def read(row: int) -> Any:
         samples = source.load_audio(0, positions[row] - DURATION / 2, DURATION)[0]
         return standardized(samples if rate == RATE else soxr.resample(samples, RATE, rate))
 
     return read
 
 
-def with_librosa(path, positions, rate):
-    librosa = pytest.importorskip("librosa")
+def with_librosa(path: Path, positions: list[float], rate: int) -> Read:
+    librosa = peer("librosa")
 
-    def read(row):
+    def read(row: int) -> Any:
         channels, _ = librosa.load(path, sr=None, mono=False, offset=positions[row] - DURATION / 2, duration=DURATION)
         return standardized(
             channels[0] if rate == RATE else librosa.resample(channels[0], orig_sr=RATE, target_sr=rate)
@@ -113,10 +117,10 @@ def with_librosa(path, positions, rate):
     return read
 
 
-def with_plain_recipe(path, positions, rate):
-    table = pytest.importorskip("pandas").DataFrame({"fn": str(path), "pos": positions})
+def with_plain_recipe(path: Path, positions: list[float], rate: int) -> Read:
+    table = peer("pandas").DataFrame({"fn": str(path), "pos": positions})
 
-    def read(index):
+    def read(index: int) -> Any:
         row = table.iloc[index]
         info = sf.info(row.fn)
         start = int(np.clip(row.pos - DURATION / 2, 0, info.duration - DURATION) * info.samplerate)
@@ -126,18 +130,18 @@ def with_plain_recipe(path, positions, rate):
     return read
 
 
-def with_decoding_alone(path, positions, rate):
+def with_decoding_alone(path: Path, positions: list[float], rate: int) -> Read:
     file = sf.SoundFile(path)
     dtype = "int16" if file.subtype == "PCM_16" else "float32"
 
-    def read(row):
+    def read(row: int) -> Any:
         file.seek(int((positions[row] - DURATION / 2) * RATE))
         return file.read(int(DURATION * RATE), dtype)
 
     return read
 
 
-CONTENDERS = {
+CONTENDERS: dict[str, tuple[str, MakeReader]] = {
     "audioref": ("reference", with_audioref),
     "torchcodec": ("peer", with_torchcodec),
     "Lhotse": ("peer", with_lhotse),
@@ -147,10 +151,10 @@ CONTENDERS = {
 }
 
 
-def time_clips(measure, read, count, **row):
+def time_clips(measure: Measure, read: Read, count: int, **row: Any) -> int:
     """Returns the length of the last clip."""
 
-    def read_all():
+    def read_all() -> int:
         # Clips aren't kept: a list of them would add the page faults of a growing heap to every contender.
         return [len(read(index)) for index in range(count)][-1]
 
@@ -159,9 +163,11 @@ def time_clips(measure, read, count, **row):
     return length
 
 
-def time_format(measure, recording, name, rate, contender, role, make, resampler="soxr"):
+def time_format(
+    measure: Measure, name: str, rate: int, contender: str, role: str, make: MakeReader, resampler: str = "soxr"
+) -> None:
     seconds, count = (30, FORMATS[name][3]) if measure.timed else (5, 1)
-    read = make(recording(name, seconds), centres(seconds, count), rate)
+    read = make(recording(measure.settings.scratch, name, seconds), centres(seconds, count), rate)
     group = "clips: 2 s of 48 kHz stereo" + (", not resampled" if rate == RATE else f", to 16 kHz with {resampler}")
     length = time_clips(
         measure, read, count, group=group, case=f"{name}, {count} clips", contender=contender, role=role
@@ -169,46 +175,53 @@ def time_format(measure, recording, name, rate, contender, role, make, resampler
     assert length == DURATION * (RATE if role == "limit" else rate)
 
 
+@pytest.mark.beside_subjects
 @pytest.mark.parametrize("contender", CONTENDERS)
 @pytest.mark.parametrize("rate", [RATE, 16_000])
 @pytest.mark.parametrize("name", FORMATS)
-def test_format(measure, recording, name, rate, contender):
-    time_format(measure, recording, name, rate, contender, *CONTENDERS[contender])
+def test_format(measure: Measure, name: str, rate: int, contender: str) -> None:
+    time_format(measure, name, rate, contender, *CONTENDERS[contender])
 
 
 @pytest.mark.parametrize("contender", ["audioref", "plain recipe"])
-def test_fft_resampling(measure, recording, contender):
+def test_fft_resampling(measure: Measure, contender: str) -> None:
     role, make = CONTENDERS[contender]
     make = functools.partial(make, resampler="fft") if role == "reference" else make
-    time_format(measure, recording, "WAV", 16_000, contender, role, make, "the FFT")
+    time_format(measure, "WAV", 16_000, contender, role, make, "the FFT")
 
 
 @pytest.mark.parametrize("contender", ["audioref", "plain recipe"])
-def test_constant_offset(measure, tmp_path, contender):
+def test_constant_offset(measure: Measure, contender: str) -> None:
     """A hydrophone's offset is often larger than its signal, which standardising in float32 must allow for."""
     role, make = CONTENDERS[contender]
     seconds, count = (30, 32) if measure.timed else (5, 1)
-    read = make(write_recording(tmp_path / "a.wav", seconds, offset=0.3), centres(seconds, count), RATE)
-    row = {"group": "clips: 2 s of 48 kHz stereo, not resampled", "case": f"WAV with an offset, {count} clips"}
+    read = make(
+        write_recording(measure.settings.scratch / f"{contender}.wav", seconds, offset=0.3),
+        centres(seconds, count),
+        RATE,
+    )
+    row: dict[str, Any] = {
+        "group": "clips: 2 s of 48 kHz stereo, not resampled",
+        "case": f"WAV with an offset, {count} clips",
+    }
     assert time_clips(measure, read, count, contender=contender, role=role, **row) == DURATION * RATE
 
 
-@pytest.mark.subjects("clip_reader")
 @pytest.mark.parametrize("rate", [RATE, 16_000])
-@pytest.mark.parametrize("name", ["WAV", "FLAC", "Ogg Vorbis", "MP3"])
-def test_format_with_subject(measure, recording, name, rate, subject):
+@pytest.mark.parametrize("name", FORMATS)
+def test_format_with_subject(measure: Measure, name: str, rate: int, subject: Subject) -> None:
     traits = subject.traits
     fixed = traits["sample_rate"] not in (None, rate) or traits["duration"] not in (None, DURATION)
     if fixed or FORMATS[name][0] not in traits["formats"] or (rate != RATE and not traits["resamples"]):
-        pytest.skip("the subject's traits rule this case out")
+        pytest.skip("the formats and rates that its traits rule out")
 
-    def make(path, positions, rate):
+    def make(path: Path, positions: list[float], rate: int) -> Read:
         return lambda row: subject(str(path), positions[row], DURATION, rate)
 
-    time_format(measure, recording, name, rate, subject.name, "subject", make)
+    time_format(measure, name, rate, subject.name, "subject", make)
 
 
-def time_growth(measure, read, count, **row):
+def time_growth(measure: Measure, read: Read, count: int, **row: Any) -> None:
     assert time_clips(measure, read, count, contender="audioref", role="reference", **row) == DURATION * 16_000
     tracemalloc.start()
     read(count - 1)
@@ -218,23 +231,24 @@ def time_growth(measure, read, count, **row):
 
 @pytest.mark.parametrize("minutes", [1, 60])
 @pytest.mark.parametrize("name", ["WAV", "FLAC"])
-def test_file_length(measure, scratch, name, minutes):
+def test_file_length(measure: Measure, name: str, minutes: int) -> None:
     seconds = 60 * minutes if measure.timed else 5
-    path = write_recording(scratch / f"{minutes}.{FORMATS[name][0]}", seconds, 16_000, 1)
+    path = write_recording(measure.settings.scratch / f"{minutes}.{FORMATS[name][0]}", seconds, 16_000, 1)
     read = with_audioref(path, centres(seconds, 64), 16_000)
     group = f"clips: 64 from one 16 kHz mono {name} file, by its length"
     time_growth(measure, read, 64, group=group, case=f"{minutes} min", size=minutes, size_label="minutes")
 
 
 @pytest.mark.parametrize("rows", [660, 660_000])
-def test_table_length(measure, recording, tmp_path, rows):
-    path, written = recording("WAV", 5), rows if measure.timed else 660
+def test_table_length(measure: Measure, rows: int) -> None:
+    path, written = recording(measure.settings.scratch, "WAV", 5), rows if measure.timed else 660
     lines = (f"{path.name},{1 + row % 3000 / 1000},{'' if row % 20 else 'call'}\n" for row in range(written))
-    (tmp_path / "clips.csv").write_text("fn,pos,label\n" + "".join(lines))
+    table = measure.settings.scratch / f"{rows}.csv"
+    table.write_text("fn,pos,label\n" + "".join(lines))
     began = time.perf_counter()
-    dataset = ClipDataset(tmp_path / "clips.csv", path.parent, 16_000, DURATION, True, resampler="soxr")
+    dataset = ClipDataset(table, path.parent, 16_000, DURATION, True, resampler="soxr")
     measure.figures["reading the table (s)"] = time.perf_counter() - began
     measure.figures["dataset size (KiB)"] = len(pickle.dumps(dataset)) / 1024
     chosen = np.random.default_rng(0).integers(written, size=32).tolist()
-    row = {"case": f"{rows:,} rows", "size": rows, "size_label": "rows"}
+    row: dict[str, Any] = {"case": f"{rows:,} rows", "size": rows, "size_label": "rows"}
     time_growth(measure, lambda i: dataset[chosen[i]][0], 32, group="clips: 32 by the table's length", **row)

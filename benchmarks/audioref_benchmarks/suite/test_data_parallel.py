@@ -5,23 +5,28 @@ threads cost and never a speed-up. torch's primitives refuse the CPU, so they ap
 """
 
 import functools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pytest
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from audioref import parallel
-from audioref_benchmarks.suite.parallel_workloads import build_batch, build_model, distributed_step, train_step
+from audioref_benchmarks.measure import Measure, Row, Settings
+from audioref_benchmarks.suite.parallel_workloads import build_batch, build_model, time_distributed_steps, train_step
+from audioref_benchmarks.suite.shared import on_cuda
+from audioref_conformance import Subject
+from audioref_conformance.report.pages.verdicts import counted
 
-# The models of all the rows wouldn't fit in memory together.
-pytestmark = pytest.mark.timed_at_once
+pytestmark = pytest.mark.kind("data_parallel")
 
 MILLION = 1_000_000
 SAMPLES_PER_ROW = 16_384
 # A GPU needs a larger batch than a CPU before its time shows anything but launches.
 CUDA_BATCH_FACTOR = 16
-STEPS = "steps per second"
+STEP = "forward and backward step"
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class Case:
     parameters: int = 10 * MILLION
     rows: int = 32
 
-    def __str__(self):
+    def __str__(self) -> str:
         return f"{self.varies}-{self.replicas}x{self.parameters // MILLION}M-{self.rows}"
 
 
@@ -42,19 +47,20 @@ BY_PARAMETERS = [Case("parameters", parameters=millions * MILLION) for millions 
 BY_ROWS = [Case("rows", parameters=MILLION, rows=rows) for rows in (8, 128, 512)]
 
 
-def contenders(*everywhere, cuda_only=()):
-    on_cuda = [pytest.param("cuda", name, marks=pytest.mark.cuda) for name in (*everywhere, *cuda_only)]
-    return pytest.mark.parametrize(("hardware", "contender"), [*(("cpu", name) for name in everywhere), *on_cuda])
+def contenders(*everywhere: str, cuda_only: Iterable[str] = ()) -> pytest.MarkDecorator:
+    return pytest.mark.parametrize("contender", [*everywhere, *(pytest.param(n, marks=on_cuda) for n in cuda_only)])
 
 
-def cases(*values):
-    return pytest.mark.parametrize("case", values, ids=str)
+def cases(*values: Case) -> pytest.MarkDecorator:
+    """The largest model is too slow for a CPU."""
+    marked = [pytest.param(case, marks=[on_cuda] if case.parameters > 10 * MILLION else []) for case in values]
+    return pytest.mark.parametrize("case", marked, ids=str)
 
 
 class Bench:
     """One case on this machine's devices. ``case`` is what is labelled, and ``work`` is tiny in an untimed run."""
 
-    def __init__(self, measure, hardware, case):
+    def __init__(self, measure: Measure, hardware: str, case: Case) -> None:
         self.measure, self.hardware = measure, hardware
         self.case = replace(case, rows=case.rows * CUDA_BATCH_FACTOR) if hardware == "cuda" else case
         self.work = self.case if measure.timed else replace(case, parameters=1024, rows=8)
@@ -62,62 +68,65 @@ class Bench:
         if hardware == "cuda":
             gpus = torch.cuda.device_count()
             if 1 < gpus < case.replicas:
-                pytest.skip(f"needs {case.replicas} GPUs, and this machine has {gpus}")
-            self.devices = [torch.device("cuda", number % gpus) for number in range(case.replicas)]
+                pytest.skip(f"the cases that need {case.replicas} GPUs, since there are {gpus}")
+            first = torch.cuda.current_device()
+            self.devices = [torch.device("cuda", (first + number) % gpus) for number in range(case.replicas)]
         self.shares_a_gpu = hardware == "cuda" and len(set(self.devices)) < case.replicas
+        # The models of all the rows wouldn't fit in memory together, so each row is timed at once.
+        self.rounds = 30 if hardware == "cuda" else 5
 
-    def model(self):
+    @functools.cached_property
+    def model(self) -> Any:
         return build_model(self.work.parameters, self.devices[0])
 
-    def batch(self):
+    @functools.cached_property
+    def batch(self) -> Tensor:
         return build_batch(self.work.rows, self.work.parameters, self.devices[0])
 
-    def time(self, work, stage, contender, *facts, role=None):
+    def time(self, work: Callable[[], Any], stage: str, contender: str, *facts: str, role: str = "") -> Any:
+        gpus = self.devices[:1] if contender == "plain module" else self.devices
+        return self.measure(work, rounds=self.rounds, gpus=gpus, **self.labels(stage, contender, *facts, role=role))
+
+    def labels(self, stage: str, contender: str, *facts: str, role: str = "") -> dict[str, Any]:
         case = self.case
         noun = "CPU replica" if self.hardware == "cpu" else "replica" if self.shares_a_gpu else "GPU"
-        where = f"{case.replicas} {noun}{'s' * (case.replicas > 1)}{' on one GPU' * self.shares_a_gpu}"
+        where = counted(case.replicas, noun) + (" on one GPU" if self.shares_a_gpu else "")
         words = {"parameters": f"{case.parameters // MILLION}M parameters", "rows": f"{case.rows} rows"}
         # The CPU's one module does the replicas' work on the same cores with no copies. One GPU is there to be beaten.
         plain = "limit" if self.hardware == "cpu" else "peer"
         roles = {"audioref": "reference", "device copy": "limit", "plain module": plain}
-        return self.measure(
-            work,
-            group=f"data parallel: {stage}",
-            case=", ".join([where, *(words[fact] for fact in facts)]),
-            contender=contender,
-            role=role or roles.get(contender, "peer"),
-            device="cuda" if self.hardware == "cuda" else "cpu replicas",
-            size=getattr(case, case.varies),
-            size_label=case.varies,
-            rounds=None if self.hardware == "cuda" else 3 if case.parameters > 10 * MILLION else 5,
-        )
+        return {
+            "group": f"data parallel: {stage}",
+            "case": ", ".join([where, *(words[fact] for fact in facts)]),
+            "contender": contender,
+            "role": role or roles.get(contender, "peer"),
+            "device": "cuda" if self.hardware == "cuda" else "cpu replicas",
+            "size": getattr(case, case.varies),
+            "size_label": case.varies,
+        }
 
 
-@pytest.fixture
-def bench(measure, hardware, case):
-    return Bench(measure, hardware, case)
-
-
-def device_copy(sources, devices):
+def device_copy(sources: Sequence[Tensor], devices: list[torch.device]) -> Callable[[], list[Tensor]]:
     """The same bytes into memory that is already there."""
     copies = [torch.empty_like(source, device=device) for source, device in zip(sources, devices, strict=True)]
     return lambda: [copy.copy_(source, non_blocking=True) for copy, source in zip(copies, sources, strict=True)]
 
 
-def waveforms(rows):
+def waveforms(rows: int) -> Tensor:
     return torch.arange(rows, dtype=torch.float32)[:, None].repeat(1, SAMPLES_PER_ROW)
 
 
 @contenders("audioref", "device copy", cuda_only=["torch.nn.parallel"])
 @cases(*BY_REPLICAS[1:], *(replace(case, replicas=4) for case in BY_PARAMETERS[::2]))
-def test_replicate(bench, contender):
-    model, others = bench.model(), bench.devices[1:]
+def test_replicate(measure: Measure, device: str, case: Case, contender: str) -> None:
+    bench = Bench(measure, device, case)
+    model, others = bench.model, bench.devices[1:]
     flat = nn.utils.parameters_to_vector(model.parameters()).detach()
     if contender == "device copy":
         last = bench.time(device_copy([flat] * len(others), others), "replicate", contender, "parameters")[-1]
         assert torch.equal(last.cpu(), flat.cpu())
     else:
-        stages = parallel if contender == "audioref" else nn.parallel
+        stages: Any = parallel if contender == "audioref" else nn.parallel
         last = bench.time(lambda: stages.replicate(model, bench.devices), "replicate", contender, "parameters")[-1]
         assert torch.equal(last[-1][0].weight.cpu(), model[-1][0].weight.cpu())
     bench.measure.rate("GB/s", flat.nbytes * len(others) / 1e9)
@@ -125,7 +134,8 @@ def test_replicate(bench, contender):
 
 @contenders("audioref", "device copy", cuda_only=["torch.nn.parallel"])
 @cases(*BY_REPLICAS, *BY_ROWS)
-def test_scatter(bench, contender):
+def test_scatter(measure: Measure, device: str, case: Case, contender: str) -> None:
+    bench = Bench(measure, device, case)
     # From the host, and pinned for a GPU, as a loader gives it.
     batch = waveforms(bench.work.rows)
     batch = batch.pin_memory() if bench.hardware == "cuda" else batch
@@ -141,13 +151,14 @@ def test_scatter(bench, contender):
 
 @contenders("audioref", "device copy", cuda_only=["torch.nn.parallel"])
 @cases(*BY_REPLICAS[1:], *BY_ROWS)
-def test_gather(bench, contender):
+def test_gather(measure: Measure, device: str, case: Case, contender: str) -> None:
+    bench = Bench(measure, device, case)
     batch, first = waveforms(bench.work.rows), bench.devices[0]
     chunks = parallel.scatter(batch, bench.devices)
     if contender == "device copy":
         joined = torch.cat(bench.time(device_copy(chunks, [first] * len(chunks)), "gather", contender, "rows"))
     else:
-        stages = parallel if contender == "audioref" else nn.parallel
+        stages: Any = parallel if contender == "audioref" else nn.parallel
         joined = bench.time(lambda: stages.gather(chunks, first), "gather", contender, "rows")
     assert torch.equal(joined.cpu(), batch)
     bench.measure.rate("GB/s", batch.nbytes / 1e9)
@@ -155,8 +166,9 @@ def test_gather(bench, contender):
 
 @contenders("audioref", "plain module", cuda_only=["torch.nn.parallel"])
 @cases(*BY_REPLICAS)
-def test_parallel_apply(bench, contender):
-    model, batch = bench.model(), bench.batch()
+def test_parallel_apply(measure: Measure, device: str, case: Case, contender: str) -> None:
+    bench = Bench(measure, device, case)
+    model, batch = bench.model, bench.batch
     replicas, chunks = parallel.replicate(model, bench.devices), parallel.scatter((batch,), bench.devices)
     work = {
         "audioref": lambda: parallel.parallel_apply(replicas, chunks, devices=bench.devices),
@@ -167,51 +179,63 @@ def test_parallel_apply(bench, contender):
     assert_near(parallel.gather(outputs, "cpu"), model(batch))
 
 
-def assert_near(actual, expected):
+def assert_near(actual: Tensor, expected: Tensor) -> None:
     # Another chunk size picks another matmul kernel, and a ReLU near 0 may then flip. A lost chunk costs about 1/8.
     assert (actual.cpu() - expected.cpu()).norm() <= 1e-2 * expected.cpu().norm()
 
 
-@pytest.fixture(scope="module")
-def plain_rates():
-    """Steps per second of the plain module on one device, by case. Its row runs first."""
-    return {}
+def finish_step(bench: Bench, gradient: Tensor) -> None:
+    assert_near(gradient.clone(), train_step(bench.model, bench.model, bench.batch))
+    bench.measure.rate("steps per second", 1)
+    bench.measure.row.extra["devices"] = len(set(bench.devices))
 
 
-def time_step(bench, plain_rates, step, contender, role=None):
-    gradient = bench.time(step, "forward and backward step", contender, "parameters", "rows", role=role).clone()
-    assert_near(gradient, train_step(bench.model(), bench.model(), bench.batch()))
-    bench.measure.rate(STEPS, 1)
-    if rate := bench.measure.figures.get(STEPS):
-        if contender == "plain module":
-            plain_rates[bench.hardware, bench.case] = rate
-        elif plain := plain_rates.get((bench.hardware, bench.case)):
-            # CPU replicas share one device, so there a perfect split takes as long as the plain module.
-            bench.measure.figures["scaling efficiency (%)"] = 100 * rate / plain / len(set(bench.devices))
+def time_step(bench: Bench, forward: Callable[[Tensor], Tensor], contender: str, role: str = "") -> None:
+    step = functools.partial(train_step, bench.model, forward, bench.batch)
+    finish_step(bench, bench.time(step, STEP, contender, "parameters", "rows", role=role))
 
 
-@contenders("plain module", "audioref", "DistributedDataParallel", cuda_only=["nn.DataParallel"])
-@cases(*BY_REPLICAS, *BY_PARAMETERS, *BY_ROWS)
-def test_step(bench, contender, plain_rates, tmp_path):
-    if contender == "DistributedDataParallel":
-        if bench.shares_a_gpu:
-            pytest.skip("NCCL needs a GPU for each rank")
-        with distributed_step(bench.devices, bench.work.parameters, bench.work.rows, tmp_path) as step:
-            time_step(bench, plain_rates, step, contender)
-        return
-    model = forward = bench.model()
+STEP_CASES = (*BY_REPLICAS, *BY_PARAMETERS, *BY_ROWS)
+
+
+@pytest.mark.beside_subjects
+@contenders("plain module", "audioref", cuda_only=["nn.DataParallel"])
+@cases(*STEP_CASES)
+def test_step(measure: Measure, device: str, case: Case, contender: str) -> None:
+    bench = Bench(measure, device, case)
+    forward = bench.model
     if contender == "audioref":
-        forward = functools.partial(parallel.data_parallel, model, devices=bench.devices)
+        forward = functools.partial(parallel.data_parallel, bench.model, devices=bench.devices)
     elif contender == "nn.DataParallel":
-        forward = nn.DataParallel(model, bench.devices)
-    time_step(bench, plain_rates, functools.partial(train_step, model, forward, bench.batch()), contender)
+        forward = nn.DataParallel(bench.model, bench.devices)
+    time_step(bench, forward, contender)
 
 
-@pytest.mark.subjects("data_parallel")
-@pytest.mark.parametrize("hardware", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@cases(*STEP_CASES)
+def test_distributed_step(measure: Measure, device: str, case: Case) -> None:
+    if not measure.timed and case != BY_REPLICAS[1]:
+        pytest.skip("untimed, all but one case of DistributedDataParallel, since each starts its own processes")
+    bench = Bench(measure, device, case)
+    if bench.shares_a_gpu:
+        pytest.skip("DistributedDataParallel, where NCCL lacks a GPU for each rank")
+    durations, gradient = time_distributed_steps(bench.devices, bench.work.parameters, bench.work.rows, bench.rounds)
+    measure.record(durations, **bench.labels(STEP, "DistributedDataParallel", "parameters", "rows"))
+    finish_step(bench, gradient)
+
+
 @cases(*BY_REPLICAS)
-def test_step_of_subject(bench, subject, plain_rates):
-    if bench.hardware == "cpu" and subject.traits["needs_gpu"]:
-        pytest.skip("the subject needs real GPUs")
-    step = functools.partial(train_step, bench.model(), subject(bench.model(), bench.devices), bench.batch())
-    time_step(bench, plain_rates, step, subject.name, "subject")
+def test_step_of_subject(measure: Measure, device: str, case: Case, subject: Subject) -> None:
+    if device == "cpu" and subject.traits["needs_gpu"]:
+        pytest.skip("it needs GPUs; use --device cuda")
+    bench = Bench(measure, device, case)
+    time_step(bench, subject(bench.model, bench.devices), subject.name, "subject")
+
+
+def conclude(rows: list[Row], settings: Settings) -> None:
+    steps = [row for row in rows if row.group.endswith(STEP)]
+    plain = {(row.device, row.case): row.median for row in steps if row.contender == "plain module"}
+    for row in steps:
+        if row.contender != "plain module" and (row.device, row.case) in plain:
+            # CPU replicas share one device, so there a perfect split takes as long as the plain module.
+            speed_up = plain[row.device, row.case] / row.median
+            row.figures["scaling efficiency (%)"] = 100 * speed_up / row.extra["devices"]

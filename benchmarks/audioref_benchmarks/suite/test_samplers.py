@@ -2,22 +2,27 @@
 
 import itertools
 import tracemalloc
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import pytest
 from torch.utils.data import DistributedSampler
 
 from audioref import EndlessDistributedSampler, ShardedSampler
+from audioref_benchmarks.measure import Measure
+from audioref_conformance import Subject
 
+pytestmark = pytest.mark.kind("sampler")
 RANKS = 8
 SIZES = [10_000, 100_000, 1_000_000]
-EPOCH_CONTENDERS = {
+EPOCH_CONTENDERS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "audioref": ("reference", lambda size: ShardedSampler(range(size), RANKS, 0)),
     "torch DistributedSampler": ("peer", lambda size: DistributedSampler(range(size), RANKS, 0)),
 }
 
 
-def time_epoch(measure, size, contender, role, make):
-    row = {"case": f"{size:,} items, 8 ranks", "size": size, "size_label": "items"}
+def time_epoch(measure: Measure, size: int, contender: str, role: str, make: Callable[[int], Iterable[int]]) -> None:
+    row: dict[str, Any] = {"case": f"{size:,} items, 8 ranks", "size": size, "size_label": "items"}
     epoch = measure(
         lambda: list(itertools.islice(make(size), size // RANKS)),
         group="sampler: one rank's epoch",
@@ -28,15 +33,15 @@ def time_epoch(measure, size, contender, role, make):
     assert len(set(epoch)) == size // RANKS
 
 
+@pytest.mark.beside_subjects
 @pytest.mark.parametrize("contender", EPOCH_CONTENDERS)
 @pytest.mark.parametrize("size", SIZES)
-def test_epoch(measure, size, contender):
+def test_epoch(measure: Measure, size: int, contender: str) -> None:
     time_epoch(measure, size, contender, *EPOCH_CONTENDERS[contender])
 
 
-@pytest.mark.subjects("sampler")
 @pytest.mark.parametrize("size", SIZES)
-def test_epoch_of_subject(measure, size, subject):
+def test_epoch_of_subject(measure: Measure, size: int, subject: Subject) -> None:
     time_epoch(measure, size, subject.name, "subject", lambda size: subject(size, RANKS, 0, 0, True))
 
 
@@ -44,10 +49,10 @@ def test_epoch_of_subject(measure, size, subject):
     ("contender", "role", "sampler"),
     [("audioref", "reference", EndlessDistributedSampler), ("torch DistributedSampler", "peer", DistributedSampler)],
 )
-def test_first_index(measure, contender, role, sampler):
+def test_first_index(measure: Measure, contender: str, role: str, sampler: Any) -> None:
     size = 100_000
 
-    def first_index():
+    def first_index() -> int:
         return next(iter(sampler(range(size), 1, 0)))
 
     index = measure(first_index, group="sampler: first index", case=f"{size:,} items", contender=contender, role=role)

@@ -84,6 +84,7 @@ class OurRow(Struct):
     size: Any = None
     size_label: str = ""
     figures: dict[str, Any] = {}
+    notes: list[str] = []
 
 
 class OurMachine(Struct):

@@ -128,6 +128,5 @@ def _timing(row: formats.BenchmarkRow, name: str, place: str) -> Timing:
     _check_schema(row.extra_info, BENCHMARK_SCHEMA, name, place)
     ours = _convert(row.extra_info, formats.OurRow, name, place)
     size = ours.size if is_number(ours.size) else None
-    return Timing(
-        group, ours.contender, *times, ours.case, ours.role, ours.device, size, ours.size_label, _flat(ours.figures)
-    )
+    labels = ours.case, ours.role, ours.device
+    return Timing(group, ours.contender, *times, *labels, size, ours.size_label, _flat(ours.figures), tuple(ours.notes))

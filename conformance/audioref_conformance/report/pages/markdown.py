@@ -156,6 +156,7 @@ def _benchmarks(runs: Sequence[Benchmarks]) -> Iterator[str]:
         for group in run.groups:
             yield f"### {_text(group.title)}"
             yield _group(group)
+            yield from map(_text, group.notes)
 
 
 def _group(group: Group) -> str:

@@ -27,6 +27,7 @@ class Timing:
     size: float | None = None
     size_label: str = ""
     figures: dict[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Group:
         self.name = name
         self.timings = sorted(timings, key=lambda timing: (*ROLES, "").index(timing.role))
         self.figure_labels = list(dict.fromkeys(label for timing in self.timings for label in timing.figures))
+        self.notes = list(dict.fromkeys(note for timing in timings for note in timing.notes))
         self.devices = list(dict.fromkeys(timing.device for timing in timings))
         cases: dict[tuple[str, str], list[Timing]] = {(timing.device, timing.case): [] for timing in timings}
         for timing in self.timings:
