@@ -83,7 +83,8 @@ def parametrize(
 
     folder = Path(sys._getframe(1).f_code.co_filename).resolve().parent
     options = Options(profile, seed, str(device), None if audio is None else Path(_located(audio, folder)), timeout)
-    listed = [subjects] if isinstance(subjects, str | os.PathLike) or not isinstance(subjects, Iterable) else subjects
+    is_one = isinstance(subjects, str | os.PathLike) or not isinstance(subjects, Iterable)
+    listed: Any = [subjects] if is_one else subjects
     sources = [_located(each, folder) if isinstance(each, str | os.PathLike) else each for each in listed]
     plans, expected = _planned(sources, only, None if known is None else _located(known, folder))
     items = [

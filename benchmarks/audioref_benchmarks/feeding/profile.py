@@ -1,6 +1,6 @@
 """Where the time goes, from pyinstrument's samples of the call stack."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -24,14 +24,14 @@ def profile(work: Callable[[], object]) -> list[dict[str, Any]]:
     root = profiler.last_session and profiler.last_session.root_frame()
     if not root:
         return []
-    seconds: dict[Frame, Counter[str]] = defaultdict(Counter)
+    seconds: dict[Frame, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for stack, own_seconds in _stacks(root, []):
         if stack and not any(frame.function == Measure.alive.__qualname__ for frame in stack):
             owner = _owner(stack)
             callees = stack[stack.index(owner) + 1 :]
             seconds[owner][callees[0].function if callees else ""] += own_seconds
-    total = sum(calls.total() for calls in seconds.values())
-    ranked = sorted(seconds, key=lambda owner: -seconds[owner].total())[:_MOST_FUNCTIONS]
+    total = sum(sum(calls.values()) for calls in seconds.values())
+    ranked = sorted(seconds, key=lambda owner: -sum(seconds[owner].values()))[:_MOST_FUNCTIONS]
     entries = [_entry(owner, seconds[owner], total) for owner in ranked]
     return [entry for entry in entries if entry["share"] >= _LEAST_SHARE]
 
@@ -54,10 +54,10 @@ def _owner(stack: list[Frame]) -> Frame:
     return (outside_libraries(subjects) or in_files or stack)[-1]
 
 
-def _entry(owner: Frame, calls: Counter[str], total: float) -> dict[str, Any]:
-    callee, seconds = calls.most_common(1)[0]
-    entry = {"function": owner.function, "place": place(owner), "share": calls.total() / total}
-    return entry | {"mostly_in": callee} if callee and seconds > calls.total() / 2 else entry
+def _entry(owner: Frame, calls: dict[str, float], total: float) -> dict[str, Any]:
+    callee, seconds = max(calls, key=calls.__getitem__), sum(calls.values())
+    entry = {"function": owner.function, "place": place(owner), "share": seconds / total}
+    return entry | {"mostly_in": callee} if callee and calls[callee] > seconds / 2 else entry
 
 
 def describe_profile(entries: list[dict[str, Any]]) -> list[str]:

@@ -3,7 +3,7 @@
 import itertools
 import tracemalloc
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
 import pytest
 from torch.utils.data import DistributedSampler
@@ -17,7 +17,7 @@ RANKS = 8
 SIZES = [10_000, 100_000, 1_000_000]
 EPOCH_CONTENDERS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "audioref": ("reference", lambda size: ShardedSampler(range(size), RANKS, 0)),
-    "torch DistributedSampler": ("peer", lambda size: DistributedSampler(range(size), RANKS, 0)),
+    "torch DistributedSampler": ("peer", lambda size: DistributedSampler(cast(Any, range(size)), RANKS, 0)),
 }
 
 

@@ -19,7 +19,7 @@ def time_appends(measure: Measure, size: int, contender: str, role: str, append:
         for step in range(APPENDS):
             append(step / 7)
 
-    row = {"case": f"window of {size:,}", "size": size, "size_label": "window size"}
+    row: dict[str, Any] = {"case": f"window of {size:,}", "size": size, "size_label": "window size"}
     measure(work, group="window: 1,000 appends", contender=contender, role=role, **row)
     measure.rate("appends per second", APPENDS)
 

@@ -44,7 +44,9 @@ def alone(trial: MeterTrial, make: MakeMeter, values: Sequence[float]) -> float:
 
 def on_ranks(trial: MeterTrial, make: MakeMeter, values: Sequence[Sequence[float]]) -> Reduced:
     """``values`` holds each rank's own."""
-    return trial.on_ranks(_add_and_reduce, len(values), make, values)[0]
+    reduced = trial.on_ranks(_add_and_reduce, len(values), make, values)[0]
+    assert reduced is not None
+    return reduced
 
 
 def expect_as_in_one_process(trial: MeterTrial, make: MakeMeter, values: Sequence[float], world_size: int) -> None:

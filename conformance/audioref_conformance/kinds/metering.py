@@ -20,7 +20,7 @@ SOME_VALUES = st.lists(VALUES, min_size=1, max_size=12)
 SIZES = st.one_of(st.integers(1, 5), st.integers(6, 40))
 # Losses of about 1e-6, as a commitment loss may be. A power of two keeps them exact.
 TINY = 2.0**-24
-HALF_CASES = [
+HALF_CASES: list[dict[str, Any]] = [
     # Two of these overflow a float16 sum.
     {"dtype": torch.float16, "value": 40_000.0, "count": 3},
     # A bfloat16 sum of ones stops growing at 256.

@@ -23,6 +23,8 @@ __all__ = [
 ]
 
 _SUFFIXES = {".aif", ".aiff", ".au", ".caf", ".flac", ".mp3", ".oga", ".ogg", ".opus", ".rf64", ".w64", ".wav"}
+# libsndfile gives no decode of these to judge by, so a check names them as skipped. They can still be timed.
+_SUFFIXES |= {".aac", ".m4a", ".mka", ".webm"}
 # A corpus may hold a million files of an hour each, and a check should take a minute.
 _MOST_FILES = {"quick": 20, "default": 50, "thorough": 1000}
 _MOST_SAMPLES = 2**24
@@ -163,7 +165,8 @@ def _decode_with_ffmpeg(path: Path, channels: int, most: int) -> np.ndarray:
     """Float32 (frames, channels), of ``most`` frames or fewer."""
     import av
 
-    blocks, frames = [np.empty((0, channels), np.float32)], 0
+    blocks: list[np.ndarray] = [np.empty((0, channels), np.float32)]
+    frames = 0
     try:
         with av.open(f"file:{path}", metadata_errors="replace") as container:
             container.streams.audio[0].codec_context.options = {"err_detect": "crccheck+explode"}

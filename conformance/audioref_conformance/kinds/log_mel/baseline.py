@@ -76,7 +76,8 @@ def _closest(trial: LogMelTrial, settings: Settings, wave: np.ndarray) -> np.nda
     options = {name: getattr(convention, name) for name in names}
     front_end = FrontEnd(trial, settings)
     candidates = [{}] if traits.log == "any" else _compressions(front_end, convention.power)
-    outputs = [LogMel(*settings, allow_empty_filters=True, **options, **more)(wave).numpy() for more in candidates]
+    options |= settings._asdict()
+    outputs = [LogMel(allow_empty_filters=True, **options, **more)(wave).numpy() for more in candidates]
     outputs = [output[:, : convention.count_frames(len(wave))] for output in outputs]
     actual = front_end(wave).values
     return min(outputs, key=lambda output: np.abs(output - actual).max() if output.shape == actual.shape else 0)

@@ -172,14 +172,16 @@ class CountsFromTheRestart(Sound):
             yield index
 
 
-@KIND.fault("resumes")
-class SkipsInEveryEpoch(Sound):
-    """Keeps skipping to the loaded position in later epochs."""
-
+class _KeepsItsStart(Sound):
     def __iter__(self) -> Iterator[int]:
         for position, index in enumerate(self.share()[self.start :], self.start + 1):
             self.position = position
             yield index
+
+
+@KIND.fault("resumes")
+class SkipsInEveryEpoch(_KeepsItsStart):
+    """Keeps skipping to the loaded position in later epochs."""
 
 
 @KIND.fault("seed_matters")
@@ -357,4 +359,4 @@ def offset_is_never_cleared(
     size: int, world_size: int, rank: int, seed: int, shuffle: bool, epoch: int = 0, offset: int = 0
 ) -> Sound:
     """Skips to its offset in every epoch."""
-    return _at_offset(SkipsInEveryEpoch.adapter(size, world_size, rank, seed, shuffle), epoch, offset)
+    return _at_offset(_KeepsItsStart(size, world_size, rank, seed, shuffle), epoch, offset)

@@ -44,7 +44,7 @@ def _expect_same_items(trial: LoaderTrial, setup: Setup, epochs: Sequence[list[E
     if trial.traits.repeats:
         return
     first, second = (Counter(itertools.chain(*map(item_order, ranks))) for ranks in epochs)
-    for more, fewer, name, other_name in ((first, second, *names), (second, first, *reversed(names))):
+    for more, fewer, name, other_name in ((first, second, names[0], names[1]), (second, first, names[1], names[0])):
         extra = sorted((more - fewer).elements())
         found = (
             f"an epoch has {more.total()} items {name} and {fewer.total()} {other_name}, where it lacks {brief(extra)}"
