@@ -102,7 +102,7 @@ def sized(measure: Measure, case: Case) -> Case:
     return case if measure.timed else case._replace(frames=16, size=32)
 
 
-def time_step(measure: Measure, case: Case, make: Make, layout: str, metric: str, **row: Any) -> None:
+def time_step(measure: Measure, case: Case, make: Make, layout: str, metric: str, /, **row: Any) -> None:
     quantizer, step = started(make, case, layout, row["device"])
     measure(functools.partial(step, case.batch(1, layout, row["device"])), **row)
     measure.rate("vectors per second", ITEMS * case.frames)
