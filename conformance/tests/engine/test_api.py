@@ -61,6 +61,6 @@ def test_parametrize_makes_an_item_of_each_requirement(import_mode, write, tmp_p
     write("tests/test_mine.py", source)
     command = [sys.executable, "-m", "pytest", "-q", f"--import-mode={import_mode}"]
     output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False).stdout
-    assert "3 failed, 4 passed, 1 skipped, 1 xfailed" in output
+    assert "3 failed, 5 passed, 3 skipped, 1 xfailed" in output
     assert "test_conformance[never_evicts-window.last_n]" in output
     assert "rerun: audioref check " in output

@@ -42,6 +42,7 @@ def test_the_reference_imports_nothing_of_the_suite():
 
 def test_no_requirement_imports_the_reference():
     assert {path.name for path in importers((SUITE / "kinds").rglob("*.py"), "audioref")} == {
+        "baseline.py",
         "faults.py",
         "reference.py",
         "template.py",

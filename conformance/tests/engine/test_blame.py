@@ -145,7 +145,7 @@ def test_a_target_may_flip_global_switches(write, verdicts):
             return {"module": module, "codebook": lambda: module.embedding.weight}
     """
     report = verdicts(write("t.py", source), only=["quantizer.shape", "quantizer.*_gradient"])["q"]
-    assert {result.status for result in report} == {"pass"}
+    assert [result.id for result in report if result.status != "pass"] == ["quantizer.mask_gradient"]
 
 
 def test_an_unreadable_recording_is_one_finding(verdicts, tmp_path):

@@ -42,7 +42,7 @@ def test_a_failure_is_shrunk_and_explained_and_its_rerun_command_repeats_it(writ
     assert run.json["schema"] == 1
     assert {"torch", "device", "seed"} <= run.json["environment"].keys()
     suites = ElementTree.parse(tmp_path / "out.xml").getroot()
-    assert suites.attrib == {"name": "audioref", "tests": "17", "failures": "1", "errors": "0", "skipped": "2"}
+    assert suites.attrib == {"name": "audioref", "tests": "23", "failures": "1", "errors": "0", "skipped": "5"}
     assert "sampler.equal_steps" in (tmp_path / "out.html").read_text(encoding="utf-8")
     assert {path.name for path in tmp_path.iterdir()} <= {
         "it's my targets.py",
@@ -144,7 +144,7 @@ def test_a_wrong_call_is_exit_2_and_one_message(arguments, known, message, write
 
 def test_list_explain_and_init_come_from_the_kind(capsys):
     for arguments, expected in (
-        (["list", "window"], "window.rejects_bad_size  should  A size below 1 raises"),
+        (["list", "window"], "window.rejects_bad_size      should  A size below 1 raises"),
         (["list", "--peers"], "peers:torchdata\n"),
         (["explain", "sampler.equal_steps"], "Harm: Ranks that take different numbers of steps"),
         (["explain", "sampler"], "- tail ('pad' | 'drop' | 'exact' | 'endless'; default 'pad')"),

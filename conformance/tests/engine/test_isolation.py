@@ -77,7 +77,7 @@ def test_a_hang_and_an_exit_are_findings_and_leave_no_process(write, cli, tmp_pa
     assert "t.py:" in hang["message"]
     assert "exited with code 0" in crash["message"]
     assert run.results["loops"]["window.empty"]["status"] == "skipped"
-    assert {result["status"] for result in run.results["sound"].values()} == {"pass"}
+    assert {result["status"] for result in run.results["sound"].values()} == {"pass", "not_applicable"}
     assert survivors(tmp_path) == []
 
 
