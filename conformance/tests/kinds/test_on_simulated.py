@@ -19,6 +19,11 @@ SUBJECTS = {
     "stack_collater": "*",
     "pad_collater": "*",
     "crop_collater": "*",
+    "audio_loss": "mel_loss",
+    "noise_mixer": "*",
+    "span_masker": "*",
+    "padded_module": "padded_log_mel",
+    "tokenizer": "finite_scalar_tokens",
 }
 
 QUANTIZERS = """
