@@ -88,6 +88,7 @@ def decorrelates(
     orders: Iterable[Sequence[Hashable]],
     unit: str = "epoch",
     sort_keys: Mapping[str, Callable[[Any], float]] | None = None,
+    strong: float = STRONG_CORRELATION,
 ) -> None:
     """An item's place in the first of ``orders`` doesn't predict its place in all of the next 23.
 
@@ -100,6 +101,7 @@ def decorrelates(
             a generator: it is read only until an epoch differs, which is usually the second.
         sort_keys: What an order may follow on purpose, by name: ``{"the items' lengths": length_of}``. If it follows
             one of them, upwards or downwards, the law is not applicable.
+        strong: The correlation that counts as strong. At 0.5, no single unit may hold over 75% of the items.
     """
     epochs = iter(orders)
     first = last = next(epochs)
@@ -108,13 +110,13 @@ def decorrelates(
         places = {item: place for place, item in enumerate(last)}
         both = [(place, places[item]) for place, item in enumerate(first) if item in places]
         # A rank that is dealt other items has a new epoch, wherever they come.
-        if len(both) < 0.9 * len(first) or correlation(both) < STRONG_CORRELATION:
+        if len(both) < 0.9 * len(first) or correlation(both) < strong:
             return
         correlations.append(correlation(both))
     if len(correlations) < CORRELATED_EPOCHS - 1:
         raise Skipped(f"it takes {CORRELATED_EPOCHS} orders to tell a frozen shuffle from chance")
     for name, key in (sort_keys or {}).items():
-        if abs(correlation(list(enumerate(map(key, first))))) >= STRONG_CORRELATION:
+        if abs(correlation(list(enumerate(map(key, first))))) >= strong:
             raise NotApplicable(f"it shuffles only locally, and otherwise follows {name}")
     series = {"items": ([early for early, _ in both], [late for _, late in both])}
     raise Violation(

@@ -104,3 +104,14 @@ class Mixup(Files):
         own, other = (np.resize(load(path), 8000) for path in (self.paths[index], random.choice(self.paths)))
         share = random.uniform(0.2, 0.8)
         return share * own + (1 - share) * other, self.paths[index]
+
+
+@ac.dataset(sample_rate=RATE, features=0, hop_length=160)
+class MaskedFramesAndAClass(Files):
+    """Neither audio nor a name: padded, masked and standardised frames (T, C)."""
+
+    def __getitem__(self, index):
+        frames = (spectrogram(np.pad(load(self.paths[index]), 400), 400, 160) + 1e-6).log().T[:300]
+        frames = torch.nn.functional.pad(frames, (0, 0, 0, 300 - len(frames)))
+        frames[random.randrange(200) :][:30] = frames[:, random.randrange(150) :][:, :20] = 0
+        return (frames + 4) / 5, index % 3

@@ -16,3 +16,9 @@ def asks_the_process_group(dataset: Any, rank: int, world_size: int, batch_size:
     print("loading", len(dataset), "items")
     batches = BatchSampler(DistributedSampler(dataset), 3, drop_last=False)
     return DataLoader(dataset, batch_sampler=batches, num_workers=num_workers, collate_fn=list)
+
+
+@ac.loader(tail="drop")
+def pads_and_then_drops(dataset: Any, rank: int, world_size: int, batch_size: int, num_workers: int) -> Any:
+    sampler: Any = DistributedSampler(dataset, world_size, rank)
+    return DataLoader(dataset, batch_size, sampler=sampler, num_workers=num_workers, drop_last=True)

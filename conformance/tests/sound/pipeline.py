@@ -42,12 +42,14 @@ def pad_longest_first(items):
     return {"audio": (pad_sequence(list(waves)), shares), "index": torch.tensor(indices)}
 
 
-@ac.pipeline(audio=("audio", 0), lengths=("audio", 1), name="index", shuffles=False, **TRAITS)
+@ac.pipeline(audio=("audio", 0), lengths=("audio", 1), name="index", shuffles=False, tail="drop", **TRAITS)
 def time_first_in_order(paths, rank, world_size, batch_size, num_workers):
-    """Asks torch.distributed for its rank."""
+    """Asks torch.distributed for its rank. Its sampler pads the shares, and its loader drops a short last batch."""
     dataset = Normalised(paths)
     sampler = DistributedSampler(dataset, shuffle=False) if world_size > 1 else None
-    return DataLoader(dataset, batch_size, sampler=sampler, num_workers=num_workers, collate_fn=pad_longest_first)
+    return DataLoader(
+        dataset, batch_size, sampler=sampler, num_workers=num_workers, collate_fn=pad_longest_first, drop_last=True
+    )
 
 
 def crop(path):

@@ -74,3 +74,21 @@ def slices_each_pass_by_itself(size, world_size, rank, seed, shuffle):
     generator = np.random.default_rng(seed)
     orders = (generator.permutation(size) if shuffle else range(size) for _ in itertools.count())
     return (index for order in orders for index in order[rank::world_size])
+
+
+@ac.sampler(tail="endless")
+class one_stream_for_the_whole_run:
+    """Has a `set_epoch` only because training loops call it."""
+
+    def __init__(self, size, world_size, rank, seed, shuffle):
+        generator = np.random.default_rng(seed)
+        orders = (generator.permutation(size) if shuffle else range(size) for _ in itertools.count())
+        self.stream = (
+            index for index in itertools.islice(itertools.chain.from_iterable(orders), rank, None, world_size)
+        )
+
+    def set_epoch(self, epoch):
+        pass
+
+    def __iter__(self):
+        yield from self.stream

@@ -1,6 +1,7 @@
 """Learns from a first few items what a subject is like: where its fields are, and which files it reads and crops."""
 
 import functools
+import re
 import statistics
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from audioref_conformance.kinds.data_path.corpus import Corpus, Take, even_takes
 from audioref_conformance.kinds.data_path.fields import Field, as_wave, leaves, list_fields, pick, show
 from audioref_conformance.kinds.data_path.matching import FEWEST_SAMPLES, find
 from audioref_conformance.kinds.data_path.rows import Fields, Row, read_name
-from audioref_conformance.kinds.data_path.traits import DataPathTrial
+from audioref_conformance.kinds.data_path.traits import DataPathTraits, DataPathTrial
 from audioref_conformance.kinds.toolkit import AdapterError, NotApplicable
 
 T = TypeVar("T")
@@ -71,6 +72,14 @@ def study(trial: DataPathTrial, sample: Sample, files: int, declared: Fields) ->
     traits, rate = trial.traits, trial.traits.sample_rate
     corpus, holders = _first_sample(trial, sample, files)
     fields = _find_fields(corpus, holders, declared)
+    if fields.audio is None:
+        fields = _with_frames(traits, corpus, holders, fields)
+    if fields.audio is None and fields.name is None and fields.frames is None:
+        raise AdapterError(
+            "its items can't be identified: no field holds the audio or the name of a file in `paths`. Does the "
+            "adapter build it over `paths`? If it gives only features, declare `features` and `hop_length`, or label "
+            f"each file with its index in `paths` and declare that as `name`. The fields are: {list_fields(holders[0])}"
+        )
     rows = [row for holder in holders for row in fields.rows(corpus, holder)]
     habits = Habits(fields, corpus.takes[0].samples, _crop(rows, corpus))
     if traits.seconds or fields.audio is None or (habits.crop and habits.crop < 0.75 * habits.samples):
@@ -98,6 +107,9 @@ def _first_sample(trial: DataPathTrial, sample: Sample, files: int) -> tuple[Cor
             if holders := [holder for holder in sample(corpus) if holder is not None]:
                 return corpus, holders
         except Exception as error:
+            # No other length mends a library of the wrong release.
+            if isinstance(error, ImportError | NameError) or re.search(r"module '\S+' has no attribute", str(error)):
+                raise
             errors.append(error)
     if errors:
         raise errors[0]
@@ -126,13 +138,7 @@ def _find_fields(corpus: Corpus, holders: list[Any], declared: Fields) -> Fields
         named = _candidates(declared, "name", paths, holders, lambda value: read_name(corpus, value, numbered=True))
     if not held and declared.audio is not None:
         declared.rows(corpus, holders[0])  # It says so if the field is no wave at all.
-    if not held and not named:
-        raise AdapterError(
-            "its items can't be identified: no field holds the audio or the name of a file in `paths`. Does the "
-            "adapter build it over `paths`? If it gives only features, add the file's name to the item. "
-            f"The fields are: {list_fields(holders[0])}"
-        )
-    if not held and declared.audio is not None and _is_another_sound(declared, holders[0]):
+    if not held and named and declared.audio is not None and _is_another_sound(declared, holders[0]):
         raise AdapterError(
             f"audio={show(declared.audio)} holds none of the files in `paths`, or holds them too changed to be traced. "
             f"Leave `audio` out to go by name alone. The fields are: {list_fields(holders[0])}"
@@ -146,6 +152,16 @@ def _find_fields(corpus: Corpus, holders: list[Any], declared: Fields) -> Fields
     if not is_trusted:
         return replace(declared, audio=next(iter(held)), name=None)
     return replace(declared, audio=audio, name=name, numbered=numbered)
+
+
+def _with_frames(traits: DataPathTraits, corpus: Corpus, holders: list[Any], fields: Fields) -> Fields:
+    """``fields``, set to trace the features if that works."""
+    if traits.features is not None and traits.hop_length is not None:
+        for layout in (traits.features_layout, traits.features_layout[::-1]):
+            tracing = replace(fields, frames=(traits.hop_length, layout))
+            if any(row.framed is not None for holder in holders for row in tracing.rows(corpus, holder)):
+                return tracing
+    return fields
 
 
 def _is_another_sound(declared: Fields, holder: Any) -> bool:

@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from audioref_conformance.kinds.data_path.rows import Row
 from audioref_conformance.kinds.data_path.traits import DataPathTraits
+
+if TYPE_CHECKING:
+    from audioref_conformance.kinds.data_path.rows import Row
 
 # The lengths, in hops, of the windows that features may have been made with.
 WINDOWS = (2, 2.5, 3, 4, 5, 6, 8)
 # Frames are sought this many hops to either side of their place, in steps of a sixteenth.
 REACH = 12
-_STEPS = 16
+STEPS = 16
 _FEWEST_FRAMES = 12
 _MOST_FRAMES = 256
 
@@ -28,7 +30,7 @@ class Frames:
         level: (len(indices),), with mean 0 and norm 1.
     """
 
-    row: Row
+    row: "Row"
     count: int
     indices: np.ndarray
     level: np.ndarray
@@ -42,14 +44,19 @@ class Fit(NamedTuple):
     level: np.ndarray
 
 
-def channels_first(row: Row, traits: DataPathTraits) -> np.ndarray | None:
-    """The row's features as (C, T)."""
-    if row.features is None or row.features.ndim == 0 or not row.features.size:
+def as_matrix(features: np.ndarray | None, layout: str) -> np.ndarray | None:
+    """(C, T), of the first channel if there are several."""
+    if features is None or features.ndim == 0 or not features.size:
         return None
-    features = np.atleast_2d(row.features.squeeze())
-    features = features[(0,) * (features.ndim - 2)]
-    if traits.features_layout == "TC" and len(features) > 1:
-        features = features.T
+    features = np.atleast_2d(features.squeeze())
+    matrix: np.ndarray = features[(0,) * (features.ndim - 2)]
+    return matrix.T if layout == "TC" and len(matrix) > 1 else matrix
+
+
+def channels_first(row: "Row", traits: DataPathTraits) -> np.ndarray | None:
+    """The row's features as (C, T)."""
+    if (features := as_matrix(row.features, traits.features_layout)) is None:
+        return None
     expected = row.samples / (traits.hop_length or 1)
     suits = [abs(size - expected) <= WINDOWS[-1] for size in features.shape]
     return features.T if suits == [True, False] else features
@@ -65,7 +72,7 @@ def frame_levels(features: np.ndarray) -> np.ndarray:
     return features[0] if is_cepstrum else features.mean(0)
 
 
-def frames_of(row: Row, traits: DataPathTraits, hop: float) -> Frames | None:
+def frames_of(row: "Row", traits: DataPathTraits, hop: float) -> Frames | None:
     """None if there are too few frames to place, or if their level is constant."""
     features = channels_first(row, traits)
     if features is None or not np.isfinite(features).all():
@@ -81,10 +88,10 @@ def frames_of(row: Row, traits: DataPathTraits, hop: float) -> Frames | None:
 
 def wave_level(wave: np.ndarray, hop: float, window: float) -> np.ndarray:
     """The logarithm of the power under a Hann window of ``window`` hops, at each sixteenth of a hop."""
-    edges = np.round((np.arange(int(len(wave) / hop * _STEPS) + 1) - 0.5) * hop / _STEPS).clip(0).astype(int)
+    edges = np.round((np.arange(int(len(wave) / hop * STEPS) + 1) - 0.5) * hop / STEPS).clip(0).astype(int)
     energy = np.concatenate([[0], np.cumsum((wave - wave.mean()).astype(np.float64) ** 2)])
     power = np.diff(energy[edges])
-    weights = np.hanning(2 * round(window * _STEPS / 2) + 1) ** 2
+    weights = np.hanning(2 * round(window * STEPS / 2) + 1) ** 2
     smooth = np.convolve(np.pad(power, len(weights) // 2, mode="reflect"), weights, "valid")
     return np.log(smooth + 1e-3 * smooth.mean() + 1e-30)
 
@@ -92,19 +99,19 @@ def wave_level(wave: np.ndarray, hop: float, window: float) -> np.ndarray:
 def fit_near(frames: Frames, hop: float, window: float, backwards: bool = False) -> Fit:
     """The best place for ``frames`` in the row's own audio, within ``REACH`` of where they belong."""
     assert frames.row.wave is not None
-    level, margin = wave_level(frames.row.wave, hop, window), (REACH + 1) * _STEPS
+    level, margin = wave_level(frames.row.wave, hop, window), (REACH + 1) * STEPS
     padded = np.pad(level, margin, constant_values=np.median(level))
-    shifts = np.arange(-REACH * _STEPS, REACH * _STEPS + 1)
-    return _best(frames, padded[margin + shifts[:, None] + frames.indices * _STEPS], shifts * hop / _STEPS, backwards)
+    shifts = np.arange(-REACH * STEPS, REACH * STEPS + 1)
+    return _best(frames, padded[margin + shifts[:, None] + frames.indices * STEPS], shifts * hop / STEPS, backwards)
 
 
 def fit_anywhere(frames: Frames, levels: Sequence[np.ndarray], hop: float, backwards: bool = False) -> tuple[int, Fit]:
     """The best of ``levels``, each from ``wave_level``, and the best place in it."""
     fits = []
     for level in levels:
-        shifts = np.arange(-frames.indices[0] * _STEPS, len(level) - frames.indices[-1] * _STEPS, 2)
-        candidates = level[shifts[:, None] + frames.indices * _STEPS]
-        fits.append(_best(frames, candidates, shifts * hop / _STEPS, backwards))
+        shifts = np.arange(-frames.indices[0] * STEPS, len(level) - frames.indices[-1] * STEPS, 2)
+        candidates = level[shifts[:, None] + frames.indices * STEPS]
+        fits.append(_best(frames, candidates, shifts * hop / STEPS, backwards))
     return max(enumerate(fits), key=lambda entry: entry[1].correlation)
 
 

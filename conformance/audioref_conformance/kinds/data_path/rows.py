@@ -11,8 +11,10 @@ import torch
 
 from audioref_conformance.kinds.data_path.corpus import Corpus
 from audioref_conformance.kinds.data_path.fields import Field, as_array, as_wave, list_fields, pick, show, split_rows
+from audioref_conformance.kinds.data_path.levels import as_matrix
 from audioref_conformance.kinds.data_path.matching import Match, find, sounding
-from audioref_conformance.kinds.toolkit import AdapterError, brief, expect
+from audioref_conformance.kinds.data_path.tracing import trace
+from audioref_conformance.kinds.toolkit import AdapterError, NotApplicable, brief, expect
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Row:
         sounding: The samples between the padding.
         wave: Its audio (n,), if that was asked to be kept. So too ``features``.
         length: Its value in the field ``lengths``.
+        framed: The recording that its features come from, if it has no audio and that is proven.
     """
 
     match: Match | None
@@ -35,17 +38,25 @@ class Row:
     wave: np.ndarray | None = None
     features: np.ndarray | None = None
     length: float | None = None
+    framed: int | None = None
 
     @property
     def recording(self) -> int | None:
-        """By its audio, unless that is unknown or a mix; then by its name."""
+        """By its audio, unless that is unknown or a mix; then by its name; then by its frames."""
         if self.match is None or self.match.others:
-            return self.named
+            return self.framed if self.named is None else self.named
         return self.match.recording
 
     @property
     def is_misnamed(self) -> bool:
-        return self.match is not None and self.named is not None and not self.match.holds(self.named)
+        if self.named is None:
+            return False
+        return not self.match.holds(self.named) if self.match else self.framed not in (None, self.named)
+
+    @property
+    def held(self) -> int | None:
+        """By its audio or its frames, whatever it names."""
+        return self.match.recording if self.match else self.framed
 
 
 @dataclass(frozen=True)
@@ -54,6 +65,7 @@ class Fields:
 
     Attributes:
         numbered: Whether ``name`` holds indices into ``paths``, and not texts.
+        frames: The hop and the layout of ``features``, if they are traced to a recording in the place of audio.
     """
 
     batched: bool
@@ -62,6 +74,7 @@ class Fields:
     numbered: bool = False
     features: Field | None = None
     lengths: Field | None = None
+    frames: tuple[int, str] | None = None
 
     def rows(self, corpus: Corpus, holder: Any, keep: bool = False) -> list[Row]:
         """None, which stands for what was skipped, has no rows."""
@@ -69,6 +82,7 @@ class Fields:
             return []
         wanted = {"audio": self.audio, "name": self.name}
         wanted |= {"features": self.features, "lengths": self.lengths} if keep else {}
+        wanted |= {"features": self.features} if self.frames else {}
         columns = {trait: self.column(holder, field, trait) for trait, field in wanted.items() if field is not None}
         sizes = {trait: len(column) for trait, column in columns.items()}
         expect(len(set(sizes.values())) == 1, f"the fields of a batch have different numbers of rows: {sizes}")
@@ -81,6 +95,8 @@ class Fields:
 
     def _row(self, corpus: Corpus, cells: dict[str, Any], holder: Any, keep: bool) -> Row:
         named = read_name(corpus, cells.get("name"), self.numbered)
+        if self.frames and (features := as_matrix(as_array(cells["features"]), self.frames[1])) is not None:
+            return Row(None, named, framed=trace(corpus.takes, features, self.frames[0]))
         if self.audio is None or cells["audio"] is None:
             return Row(None, named)
         if (wave := as_wave(cells["audio"])) is None:
@@ -98,13 +114,22 @@ def misnamed(rows: Sequence[Row]) -> list[Row]:
 
 
 def misnaming(corpus: Corpus, row: Row) -> str:
-    assert row.match is not None
+    assert row.held is not None
     assert row.named is not None
-    return f"names {corpus.name(row.named)} but holds the audio of {corpus.name(row.match.recording)}"
+    what = "audio" if row.match else "frames"
+    return f"names {corpus.name(row.named)} but holds the {what} of {corpus.name(row.held)}"
+
+
+def need_clear_frames(rows: Sequence[Row]) -> None:
+    """Frames don't show a mix as audio does. But where files are mixed, some rows follow neither."""
+    if any(row.framed is None for row in rows):
+        raise NotApplicable("it gives no audio, and some of its frames can't be traced to one file")
 
 
 def read_name(corpus: Corpus, value: Any, numbered: bool) -> int | None:
     if numbered:
+        if (label := as_array(value)) is not None and label.ndim == 1 and label.size > 1:  # One-hot.
+            value = label.argmax() if np.count_nonzero(label == label.max()) == 1 else None
         number = value.item() if isinstance(value, torch.Tensor | np.ndarray) and sum(value.shape) <= 1 else value
         return int(number) if isinstance(number, numbers.Integral) and 0 <= int(number) < len(corpus) else None
     return corpus.named_in(str(value)) if isinstance(value, str | bytes | os.PathLike) else None

@@ -13,10 +13,14 @@ class DataPathTraits(Traits):
         default=None,
     )
     name: Field | None = trait(
-        "Likewise, a text with the file's stem in it, or the file's index in `paths`. Left out, a text is sought.",
+        "Likewise, a text with the file's stem in it, or the file's index in `paths`, plain or one-hot. "
+        "Left out, a text is sought.",
         default=None,
     )
-    features: Field | None = trait("Likewise, frames made from the wave, such as a mel spectrogram.", default=None)
+    features: Field | None = trait(
+        "Likewise, frames made from the wave, such as a mel spectrogram. They identify an item that has no audio.",
+        default=None,
+    )
     hop_length: int | None = trait("Samples for each frame of `features`.", default=None, minimum=1)
     features_layout: Literal["CT", "TC"] = trait(
         "The axes of an item's features. The other order is taken where only it suits their shape.", default="CT"

@@ -37,6 +37,14 @@ class CachedWithoutAName(CachedUnderTheWrongName.adapter):  # type: ignore[name-
         return super().__getitem__(index)["wave"]
 
 
+@KIND.fault("right_recording", sample_rate=RATE, name=1, features=0, hop_length=HOP)
+class LabelsLeftUnsorted(PlainDataset):
+    """Gives only frames and a one-hot label, and sorts its files but not their labels."""
+
+    def __getitem__(self, index: int) -> Any:
+        return log_spectrogram(self.resample(*self.decode(-1 - index))), np.eye(len(self))[index]
+
+
 @KIND.fault("covers", **_TRAITS)
 def first_file_taken_for_a_header(paths: list[str]) -> Any:
     """Skips the first line of a list that has no header."""

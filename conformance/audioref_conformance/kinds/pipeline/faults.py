@@ -78,7 +78,7 @@ class _Shards(IterableDataset[Any]):
 
     def __iter__(self) -> Iterator[Any]:
         indices = [index for shard in self.own(self.shards()) for index in shard]
-        places = sorted(range(len(indices)), key=lambda place: place + 6 * random.random())
+        places = sorted(range(len(indices)), key=lambda place: place + 24 * random.random())
         return (self.items[indices[place]] for place in places)
 
 

@@ -65,7 +65,7 @@ def names_bad_file(trial: DatasetTrial) -> None:
     for is_damaged_first in (False, True):
         corpus = write_corpus(even_takes(4, habits(trial).samples), trial.traits.sample_rate, trial.traits.format)
         path = Path(corpus.paths[_DAMAGED])
-        trial.begin(f"{path.name} holds no audio, but text")
+        trial.begin(f"{path.name} is cut off within its header")
         with _listening() as said:
             try:
                 if is_damaged_first:
@@ -75,7 +75,7 @@ def names_bad_file(trial: DatasetTrial) -> None:
                 seen = read(trial, corpus, items(dataset), 16 * len(corpus), may_refuse=True)
             except Exception as error:
                 seen = Pass(corpus, errors=[error])
-        if not any(row.match and row.match.holds(_DAMAGED) for row in seen.read):
+        if not any(row.framed == _DAMAGED or (row.match and row.match.holds(_DAMAGED)) for row in seen.read):
             break
     else:
         raise NotApplicable("it gives the file's audio without reading the file")
@@ -89,7 +89,8 @@ def names_bad_file(trial: DatasetTrial) -> None:
 
 
 def _damage(path: Path) -> None:
-    path.write_text("<html>404 Not Found</html>\n" * 100)
+    # Not text or random bytes, in which FFmpeg may find a format and decode noise.
+    path.write_bytes(path.read_bytes()[:20])
 
 
 @contextlib.contextmanager

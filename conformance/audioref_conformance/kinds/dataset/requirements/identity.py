@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from audioref_conformance import laws
-from audioref_conformance.kinds.data_path.rows import misnamed, misnaming
+from audioref_conformance.kinds.data_path.rows import misnamed, misnaming, need_clear_frames
 from audioref_conformance.kinds.dataset.contract import KIND
 from audioref_conformance.kinds.dataset.reading import (
     FILES,
@@ -32,8 +32,11 @@ def right_recording(trial: DatasetTrial) -> None:
 
     Audio is paired with another file's text, label or features, and the model learns from the mismatch.
     """
-    habits(trial).need_audio()
     fields = habits(trial).fields
+    if fields.frames:
+        need_clear_frames(usual_pass(trial).read + wandering_pass(trial).read)
+    else:
+        habits(trial).need_audio()
     if fields.name is None:
         _expect_index_decides(trial)
         return
@@ -48,7 +51,7 @@ def right_recording(trial: DatasetTrial) -> None:
 
 
 def _expect_named(seen: Pass) -> None:
-    rows = [(place, row.named, row.match.recording) for place, row in enumerate(seen.rows) if row and row.match]
+    rows = [(place, row.named, row.held) for place, row in enumerate(seen.rows) if row and row.held is not None]
     if not (wrong := misnamed(seen.read)):
         return
     place = next(place for place, row in enumerate(seen.rows) if row is wrong[0])
@@ -103,7 +106,7 @@ def covers(trial: DatasetTrial) -> None:
     found = _recordings(first) | _recordings(more)
     if len(found) == FILES:
         return
-    if any(row.match is None and row.named is None for row in more.read):
+    if any(row.match is None and row.recording is None for row in more.read):
         raise NotApplicable("some of its items can't be traced to a file")
     changes = len(list(itertools.groupby(more.recordings)))
     lingers = not (is_indexed(dataset) or first.is_whole or changes > MANY_READS / 3)
@@ -114,5 +117,5 @@ def covers(trial: DatasetTrial) -> None:
 
 
 def _recordings(seen: Pass) -> set[int]:
-    held = [(row.match.recording, *row.match.others) if row.match else (row.named,) for row in seen.read]
+    held = [(row.match.recording, *row.match.others) if row.match else (row.recording,) for row in seen.read]
     return {recording for recording in itertools.chain(*held) if recording is not None}

@@ -112,7 +112,8 @@ def _expect_intact(trial: DatasetTrial, corpus: Corpus, rows: list[Row]) -> None
         lost = sum(row.match is None for row in rows)
         # If augmentation drowned as many as a quarter, 48 reads would have missed that with a chance of 1e-6.
         expect(4 * lost < len(rows), f"in workers, {lost} of {len(rows)} items hold the audio of none of the files")
-    if not any(row.is_misnamed for row in alone) and (wrong := misnamed(rows)):
+    is_clear = habits(trial).fields.frames is None or all(row.framed is not None for row in alone + rows)
+    if is_clear and not any(row.is_misnamed for row in alone) and (wrong := misnamed(rows)):
         raise Violation(f"in a worker, an item {misnaming(corpus, wrong[0])}")
 
 

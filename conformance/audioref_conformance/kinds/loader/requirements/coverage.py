@@ -68,7 +68,8 @@ def _shares(ranks: list[list[Epoch]]) -> list[list[list[int]]]:
 
 def _expect_disjoint(trial: LoaderTrial, setup: Setup, ranks: list[list[Epoch]]) -> None:
     # A tail may be padded to whole batches for each worker, and not only to equal shares.
-    allowed = -setup.size % setup.round_size(trial) if trial.traits.tail == "pad" else 0
+    # Under a loader that drops its last batch, DistributedSampler still pads the shares.
+    allowed = -setup.size % {"pad": setup.round_size(trial), "drop": setup.world_size, "exact": 1}[trial.traits.tail]
     for epoch, shares in enumerate(_shares(ranks)):
         laws.disjoint(shares, allowed, note=f"in epoch {epoch} over {setup.size} items, where the tail needs {allowed}")
 

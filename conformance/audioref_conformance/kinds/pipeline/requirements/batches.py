@@ -5,9 +5,9 @@ from collections import Counter
 
 from audioref_conformance.kinds.data_path.alignment import expect_own_frames
 from audioref_conformance.kinds.data_path.corpus import Corpus
-from audioref_conformance.kinds.data_path.rows import Row, misnamed, misnaming
+from audioref_conformance.kinds.data_path.rows import Row, misnamed, misnaming, need_clear_frames
 from audioref_conformance.kinds.pipeline.contract import KIND
-from audioref_conformance.kinds.pipeline.runs import ONE_PROCESS, Run, habits, observe, runs, varied_corpus
+from audioref_conformance.kinds.pipeline.runs import ONE_PROCESS, Run, habits, observe, runs, usual_run, varied_corpus
 from audioref_conformance.kinds.pipeline.traits import PipelineTrial
 from audioref_conformance.kinds.toolkit import Chart, NotApplicable, Violation
 
@@ -29,8 +29,12 @@ def rows_paired(trial: PipelineTrial) -> None:
 
     Audio is paired with another file's text, label or features, and the model learns from the mismatch.
     """
-    habits(trial).need_audio()
-    fields, run = habits(trial).fields, _varied_run(trial)
+    fields = habits(trial).fields
+    if fields.frames and fields.name is not None:
+        need_clear_frames(usual_run(trial, ONE_PROCESS).rows)
+    else:
+        habits(trial).need_audio()
+    run = _varied_run(trial)
     if fields.name is None and fields.features is None:
         raise NotApplicable("its batches hold no name, and it declares no `features`")
     if fields.name is not None:
@@ -50,7 +54,10 @@ def _expect_named(run: Run, only_if_swapped: bool) -> None:
     if not misnamed(run.rows):
         return
     for batch in (batch for epochs in run.ranks for epoch in epochs for batch in epoch.batches):
-        named, held = [row.named for row in batch], [row.recording for row in batch]
+        named, held = (
+            [row.named for row in batch],
+            [row.recording if row.framed is None else row.framed for row in batch],
+        )
         if only_if_swapped and Counter(named) != Counter(held):
             continue
         for place, row in enumerate(batch):

@@ -95,7 +95,9 @@ def distinct_ranks(trial: PipelineTrial) -> None:
             runs(trial, lambda each: each.workers > 0), runs(trial, lambda each: not each.workers)
         ):
             for one, other in itertools.combinations(range(run.layout.ranks), 2):
-                yield f"ranks {one} and {other}", [(ranks[one].rows, ranks[other].rows) for ranks in run.epochs]
+                what = f"ranks {one} and {other}"
+                what += "" if run.layout.workers else ", which repeat no draws when they have workers,"
+                yield what, [(ranks[one].rows, ranks[other].rows) for ranks in run.epochs]
 
     _expect_distinct(_random_sources(trial), pairs())
 

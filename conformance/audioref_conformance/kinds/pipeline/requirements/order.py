@@ -99,8 +99,8 @@ def decorrelates(trial: PipelineTrial) -> None:
         yield from map(_order, epochs)
         yield from map(_order, _many_epochs(trial, run).ranks[0][len(epochs) :])
 
-    # The adapter may have put all the files in one shard.
-    laws.decorrelates(orders(run.ranks[0]), sort_keys={"the order of `paths`": float})
+    # The adapter may have put all the files in one shard. With so few files, a buffer of 8 leaves a correlation of 0.6.
+    laws.decorrelates(orders(run.ranks[0]), sort_keys={"the order of `paths`": float}, strong=0.5)
 
 
 @KIND.must(applies={"shuffles": [False]})

@@ -97,9 +97,13 @@ def disjoint(trial: PipelineTrial) -> None:
         for run in runs(trial, lambda layout: layout != ONE_PROCESS):
             _expect_no_twins(run)
         raise NotApplicable(f"{reason}. No two ranks or workers give the same files in the same order") from None
-    for shares, _, tail, note in _shares(trial):
-        is_padded = trial.traits.tail == "pad"
-        laws.disjoint(shares, tail if is_padded else 0, note=note if is_padded else f"with tail={trial.traits.tail!r}")
+    for shares, items, tail, note in _shares(trial):
+        if trial.traits.tail == "pad":
+            laws.disjoint(shares, tail, note=note)
+        else:
+            # Under a loader that drops its last batch, DistributedSampler still pads the shares.
+            allowed = -len(items) % len(shares) if trial.traits.tail == "drop" else 0
+            laws.disjoint(shares, allowed, note=f"with tail={trial.traits.tail!r}")
 
 
 def _expect_no_twins(run: Run) -> None:

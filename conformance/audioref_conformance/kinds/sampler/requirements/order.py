@@ -104,13 +104,20 @@ def reshuffles(trial: SamplerTrial, size: int, seed: int) -> None:
     """
     size = _shuffled_size(trial, size)
     sampler = build(trial, size, 1, 0, seed, True)
-    epochs = [list(indices(trial, at_epoch(sampler, epoch), size)) for epoch in range(3)]
     if trial.traits.tail == "endless":
-        laws.reshuffles([epochs[0][start : start + size] for start in range(0, len(epochs[0]), size)], "pass")
+        laws.reshuffles(_first_passes(trial, sampler, size, 1), "pass")
+        return
+    epochs = [list(indices(trial, at_epoch(sampler, epoch), size)) for epoch in range(3)]
     if hasattr(sampler, "set_epoch"):
         laws.reshuffles(epochs)
-    elif trial.traits.tail != "endless" and epochs[1] in (epochs[0], []):
+    elif epochs[1] in (epochs[0], []):
         raise NotApplicable("the subject has no set_epoch; build it with a new seed for each epoch")
+
+
+def _first_passes(trial: SamplerTrial, sampler: Any, size: int, world_size: int) -> list[list[int]]:
+    """Of one iteration, which is all that training makes of an endless sampler: its `set_epoch` may do nothing."""
+    stream, share = list(indices(trial, at_epoch(sampler, 0), size, world_size)), size // world_size
+    return [stream[start : start + share] for start in range(0, len(stream), share)]
 
 
 @reshuffles.also(pinned=lambda trial: [{"size": 60, "world_size": 3}] if trial.traits.sharded else [])
@@ -118,6 +125,9 @@ def _reshuffles_on_every_rank(trial: SamplerTrial, size: int, world_size: int) -
     size = _shuffled_size(trial, size)
     for rank in range(world_size):
         sampler = build(trial, size, world_size, rank, 0, True)
+        if trial.traits.tail == "endless":
+            laws.reshuffles(_first_passes(trial, sampler, size, world_size), f"rank {rank}'s pass")
+            continue
         need(sampler, "set_epoch")
         epochs = [list(indices(trial, at_epoch(sampler, epoch), size, world_size)) for epoch in range(3)]
         laws.reshuffles(epochs, f"rank {rank}'s epoch")
