@@ -83,14 +83,18 @@ def whole_shards_uncollated(paths, rank, world_size, batch_size, num_workers):
 
 
 class Endless(IterableDataset):
-    def __init__(self, paths):
-        self.paths = paths
+    """Training reads it once, so it may begin alike each time."""
+
+    def __init__(self, paths, rank):
+        self.paths, self.rank = paths, rank
 
     def __iter__(self):
+        worker = get_worker_info()
+        random.seed(f"{self.rank} {worker and worker.id}")
         while True:
             yield crop(random.choice(self.paths))["wave"]
 
 
 @ac.pipeline(**TRAITS)
 def endless_random_files(paths, rank, world_size, batch_size, num_workers):
-    return iter(DataLoader(Endless(paths), batch_size, num_workers=num_workers, collate_fn=list))
+    return DataLoader(Endless(paths, rank), batch_size, num_workers=num_workers, collate_fn=list)

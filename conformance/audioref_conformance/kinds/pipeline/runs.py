@@ -19,6 +19,7 @@ from audioref_conformance.kinds.pipeline.traits import PipelineTrial
 
 T = TypeVar("T")
 EPOCHS = 3
+ONE_EPOCH = "it has only one epoch: it is an iterator, or it never ends and takes no set_epoch"
 _STEPS = 12
 # Leaves room for several items of each file, and for workers that each read all the files.
 _MOST_ROWS_PER_FILE = 8
@@ -61,7 +62,7 @@ class Epoch:
 
 @dataclass(frozen=True)
 class Run:
-    """``ranks`` holds each rank's epochs. There is only one if the adapter returns an iterator."""
+    """``ranks`` holds each rank's epochs. There is only one of an iterator, or of a stream that lasts a whole run."""
 
     layout: Layout
     corpus: Corpus
@@ -159,6 +160,9 @@ def _read_epochs(script: Script, corpus: Corpus, fields: Fields, epochs: int, ke
         room = len(corpus) * (_MOST_ROWS_PER_FILE if all(each.ended for each in read) else 1)
         read.append(_read_epoch(script.batches(epoch), corpus, fields, room // trial.world_size, keep))
         trial.example = example
+        # Training never starts such a stream again, so it may then repeat itself, or be spent.
+        if not read[0].ended and (script.is_meant_for_one_pass(len(corpus)) or not read[-1].batches):
+            return read[:1], script.is_stream
     return read, script.is_stream
 
 

@@ -12,6 +12,7 @@ from audioref_conformance.kinds.toolkit import AdapterError, brief
 
 _TURN_SECONDS = 2.0
 _ALL_BUILT_SECONDS = 10.0
+_ENDLESS_ROWS_PER_FILE = 200
 
 
 def batch_size(trial: PipelineTrial) -> int:
@@ -52,6 +53,15 @@ class Script:
     @property
     def is_spent_by_one_epoch(self) -> bool:
         return isinstance(self.loader, Iterator)
+
+    def is_meant_for_one_pass(self, files: int) -> bool:
+        """Of a loader whose epoch didn't end: nothing tells it of epochs, and one is as long as a whole run."""
+        if self.trial.traits.calls_set_epoch and self._epoch_holders():
+            return False
+        try:
+            return len(self.loader) * batch_size(self.trial) * self.trial.world_size > _ENDLESS_ROWS_PER_FILE * files
+        except (TypeError, NotImplementedError):
+            return True
 
     @property
     def is_stream(self) -> bool:

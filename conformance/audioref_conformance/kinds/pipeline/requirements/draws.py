@@ -10,7 +10,7 @@ from audioref_conformance.kinds.data_path.habits import corpus_of
 from audioref_conformance.kinds.data_path.matching import Match
 from audioref_conformance.kinds.data_path.rows import Row
 from audioref_conformance.kinds.pipeline.contract import KIND
-from audioref_conformance.kinds.pipeline.runs import ONE_PROCESS, Run, habits, observe, runs, usual_run
+from audioref_conformance.kinds.pipeline.runs import ONE_EPOCH, ONE_PROCESS, Run, habits, observe, runs, usual_run
 from audioref_conformance.kinds.pipeline.traits import PipelineTrial
 from audioref_conformance.kinds.toolkit import Chart, NotApplicable, Violation
 
@@ -109,7 +109,7 @@ def distinct_epochs(trial: PipelineTrial) -> None:
     The model meets the same few crops for ever, and the rest of each file never.
     """
     if len(usual_run(trial, ONE_PROCESS).epochs) < 2:
-        raise NotApplicable("the adapter returns an iterator, which has only one epoch")
+        raise NotApplicable(ONE_EPOCH)
     if not (sources := _random_sources(trial)):
         _expect_no_crop_fixed_by_index(trial, usual_run(trial, ONE_PROCESS))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from audioref_conformance import laws
 from audioref_conformance.kinds.pipeline.contract import KIND
-from audioref_conformance.kinds.pipeline.runs import ONE_PROCESS, Epoch, Run, observe, runs, usual_run
+from audioref_conformance.kinds.pipeline.runs import ONE_EPOCH, ONE_PROCESS, Epoch, Run, observe, runs, usual_run
 from audioref_conformance.kinds.pipeline.traits import PipelineTrial
 from audioref_conformance.kinds.toolkit import Chart, NotApplicable, Violation, brief, expect
 
@@ -29,7 +29,7 @@ def _is_scattered(epoch: Epoch) -> bool:
 def _need_epochs(trial: PipelineTrial) -> Run:
     run = usual_run(trial, ONE_PROCESS)
     if len(run.epochs) < 2:
-        raise NotApplicable("the adapter returns an iterator, which has only one epoch")
+        raise NotApplicable(ONE_EPOCH)
     if len(set(_order(run.ranks[0][0]))) < 6:
         raise NotApplicable("too few of its rows can be traced to a file")
     return run
@@ -50,6 +50,8 @@ def reshuffles(trial: PipelineTrial) -> None:
     _need_epochs(trial)
     for run in runs(trial):
         orders = [[_batches(epoch) for epoch in ranks] for ranks in run.epochs]
+        if len(orders) < 2:
+            continue
         # So many files, shuffled one by one, never come in the same order twice.
         if not (run.is_stream and orders[-1] == orders[-2]) and any(map(_is_scattered, run.epochs[0])):
             _expect_new_orders(run, range(len(orders)))
@@ -130,6 +132,6 @@ def _expect_kept_order(trial: PipelineTrial, run: Run) -> None:
     # A stream's shards may be dealt from the files in turn, and its workers take turns too.
     streams = 1 if not run.is_stream else max(1, len(shares[0]) // 3)
     try:
-        laws.ordered(as_listed, trial.traits.tail == "pad", streams)
+        laws.ordered(as_listed, trial.traits.tail != "exact", streams)
     except Violation:
-        laws.ordered(shares, trial.traits.tail == "pad", streams)
+        laws.ordered(shares, trial.traits.tail != "exact", streams)
