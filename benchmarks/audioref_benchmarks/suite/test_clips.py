@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import av
 import numpy as np
 import pytest
 import scipy.signal
@@ -41,6 +42,8 @@ FORMATS = {
     "MP3": ("mp3", "MP3", "MPEG_LAYER_III", 8),
     "Opus": ("opus", "OGG", "OPUS", 3),
 }
+# Those that libsndfile neither writes nor reads: the suffix, and FFmpeg's encoder.
+FFMPEG_FORMATS = {"M4A": ("m4a", "aac"), "WebM": ("webm", "libopus")}
 
 
 def write_recording(
@@ -62,8 +65,19 @@ def write_recording(
     return path
 
 
+def transcode(source: Path, path: Path, encoder: str) -> Path:
+    with av.open(source) as reader, av.open(path, "w") as writer:
+        stream: Any = writer.add_stream(encoder, RATE)
+        for frame in [*reader.decode(audio=0), None]:
+            writer.mux(stream.encode(frame))
+    return path
+
+
 @functools.cache
 def recording(folder: Path, name: str, seconds: int) -> Path:
+    if name in FFMPEG_FORMATS:
+        suffix, encoder = FFMPEG_FORMATS[name]
+        return transcode(recording(folder, "WAV", seconds), Path(tempfile.mkdtemp(dir=folder), f"a.{suffix}"), encoder)
     suffix, container, encoding, _ = FORMATS[name]
     path = Path(tempfile.mkdtemp(dir=folder), f"a.{suffix}")
     return write_recording(path, seconds, RATE, 2, container, encoding)
@@ -166,7 +180,7 @@ def time_clips(measure: Measure, read: Read, count: int, **row: Any) -> int:
 def time_format(
     measure: Measure, name: str, rate: int, contender: str, role: str, make: MakeReader, resampler: str = "soxr"
 ) -> None:
-    seconds, count = (30, FORMATS[name][3]) if measure.timed else (5, 1)
+    seconds, count = (30, FORMATS[name][3] if name in FORMATS else 8) if measure.timed else (5, 1)
     read = make(recording(measure.settings.scratch, name, seconds), centres(seconds, count), rate)
     group = "clips: 2 s of 48 kHz stereo" + (", not resampled" if rate == RATE else f", to 16 kHz with {resampler}")
     length = time_clips(
@@ -181,6 +195,12 @@ def time_format(
 @pytest.mark.parametrize("name", FORMATS)
 def test_format(measure: Measure, name: str, rate: int, contender: str) -> None:
     time_format(measure, name, rate, contender, *CONTENDERS[contender])
+
+
+@pytest.mark.parametrize("contender", ["audioref", "torchcodec"])
+@pytest.mark.parametrize("name", FFMPEG_FORMATS)
+def test_ffmpeg_format(measure: Measure, name: str, contender: str) -> None:
+    time_format(measure, name, RATE, contender, *CONTENDERS[contender])
 
 
 @pytest.mark.parametrize("contender", ["audioref", "plain recipe"])
@@ -221,6 +241,21 @@ def test_format_with_subject(measure: Measure, name: str, rate: int, subject: Su
     time_format(measure, name, rate, subject.name, "subject", make)
 
 
+@pytest.mark.parametrize("contender", ["audioref", "torchcodec"])
+@pytest.mark.parametrize("name", ["WAV", "FLAC", "Ogg Vorbis", "MP3"])
+def test_many_files(measure: Measure, name: str, contender: str) -> None:
+    """More files than the reader remembers, so that each clip pays for opening its file and counting its packets."""
+    count, source = 260 if measure.timed else 2, recording(measure.settings.scratch, name, 10 if measure.timed else 5)
+    folder = Path(tempfile.mkdtemp(dir=measure.settings.scratch))
+    paths = [folder / f"{number}{source.suffix}" for number in range(count)]
+    for path in paths:
+        path.hardlink_to(source)
+    role, make = CONTENDERS[contender]
+    group, case = "clips: 2 s of 48 kHz stereo, each from another file of 10 s", f"{name}, {count} clips"
+    row = {"group": group, "case": case, "contender": contender, "role": role, "rounds": 3}
+    assert time_clips(measure, lambda index: make(paths[index], [3.0], RATE)(0), count, **row) == DURATION * RATE
+
+
 def time_growth(measure: Measure, read: Read, count: int, **row: Any) -> None:
     assert time_clips(measure, read, count, contender="audioref", role="reference", **row) == DURATION * 16_000
     tracemalloc.start()
@@ -235,6 +270,9 @@ def test_file_length(measure: Measure, name: str, minutes: int) -> None:
     seconds = 60 * minutes if measure.timed else 5
     path = write_recording(measure.settings.scratch / f"{minutes}.{FORMATS[name][0]}", seconds, 16_000, 1)
     read = with_audioref(path, centres(seconds, 64), 16_000)
+    began = time.perf_counter()
+    read(0)
+    measure.figures["the first clip (s)"] = time.perf_counter() - began
     group = f"clips: 64 from one 16 kHz mono {name} file, by its length"
     time_growth(measure, read, 64, group=group, case=f"{minutes} min", size=minutes, size_label="minutes")
 
