@@ -3,13 +3,13 @@
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from audioref_conformance.kinds.toolkit import NotApplicable, Traits, Trial, trait
+from audioref_conformance.kinds.toolkit import AdapterError, NotApplicable, Traits, Trial, trait
 
 T = TypeVar("T")
 
@@ -67,6 +67,38 @@ def first_accepted(lengths: Sequence[int], attempt: Callable[[int], T]) -> tuple
         with contextlib.suppress(Exception):
             return length, attempt(length)
     return lengths[-1], attempt(lengths[-1])
+
+
+@contextlib.contextmanager
+def naming_the_layout(traits: SequenceTraits, call: Callable[[Tensor, int], object]) -> Iterator[None]:
+    """If the block raises, and ``call(x, length)`` takes another layout, the error says so with both shapes."""
+    try:
+        yield
+    except AdapterError:
+        raise
+    except Exception as error:
+        for length in traits.lengths_to_try[:3]:
+            x = traits.noise(0, 2, length)
+            for advice, other in _other_layouts(traits, x).items():
+                try:
+                    with torch.no_grad():
+                        call(other.clone(memory_format=torch.contiguous_format), length)
+                except Exception:
+                    continue
+                raise AdapterError(
+                    f"with layout={traits.layout!r}, x has shape {tuple(x.shape)}, on which it raises "
+                    f"{type(error).__name__}; it takes {tuple(other.shape)}, so declare {advice}"
+                ) from None
+        raise
+
+
+def _other_layouts(traits: SequenceTraits, x: Tensor) -> dict[str, Tensor]:
+    if traits.layout == "BT":
+        return {"layout='BDT', width=1": x[:, None], "layout='BTD', width=1": x[..., None]}
+    others = {f"layout={'BTD' if traits.layout == 'BDT' else 'BDT'!r}": x.mT}
+    if traits.width == 1:
+        others["layout='BT'"] = x.flatten(1)
+    return others
 
 
 def modules_behind(function: Any, depth: int = 3) -> nn.ModuleList:

@@ -14,6 +14,28 @@ def transposed():
 def relative_lengths():
     return lambda x, lengths: (x, lengths / (x.shape[-1] + 1))
 
+@ac.padded_module(layout="BDT", width=5)
+def takes_time_first():
+    layer = torch.nn.Linear(5, 3)
+    return lambda x, lengths: layer(x)
+
+@ac.tokenizer(layout="BT")
+def takes_a_channel():
+    module = torch.nn.Conv1d(1, 1, 1)
+    return {"module": module, "encode": lambda x: module(x).long(), "decode": lambda tokens: tokens.float()}
+
+@ac.padded_module(layout="BTD", width=5)
+def returns_its_state_too():
+    return lambda x, lengths: (x, lengths, None)
+
+@ac.tokenizer(layout="BTD", width=5, size=16)
+def drowned_by_its_bias():
+    module = torch.nn.Linear(5, 4)
+    torch.nn.init.constant_(module.bias, 1e4)
+    module.register_buffer("codes", torch.zeros(16, 4))
+    encode = lambda x: (module(x.tanh()) @ module.codes.T).argmax(-1)
+    return {"module": module, "encode": encode, "decode": lambda tokens: module.codes[tokens]}
+
 @ac.audio_loss()
 def unreduced():
     return lambda estimate, target: (estimate - target).abs().mean(1)
@@ -56,6 +78,8 @@ def target(tmp_path_factory):
     [
         ("transposed", ["(3, 5, 144)", "(3, 144, 5)", "output_time_axis=1"]),
         ("relative_lengths", ["neither whole lengths (B,) nor a mask"]),
+        ("takes_time_first", ["(2, 5, 48)", "(2, 48, 5)", "declare layout='BTD'"]),
+        ("takes_a_channel", ["(2, 7680)", "(2, 1, 7680)", "declare layout='BDT', width=1"]),
         ("unreduced", ["(2, 16000)", "(2,)"]),
         ("with_channel", ["(32000,)", "(1, 32000)"]),
         ("time_first", ["(4, 5, 128)", "(4, 128, 5)"]),
@@ -71,7 +95,16 @@ def test_malformed_output_is_an_adapter_error(subject, words, target, verdicts):
 
 @pytest.mark.parametrize(
     ("subject", "requirement"),
-    [("draws_white_noise", "noise_mixer.snr"), ("fills_with_one_mean", "span_masker.rest_untouched")],
+    [
+        ("returns_its_state_too", "padded_module.lengths_match"),
+        ("draws_white_noise", "noise_mixer.snr"),
+        ("fills_with_one_mean", "span_masker.rest_untouched"),
+    ],
 )
-def test_a_subjects_own_noise_or_constant_is_no_fault(subject, requirement, target, verdicts):
+def test_a_subjects_own_noise_constant_or_extra_output_is_no_fault(subject, requirement, target, verdicts):
     assert verdicts(target, only=[requirement], subjects=[subject])[subject][requirement].status == "pass"
+
+
+def test_an_untrained_codec_is_brought_to_tell_inputs_apart(target, verdicts):
+    report = verdicts(target, only=["tokenizer.reloads"], subjects=["drowned_by_its_bias"])["drowned_by_its_bias"]
+    assert report["tokenizer.reloads"].status == "pass"

@@ -117,6 +117,14 @@ def tokens_only(dim, size, stages, dropout):
     return module.hooks() | {"forward": lambda x: (module.decode(module.encode(x)), module.encode(x))}
 
 
+@subject(distributed=False)
+class DecodesOnlyRealIndices(PlainStack):
+    """Looks codes up with ``F.embedding``, which raises on the −1 that training gives."""
+
+    def decode(self, indices):
+        return sum(F.embedding(chosen, stage.codes) for stage, chosen in zip(self.stages, indices, strict=True))
+
+
 class RevivesEagerly(Plain):
     """Before its search, replaces the codes that the last call left unused."""
 

@@ -1,3 +1,5 @@
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import nn
@@ -82,3 +84,17 @@ class ForInference(nn.Module):
 def inference_only_on_waves():
     module = ForInference()
     return {"module": module, "encode": module.encode, "decode": lambda tokens: module.codes[tokens.T].flatten(1)}
+
+
+@ac.tokenizer(layout="BT", size=256)
+def mu_law():
+    """Has no state, and is defined only for waves within ±1."""
+
+    def encode(x):
+        return (127.5 * x.sign() * (255 * x.abs()).log1p() / math.log(256) + 128).long()
+
+    def decode(tokens):
+        level = tokens / 127.5 - 1
+        return level.sign() * (256 ** level.abs() - 1) / 255
+
+    return {"module": nn.Identity(), "encode": encode, "decode": decode}

@@ -6,6 +6,7 @@ import torch
 from audioref_conformance.kinds.log_mel.convention import Settings, usual_convention
 from audioref_conformance.kinds.log_mel.oracle import Features
 from audioref_conformance.kinds.log_mel.traits import LogMelTraits, LogMelTrial
+from audioref_conformance.kinds.models import modules_behind
 from audioref_conformance.kinds.toolkit import AdapterError, as_tensor, expect
 
 # Settings in real use. A failure shrinks towards the first.
@@ -48,8 +49,7 @@ class FrontEnd:
     def __init__(self, trial: LogMelTrial, settings: Settings) -> None:
         self.trial, self.settings = trial, settings
         self.implementation = trial.call(*settings)
-        if isinstance(self.implementation, torch.nn.Module):
-            self.implementation.to(trial.device)
+        self.modules = modules_behind(self.implementation).to(trial.device)
 
     def __call__(self, wave: np.ndarray) -> Features:
         """(n,) → (n_mels, frames)."""

@@ -21,10 +21,13 @@ def host_waits(trial: LogMelTrial) -> None:
     settings = settings_for(trial.traits)[0]
     wave = signals.noise(2 * settings.n_fft + 8 * settings.hop_length, settings.hop_length)
     with on_a_gpu(trial):
-        with trial.device:  # A transform inside a closure can't be moved afterwards.
+        with trial.device:  # A tensor inside a closure can't be moved afterwards.
             front_end = FrontEnd(trial, settings)
         waves = front_end.as_input(wave[None])
-        expect_few_waits(lambda: front_end.implementation(waves), 0, "a call")
+        try:
+            expect_few_waits(lambda: front_end.implementation(waves), 0, "a call")
+        finally:
+            front_end.modules.cpu()  # The adapter may use the same module every time.
 
 
 @KIND.fault("host_waits")

@@ -9,7 +9,7 @@ import hypothesis
 import torch
 from torch import Tensor
 
-from audioref_conformance.kinds.models import first_accepted, modules_behind, restart_clock
+from audioref_conformance.kinds.models import first_accepted, modules_behind, naming_the_layout, restart_clock
 from audioref_conformance.kinds.padded_module.traits import PaddedModuleTrial
 from audioref_conformance.kinds.toolkit import AdapterError, as_tensor, brief
 
@@ -41,7 +41,8 @@ class Driver:
             raise AdapterError(f"the adapter returned {brief(self.function)}, which can't be called")
         self.modules = modules_behind(self.function).to(trial.device).eval()
         self._magnitudes = False
-        self.unit, (short, marks) = first_accepted(self.traits.lengths_to_try, lambda length: self._probe(2, length))
+        with naming_the_layout(self.traits, lambda x, length: self._call(x.to(trial.device), [length] * 2)):
+            self.unit, (short, marks) = first_accepted(self.traits.lengths_to_try, functools.partial(self._probe, 2))
         # What takes a logarithm or a root of its input is meant for magnitudes.
         self._magnitudes = bool(short.isnan().any())
         long, _ = self._probe(3, 3 * self.unit)
@@ -104,11 +105,12 @@ class Driver:
         # cuDNN rounds convolutions to 10 bits, and has no backward pass for an RNN in evaluation mode.
         with torch.backends.cudnn.flags(enabled=False):
             result = self.function(x, torch.tensor(lengths, device=x.device))
-        y, marks = result if isinstance(result, tuple | list) and len(result) == 2 else (result, None)
+        # Encoders often return their states or attention weights as well.
+        y, marks = result[:2] if isinstance(result, tuple | list) and len(result) >= 2 else (result, None)
         if not isinstance(y, Tensor):
             raise AdapterError(f"f(x, lengths) gave {brief(result)}, not y or (y, lengths or a mask)")
         if isinstance(marks, tuple) and not all(isinstance(mark, int) for mark in marks):
-            raise AdapterError(f"f(x, lengths) gave {brief(marks)} after y, not lengths or a mask")
+            raise AdapterError(f"f(x, lengths) gave {brief(marks)} after y, not lengths or a mask: return y alone")
         y = torch.view_as_real(y) if y.is_complex() else y
         return y, None if marks is None else as_tensor(marks, "what follows y")
 

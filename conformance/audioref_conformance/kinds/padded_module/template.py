@@ -14,6 +14,7 @@ def my_module() -> Any:
 
     def forward(x: Any, lengths: Any) -> Any:
         # lengths is int64 (B,). Return y, or (y, its lengths), or (y, a bool mask of its frames).
+        # Anything after those two is ignored.
         return model(x, lengths)
 
     # To check streaming, set forward.stream to a function (chunk, state) -> (y, state), whose first state is None.

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from audioref_conformance.kinds.models import first_accepted, gaussian, restart_clock
+from audioref_conformance.kinds.models import first_accepted, gaussian, naming_the_layout, restart_clock
 from audioref_conformance.kinds.tokenizer.traits import TokenizerTrial
 from audioref_conformance.kinds.toolkit import AdapterError, NotApplicable, as_tensor, brief
 
@@ -46,9 +47,11 @@ class Driver:
         self.length, self.gain = 0, 1
 
     def find_length(self) -> None:
-        self.length, _ = first_accepted(
-            self.trial.traits.lengths_to_try, lambda length: self.rebuilt(self.trial.traits.noise(0, 2, length))
-        )
+        traits = self.trial.traits
+        with naming_the_layout(traits, lambda x, length: self.rebuilt(x)):
+            self.length, _ = first_accepted(
+                traits.lengths_to_try, lambda length: self.rebuilt(traits.noise(0, 2, length))
+            )
 
     def input(self, seed: int, rows: int = 2) -> Tensor:
         return self.gain * self.trial.traits.noise(seed, rows, self.length)
@@ -89,6 +92,21 @@ class Driver:
                 state[name] = value + level * gaussian(seed + (0 if only_zeros else 1000), *value.shape).to(value)
         self.module.load_state_dict(state)
 
+    def sharpen(self) -> None:
+        """Clears biases, which drown what an untrained encoder passes on, and fills empty codebooks with faint codes.
+
+        Among those the direction of a vector decides, however short it is.
+        """
+        state = self.module.state_dict()
+        for seed, (name, value) in enumerate(state.items()):
+            if not (isinstance(value, Tensor) and value.is_floating_point()):
+                continue
+            if name.rpartition(".")[2].startswith("bias"):
+                state[name] = torch.zeros_like(value)
+            elif value.ndim > 1 and not value.any():
+                state[name] = 1e-3 * gaussian(seed, *value.shape).to(value)
+        self.module.load_state_dict(state)
+
     def find_gain(self) -> bool:
         """Whether there is a level at which inputs get different tokens. An untrained encoder passes little on."""
         for gain in (1, 30, 1000):
@@ -121,12 +139,13 @@ def ready(trial: TokenizerTrial) -> Driver:
     driver.find_length()
     if driver.find_gain():
         return driver
-    # A new one, since the first may have cached its zeros.
-    length, driver = driver.length, Driver(trial)
-    driver.length = length
-    driver.scramble(only_zeros=True)
-    driver.train()
-    if not driver.find_gain():
-        raise NotApplicable("it gives every input the same tokens: load trained weights in the adapter")
-    trial.remark("its first tokens were all alike, so its codebooks were filled with noise")
-    return driver
+    for fill in (functools.partial(Driver.scramble, only_zeros=True), Driver.sharpen):
+        # A new one, since the last may have cached its codes.
+        length, driver = driver.length, Driver(trial)
+        driver.length = length
+        fill(driver)
+        driver.train()
+        if driver.find_gain():
+            trial.remark("its first tokens were all alike, so its codebooks were filled with noise")
+            return driver
+    raise NotApplicable("it gives every input the same tokens: load trained weights in the adapter")

@@ -64,7 +64,8 @@ def round_trip(trial: TokenizerTrial) -> None:
         frames = min(got.shape[time], expected.shape[time])
         # x + (code − x) is rounded at the size of x, in each of up to 32 stages.
         allowance = rounding(expected) + 32 * torch.finfo(torch.float32).eps * peak(x)
-        what = f"for an input {gain * driver.gain} times the usual level, beside forward(x), decode(encode(x))"
+        level = "" if gain * driver.gain == 1 else f"for an input {gain * driver.gain} times the usual level, "
+        what = f"{level}beside forward(x), decode(encode(x))"
         expect_close(got.narrow(time, 0, frames), expected.narrow(time, 0, frames), what, allowance)
 
     try:
@@ -90,7 +91,7 @@ def _expect_in_range(trial: TokenizerTrial, tensors: list[Tensor], when: str) ->
 
 @KIND.must()
 def in_range(trial: TokenizerTrial) -> None:
-    """Tokens lie from 0 to below the declared `size`, also for silent and very loud input.
+    """Tokens lie from 0 to below the declared `size`, also for silent and very loud input. Waves stay within ±1.
 
     A language model's embedding is indexed out of range, long after the tokens were stored.
     """
@@ -98,7 +99,10 @@ def in_range(trial: TokenizerTrial) -> None:
         raise NotApplicable("the subject declares no size")
     driver = ready(trial)
     for gain in (1, 0, 8, 1000):
-        _expect_in_range(trial, driver.tokens(gain * driver.input(0)), f"at {gain * driver.gain} times the usual level")
+        x = gain * driver.input(0)
+        if trial.traits.takes_waves:  # A companding code, such as µ-law, is defined only up to full scale.
+            x = x.clamp(-driver.gain, driver.gain)
+        _expect_in_range(trial, driver.tokens(x), f"at {gain * driver.gain} times the usual level")
 
 
 @KIND.must()
