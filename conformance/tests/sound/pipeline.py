@@ -8,7 +8,7 @@ import numpy as np
 import soundfile
 import torch
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils.data import DataLoader, Dataset, DistributedSampler, IterableDataset, get_worker_info
+from torch.utils.data import DataLoader, Dataset, DistributedSampler, IterableDataset, get_worker_info, random_split
 
 import audioref_conformance as ac
 
@@ -98,3 +98,15 @@ class Endless(IterableDataset):
 @ac.pipeline(**TRAITS)
 def endless_random_files(paths, rank, world_size, batch_size, num_workers):
     return DataLoader(Endless(paths, rank), batch_size, num_workers=num_workers, collate_fn=list)
+
+
+def pad_frames(items):
+    window = torch.hann_window(256)
+    frames = [torch.stft(wave, 256, 80, window=window, return_complex=True).abs().log().T for wave, _ in items]
+    return pad_sequence(frames, batch_first=True), [len(each) for each in frames]
+
+
+@ac.pipeline(sample_rate=8000, seconds=5, features=0, hop_length=80, lengths=1, sharded=False, held_out=0.2)
+def only_frames_on_one_process(paths, rank, world_size, batch_size, num_workers):
+    training, _ = random_split(Normalised(paths), [0.8, 0.2])
+    return DataLoader(training, batch_size, shuffle=True, num_workers=num_workers, collate_fn=pad_frames)

@@ -13,7 +13,7 @@ from audioref_conformance.kinds.data_path.corpus import Corpus
 from audioref_conformance.kinds.data_path.fields import Field, as_array, as_wave, list_fields, pick, show, split_rows
 from audioref_conformance.kinds.data_path.levels import as_matrix
 from audioref_conformance.kinds.data_path.matching import Match, find, sounding
-from audioref_conformance.kinds.data_path.tracing import trace
+from audioref_conformance.kinds.data_path.tracing import changing, trace
 from audioref_conformance.kinds.toolkit import AdapterError, NotApplicable, brief, expect
 
 
@@ -25,7 +25,7 @@ class Row:
         match: Where its audio comes from, if that is proven.
         named: The recording that it names.
         samples: The length of its audio.
-        sounding: The samples between the padding.
+        sounding: The samples between the padding; or the frames, if it has only those.
         wave: Its audio (n,), if that was asked to be kept. So too ``features``.
         length: Its value in the field ``lengths``.
         framed: The recording that its features come from, if it has no audio and that is proven.
@@ -96,7 +96,8 @@ class Fields:
     def _row(self, corpus: Corpus, cells: dict[str, Any], holder: Any, keep: bool) -> Row:
         named = read_name(corpus, cells.get("name"), self.numbered)
         if self.frames and (features := as_matrix(as_array(cells["features"]), self.frames[1])) is not None:
-            return Row(None, named, framed=trace(corpus.takes, features, self.frames[0]))
+            framed, length = trace(corpus.takes, features, self.frames[0]), _length(cells.get("lengths"))
+            return Row(None, named, sounding=changing(features), length=length, framed=framed)
         if self.audio is None or cells["audio"] is None:
             return Row(None, named)
         if (wave := as_wave(cells["audio"])) is None:

@@ -46,6 +46,12 @@ def trace(takes: tuple[Take, ...], features: np.ndarray, hop: int) -> int | None
     return int(owners[place + len(mask) // 2]) if is_proven else None
 
 
+def changing(features: np.ndarray) -> range:
+    """The frames of ``features`` (C, T) before the run of equal ones, such as padding, with which they end."""
+    differing = np.flatnonzero((features != features[:, -1:]).any(0))
+    return range(differing[-1] + 1 if len(differing) else 0)
+
+
 def _heard(features: np.ndarray) -> np.ndarray:
     """The frames that lie clear of the ends, and of padding and masks, which are flat or repeat."""
     is_blank = np.ones(features.shape[1], bool)

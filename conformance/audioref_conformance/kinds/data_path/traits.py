@@ -36,6 +36,13 @@ class DataPathTraits(Traits):
         "How long a usual file is. Left out, a length is found that it reads and crops.", default=None, minimum=0.1
     )
     shortest: float = trait("No file of its is shorter, in seconds.", default=0.0, minimum=0)
+    held_out: float = trait(
+        "The share of the files that it sets aside, as for validation.",
+        default=0.0,
+        minimum=0,
+        bears_on=("covers",),
+        tries=(0.1, 0.2),
+    )
     format: Literal["wav", "flac"] = trait("The files' format. Both have 16 bits.", default="wav")
 
 

@@ -9,7 +9,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
 
-from audioref_conformance.kinds.data_path.plain import TRAITS, PlainDataset
+from audioref_conformance.kinds.data_path.plain import HOP, RATE, TRAITS, PlainDataset, log_spectrogram
 from audioref_conformance.kinds.pipeline.contract import KIND
 
 
@@ -178,6 +178,17 @@ def lengths_after_padding(paths: list[str], *layout: int) -> Any:
 def lengths_before_resampling(paths: list[str], *layout: int) -> Any:
     """Takes the lengths from the files' headers."""
     return _loader(_Whole(paths), *layout, collate_fn=_pad)
+
+
+def _pad_frames(items: list[dict[str, Any]]) -> tuple[torch.Tensor, list[int]]:
+    frames = pad_sequence([log_spectrogram(item["wave"].numpy()).T for item in items], batch_first=True)
+    return frames, [len(row) for row in frames]
+
+
+@KIND.fault("lengths", sample_rate=RATE, seconds=5, features=0, hop_length=HOP, features_layout="TC", lengths=1)
+def frames_counted_after_padding(paths: list[str], *layout: int) -> Any:
+    """Gives no audio, and measures the frames once they are padded."""
+    return _loader(_Whole(paths), *layout, collate_fn=_pad_frames)
 
 
 @KIND.fault("resumes", **TRAITS)

@@ -122,7 +122,8 @@ def varied_corpus(trial: PipelineTrial) -> Corpus:
 
 def runs(trial: PipelineTrial, wanted: Callable[[Layout], bool] = lambda layout: True) -> Iterator[Run]:
     """The profile's layouts in turn, each begun as an example."""
-    for layout in filter(wanted, _LAYOUTS[trial.profile]):
+    layouts = _LAYOUTS[trial.profile] if trial.traits.sharded else [ONE_PROCESS, Layout(1, 2)]
+    for layout in filter(wanted, layouts):
         yield usual_run(trial, layout)
 
 

@@ -13,6 +13,7 @@ import audioref_conformance as ac
 #   audio, name: where the waves and the files' names are: a key, an index, or a tuple of them. Left out, they are
 #                sought; either is enough
 #   lengths:     where the waves' lengths are, if the batch is padded
+#   sharded:     False if your code is written for one process
 #   tail:        "pad", "drop" or "exact", where the ranks don't divide the files
 #   global_seed: "shared" if your script seeds every rank alike before it builds the loader, else "per_rank"
 # With several ranks, this runs in real processes that share a process group.

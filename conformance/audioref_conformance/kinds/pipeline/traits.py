@@ -17,6 +17,11 @@ class PipelineTraits(DataPathTraits):
         default="pad",
         bears_on=("disjoint", "covers", "equal_steps"),
     )
+    sharded: bool = trait(
+        "False if it is written for one process; `world_size` is then always 1.",
+        default=True,
+        bears_on=("disjoint", "equal_steps", "distinct_ranks"),
+    )
     shuffles: bool = trait("False for one that reads in order.", default=True, bears_on=("reshuffles", "ordered"))
     once_per_epoch: bool | None = trait(
         "Whether an epoch is meant to read each item once, or draws files at random. Left out, one process shows it.",

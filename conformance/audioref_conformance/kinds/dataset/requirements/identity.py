@@ -1,6 +1,7 @@
 """Which recordings the items hold."""
 
 import itertools
+import math
 from collections.abc import Sequence
 
 from audioref_conformance import laws
@@ -99,12 +100,13 @@ def covers(trial: DatasetTrial) -> None:
     """
     trial.begin(f"{FILES} files of {usual_corpus(trial).takes[0].samples} samples")
     first = usual_pass(trial)
-    if len(_recordings(first)) == FILES:
+    held_out = math.ceil(trial.traits.held_out * FILES)
+    if len(_recordings(first)) >= FILES - held_out:
         return
     # It may pick files at random, or make many items of each.
     more = read(trial, first.corpus, wander(dataset := build(trial, first.corpus.paths)), MANY_READS)
     found = _recordings(first) | _recordings(more)
-    if len(found) == FILES:
+    if len(found) >= FILES - held_out:
         return
     if any(row.match is None and row.recording is None for row in more.read):
         raise NotApplicable("some of its items can't be traced to a file")
@@ -113,7 +115,9 @@ def covers(trial: DatasetTrial) -> None:
     if lingers or (len(more.rows) < MANY_READS and not more.is_whole):
         raise NotApplicable(f"{len(more.rows)} items are too few to tell whether the other files ever come")
     names = [first.corpus.name(recording) for recording in range(FILES)]
-    laws.covers([[names[recording] for recording in found]], names, note=f"in {len(first.rows + more.rows)} reads")
+    laws.covers(
+        [[names[recording] for recording in found]], names, held_out, note=f"in {len(first.rows + more.rows)} reads"
+    )
 
 
 def _recordings(seen: Pass) -> set[int]:

@@ -15,6 +15,8 @@ from audioref_conformance.kinds.toolkit import Chart, NotApplicable, Violation
 _ROUNDING = 1024
 # Resamplers differ by a sample or two, and a recording may happen to end on a few equal ones.
 _SAMPLES_OFF = 4
+# A window's worth, or a count that is rounded to a block of frames.
+_FRAMES_OFF = 16
 
 
 def _varied_run(trial: PipelineTrial) -> Run:
@@ -73,6 +75,9 @@ def lengths(trial: PipelineTrial) -> None:
     """
     if trial.traits.lengths is None:
         raise NotApplicable("it declares no `lengths`")
+    if frames := habits(trial).fields.frames:
+        _expect_lengths_of_frames(_varied_run(trial), hop=frames[0])
+        return
     habits(trial).need_audio()
     run = _varied_run(trial)
     rows = [row for row in run.rows if row.match and not row.match.others and row.length is not None]
@@ -96,6 +101,26 @@ def lengths(trial: PipelineTrial) -> None:
                 f"the row with {run.corpus.describe(row.match.recording)} has the length {row.length:g} (in {name}), "
                 f"but its audio ends at sample {end:.0f} of {row.samples}",
                 Chart("Lengths against audio", series, "row", "samples", "points"),
+            )
+
+
+def _expect_lengths_of_frames(run: Run, hop: int) -> None:
+    """For batches that hold no audio. A mask may hide the last frames, and noise may fill the padding."""
+    rows = [
+        (row.framed, row.length, row.sounding.stop, run.corpus.takes[row.framed].samples / hop)
+        for row in run.rows
+        if row.framed is not None and row.length
+    ]
+    if not rows or not 0.7 < statistics.median(length / end for _, length, end, _ in rows) < 4:
+        raise NotApplicable("it gives no audio, and its lengths don't count frames that can be traced to a file")
+    # Silence that the dataset adds to every item is part of it.
+    added = max(0, min(length - max(end, in_file) for _, length, end, in_file in rows))
+    for recording, length, end, in_file in rows:
+        if not min(end, in_file) - _FRAMES_OFF <= length <= max(end, in_file) + added + _FRAMES_OFF:
+            series = {"features": [row[2] for row in rows], "lengths": [row[1] for row in rows]}
+            raise Violation(
+                f"the row with {run.corpus.describe(recording)} has the length {length:g}, but {end} frames",
+                Chart("Lengths against frames", series, "row", "frames", "points"),
             )
 
 

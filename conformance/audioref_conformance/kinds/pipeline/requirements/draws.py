@@ -82,7 +82,7 @@ def distinct_workers(trial: PipelineTrial) -> None:
     _expect_distinct(_random_sources(trial), pairs())
 
 
-@KIND.must()
+@KIND.must(applies={"sharded": [True]})
 def distinct_ranks(trial: PipelineTrial) -> None:
     """Two ranks draw different crops and augmentation.
 

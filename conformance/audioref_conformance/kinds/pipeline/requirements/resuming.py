@@ -25,7 +25,7 @@ def resumes(trial: PipelineTrial) -> None:
     After each restart, data is skipped or seen twice, and a failure can't be reproduced from its checkpoint.
     """
     need(Script(trial, even_corpus(trial, ONE_PROCESS).paths, workers=0).loader, "state_dict", "load_state_dict")
-    for layout in (ONE_PROCESS, Layout(2, 2)):
+    for layout in (ONE_PROCESS, Layout(2 if trial.traits.sharded else 1, 2)):
         trial.begin(f"{layout}, in epoch 1")
         _expect_resumption(trial, even_corpus(trial, layout), layout)
 

@@ -1,6 +1,7 @@
 """How the files are shared out over ranks and workers."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 
@@ -97,12 +98,12 @@ def disjoint(trial: PipelineTrial) -> None:
         for run in runs(trial, lambda layout: layout != ONE_PROCESS):
             _expect_no_twins(run)
         raise NotApplicable(f"{reason}. No two ranks or workers give the same files in the same order") from None
-    for shares, items, tail, note in _shares(trial):
+    for shares, _, tail, note in _shares(trial):
         if trial.traits.tail == "pad":
             laws.disjoint(shares, tail, note=note)
         else:
             # Under a loader that drops its last batch, DistributedSampler still pads the shares.
-            allowed = -len(items) % len(shares) if trial.traits.tail == "drop" else 0
+            allowed = len(shares) - 1 if trial.traits.tail == "drop" else 0
             laws.disjoint(shares, allowed, note=f"with tail={trial.traits.tail!r}")
 
 
@@ -130,10 +131,10 @@ def covers(trial: PipelineTrial) -> None:
     Part of the corpus is never trained on, or never evaluated.
     """
     for shares, items, tail, note in _shares(trial):
-        laws.covers(shares, items, tail, note=note)
+        laws.covers(shares, items, tail + math.ceil(trial.traits.held_out * len(items)), note=note)
 
 
-@KIND.must(applies={"tail": ["pad", "drop"]})
+@KIND.must(applies={"tail": ["pad", "drop"], "sharded": [True]})
 def equal_steps(trial: PipelineTrial) -> None:
     """Every rank gets the same number of batches in an epoch, also where the files differ in length.
 
