@@ -10,7 +10,7 @@ VERDICTS = {
     "huggingface_datasets": {"stream": {BAD_FILE}, "split_stream": {"resumes", "equal_steps"}},
     "ignite": {"running_average": set(), "average": {"failed_add_is_harmless"}},
     "lhotse_data": {"lhotse_dataset": {"memory_steady"}, "lhotse_pipeline": set()},
-    "librosa_resampler": {"librosa_resample": set()},
+    "librosa_resampler": {"librosa_resample": {"length"}},
     "resampy": {"resampy_resample": set()},
     "speechbrain_samplers": {
         "reproducible_random_sampler": {SEED_PLUS_EPOCH, "fewer_items_than_ranks"},
