@@ -1,9 +1,11 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+import audioref_conformance as ac
 from audioref_benchmarks import command
 from audioref_conformance.cli import main
 
@@ -86,6 +88,19 @@ def test_a_busy_dataset_is_told_its_workers_and_its_costly_function(run):
     assert output.splitlines()[-1] == alone["verdict"]
     assert alone["verdict"].startswith("On its own corpus, busy needs")
     assert alone["verdict"] in page
+
+
+def test_the_template_of_every_kind_that_takes_our_inputs_can_be_timed(tmp_path):
+    kinds = ["sampler", "window", "codebook_search", "quantizer", "log_mel", "clip_reader", "pad_collater"]
+    kinds += ["crop_collater", "data_parallel", "audio_loss", "noise_mixer", "span_masker", "resampler"]
+    for kind in kinds:
+        (tmp_path / f"my_{kind}.py").write_text(getattr(ac, kind).template, encoding="utf-8")
+    targets = [f"--target={tmp_path}/my_{kind}.py" for kind in kinds]
+    flags = ["--benchmark-disable", "--device=cpu", "-rp", "-k", "_subject and not beside_subjects"]
+    call = [sys.executable, "-m", "pytest", Path(command.__file__).with_name("suite"), *targets, *flags]
+    done = subprocess.run(call, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+    assert len({line.partition("[")[0] for line in done.stdout.splitlines() if line.startswith("PASSED")}) == len(kinds)
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from audioref_benchmarks.measure import Measure
 from audioref_benchmarks.suite.shared import Prepare, count_on_simulated_gpu, peer, role_of
 from audioref_benchmarks.suite.signals import speech
 from audioref_conformance import Subject
+from audioref_conformance.kinds.audio_loss.driver import Driver
 
 RATE = 22_050
 LEVELS = [8, 5, 5, 5]
@@ -66,13 +67,11 @@ def test_loss(measure: Measure, name: str, clips: int, samples: int, device: str
 @LOSS_BATCHES
 def test_loss_of_subject(measure: Measure, clips: int, samples: int, device: str, subject: Subject) -> None:
     """In a group of its own, since it may compute any loss."""
-    loss, samples = subject(), subject.traits["length"] or samples
-    if isinstance(loss, nn.Module):
-        loss.to(device)
+    driver, samples = Driver(measure.trial), subject.traits["length"] or samples
     estimate, target = loss_inputs(measure, clips, samples, device)
-    lengths = [torch.full((len(target),), samples, device=device)] if subject.traits["lengths"] else []
+    lengths = [torch.full((len(target),), samples, device=device)] if driver.takes_lengths else []
     row: dict[str, Any] = {"group": "your loss: forward and backward", "case": f"{clips} × {samples:,} samples"}
-    work = gradient_of(lambda x: loss(x, target, *lengths), estimate)
+    work = gradient_of(lambda x: driver.function(x, target, *lengths), estimate)
     assert measure(work, contender=subject.name, role="subject", device=device, **row).shape == target.shape
 
 
