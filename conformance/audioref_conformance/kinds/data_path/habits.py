@@ -77,8 +77,9 @@ def study(trial: DataPathTrial, sample: Sample, files: int, declared: Fields) ->
     if fields.audio is None and fields.name is None and fields.frames is None:
         raise AdapterError(
             "its items can't be identified: no field holds the audio or the name of a file in `paths`. Does the "
-            "adapter build it over `paths`? If it gives only features, declare `features` and `hop_length`, or label "
-            f"each file with its index in `paths` and declare that as `name`. The fields are: {list_fields(holders[0])}"
+            "adapter build it over `paths`? If it gives only features, declare `features` and `hop_length` (they are "
+            "traced if they span about 32,000 samples), or label each file with its index in `paths` and declare that "
+            f"as `name`. The fields are: {list_fields(holders[0])}"
         )
     rows = [row for holder in holders for row in fields.rows(corpus, holder)]
     habits = Habits(fields, corpus.takes[0].samples, _crop(rows, corpus))

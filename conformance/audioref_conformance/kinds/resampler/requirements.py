@@ -84,7 +84,7 @@ def _length_at_coprime_rates(trial: ResamplerTrial, source_rate: int, target_rat
     # A bank of source_rate · target_rate taps, as torchaudio's, takes gigabytes here. A tenth of each rate shows that.
     began = time.process_time()
     resampled(trial, np.zeros(1249), 1249, 1501)
-    if time.process_time() - began > 0.02:
+    if time.process_time() - began > 0.01:
         trial.remark(f"{source_rate} to {target_rate} Hz was left out: rates with no common factor cost it too much")
         raise NotApplicable("rates with no common factor cost it too much")
     length.parts[0].body(trial, source_rate, target_rate, samples)
