@@ -52,10 +52,10 @@ def halves_the_sum(speech: Tensor, noise: Tensor, snr_db: float) -> Tensor:
     return (speech + _scaled(speech, noise, snr_db)) / 2
 
 
-@KIND.fault("snr", "takes_any_noise")
-def needs_noise_to_spare(speech: Tensor, noise: Tensor, snr_db: float) -> Tensor:
-    """Draws its crop's start below `m - n`, which raises unless the noise is longer than the speech."""
-    start = int(torch.randint(len(noise) - len(speech), ()))
+@KIND.fault("takes_any_noise")
+def only_crops_noise(speech: Tensor, noise: Tensor, snr_db: float) -> Tensor:
+    """Draws a crop's start up to `m - n`, which raises if the noise is shorter than the speech."""
+    start = int(torch.randint(len(noise) - len(speech) + 1, ()))
     return speech + _scaled(speech, noise[start:], snr_db)
 
 
