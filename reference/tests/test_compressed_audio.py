@@ -14,6 +14,7 @@ from audioref.datasets.audio import read_recording
 from audioref.datasets.audio_file import AudioFile
 from audioref.datasets.decoding import compressed
 from audioref.datasets.decoding.stream import Stream
+from audioref_conformance.kinds.recordings import decode
 
 RATE = 48_000
 CODECS = {"flac": "flac", "mp3": "libmp3lame", "opus": "libopus", "webm": "libopus", "m4a": "aac", "aac": "aac"}
@@ -244,3 +245,13 @@ def test_a_playlist_and_an_unsupported_encoding_are_refused(tmp_path):
         read_recording(tmp_path / "list.wav", RATE)
     with pytest.raises(ValueError, match=r"a\.mka is encoded as wmav2, which isn't supported"):
         read_recording(encode(tmp_path / "a.mka", signal(0, 1), codec="wmav2"), RATE)
+
+
+def test_a_tag_that_is_not_utf8_does_no_harm(tmp_path):
+    path, samples = tmp_path / "tagged.flac", signal(0, channels=1)
+    with sf.SoundFile(path, "w", RATE, 1) as file:
+        file.title = "cafX"
+        file.write(samples)
+    path.write_bytes(path.read_bytes().replace(b"cafX", "café".encode("latin-1"), 1))
+    np.testing.assert_allclose(read_recording(path, RATE), samples[:, 0], atol=2**-15)
+    np.testing.assert_allclose(decode(path).samples, samples, atol=2**-15)

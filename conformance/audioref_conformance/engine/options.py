@@ -50,8 +50,8 @@ class Options:
 
     @property
     def smoke_seconds(self) -> float:
-        """The first call also pays for lazy imports and compilation."""
-        return 2 * self.example_seconds
+        """The first call also pays for lazy imports and compilation: numba takes 20 s for librosa's."""
+        return max(2 * self.example_seconds, 0 if self.timeout else 60)
 
     @property
     def start_seconds(self) -> float:

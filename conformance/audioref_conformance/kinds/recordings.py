@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -167,8 +168,10 @@ def _decode_with_ffmpeg(path: Path, channels: int, most: int) -> np.ndarray:
 
     blocks: list[np.ndarray] = [np.empty((0, channels), np.float32)]
     frames = 0
+    # Before version 19, PyAV refuses a file whose tags aren't UTF-8, unless it is given this argument.
+    any_tags: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
-        with av.open(f"file:{path}", metadata_errors="replace") as container:
+        with av.open(f"file:{path}", **any_tags) as container:
             container.streams.audio[0].codec_context.options = {"err_detect": "crccheck+explode"}
             to_float = av.AudioResampler("fltp")
             for frame in container.decode(audio=0):
