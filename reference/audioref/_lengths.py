@@ -26,7 +26,7 @@ def check_lengths(lengths: Lengths | None, batch: Tensor) -> Tensor:
     shape = (batch.shape[0], *[1] * (batch.ndim - 1))
     if lengths is None:
         return torch.full(shape, batch.shape[-1], device=batch.device)
-    if isinstance(lengths, np.ndarray | Sequence):
+    if isinstance(lengths, (np.ndarray, Sequence)):  # torch 2.4 can't compile a union
         lengths = torch.from_numpy(np.array(lengths))
     lengths = check_integers("lengths", lengths, 0, batch.shape[-1], "the padded size")
     if batch.ndim < 2 or lengths.shape != batch.shape[:1]:

@@ -1,5 +1,6 @@
 """Files as FFmpeg encodes, cuts and joins them, against a plain decode from start to end."""
 
+import gc
 import os
 from contextlib import closing, suppress
 from fractions import Fraction
@@ -21,6 +22,13 @@ CODECS = {"flac": "flac", "mp3": "libmp3lame", "opus": "libopus", "webm": "libop
 SUFFIXES = [*CODECS, "ogg"]
 # Opus approaches the state of a full decode, and never reaches it.
 OPUS_TOLERANCE = 1e-4
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_garbage_for_later_workers():
+    """A forked worker that collects an ``av.AudioResampler`` waits for its threads for ever."""
+    yield
+    gc.collect()
 
 
 def signal(seed, seconds=2.5, channels=2):

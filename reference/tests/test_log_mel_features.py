@@ -134,8 +134,10 @@ def test_the_blocked_path_equals_the_batched_one(clips, samples, block, power, e
     assert fast_tracked.is_contiguous()
     assert torch.equal(wave, noise(clips, samples))
     torch.testing.assert_close([fast, fast_tracked], [plain, plain])
-    weights = noise(*plain.shape)
-    torch.testing.assert_close(*(torch.autograd.grad(mel, tracked, weights) for mel in (fast_tracked, plain)))
+    # A clip under half a window is mirrored into a periodic one, whose empty bins have no gradient at a power below 2.
+    if eps or power == 2 or samples > SMALL["n_fft"] // 2:
+        weights = noise(*plain.shape)
+        torch.testing.assert_close(*(torch.autograd.grad(mel, tracked, weights) for mel in (fast_tracked, plain)))
 
 
 @st.composite

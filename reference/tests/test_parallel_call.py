@@ -71,8 +71,9 @@ MODULES = {
     "weight_norm": lambda: nn.utils.parametrizations.weight_norm(nn.Conv1d(5, 2, 3)),
     "old_weight_norm": lambda: quietly(nn.utils.weight_norm, nn.Conv1d(5, 2, 3)),
     "transformer": lambda: nn.TransformerEncoderLayer(4, 2, 8, dropout=0.0, batch_first=True),
-    "script": lambda: quietly(torch.jit.script, nn.Sequential(nn.Linear(4, 3), nn.Tanh())),
 }
+if hasattr(torch.jit, "script"):  # torch 2.16 has none
+    MODULES["script"] = lambda: quietly(torch.jit.script, nn.Sequential(nn.Linear(4, 3), nn.Tanh()))
 
 
 @pytest.mark.parametrize("name", MODULES)

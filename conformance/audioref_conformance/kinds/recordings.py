@@ -167,15 +167,21 @@ def _decode_with_ffmpeg(path: Path, channels: int, most: int) -> np.ndarray:
     import av
 
     blocks: list[np.ndarray] = [np.empty((0, channels), np.float32)]
-    frames = 0
+    frames, rates = 0, set()
     # Before version 19, PyAV refuses a file whose tags aren't UTF-8, unless it is given this argument.
     any_tags: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
         with av.open(f"file:{path}", **any_tags) as container:
             container.streams.audio[0].codec_context.options = {"err_detect": "crccheck+explode"}
-            to_float = av.AudioResampler("fltp")
             for frame in container.decode(audio=0):
-                blocks += [converted.to_ndarray().T for converted in to_float.resample(frame)]
+                # Not av.AudioResampler: a forked worker that collects one as garbage waits for its threads for ever.
+                values = frame.to_ndarray()
+                values = values.T if frame.format.is_planar else values.reshape(frame.samples, -1)
+                full_scale = 2 ** (frame.format.bits - 1) if values.dtype.kind == "i" else 1
+                blocks.append(values.astype(np.float32) / np.float32(full_scale))
+                rates.add(frame.sample_rate)
+                if len(rates) > 1:
+                    raise ValueError("its rate changes")
                 if (frames := frames + frame.samples) >= most:
                     break
         return np.concatenate(blocks)[:most]

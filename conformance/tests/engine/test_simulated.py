@@ -311,7 +311,8 @@ def test_scripted_and_compiled_code_runs(four_devices):
     def ramp(x: torch.Tensor) -> torch.Tensor:
         return x + torch.arange(2, device=x.device)
 
-    for function in (torch.jit.script(ramp), torch.compile(ramp)):
+    scripted = [torch.jit.script(ramp)] if hasattr(torch.jit, "script") else []  # torch 2.16 has none
+    for function in (*scripted, torch.compile(ramp)):
         result = function(torch.ones(2, device="cuda:1"))
         assert (result.tolist(), result.device.index) == ([1, 2], 1)
 

@@ -1,6 +1,8 @@
+import gc
 import os
 
 import numpy as np
+import psutil
 import pytest
 import soundfile as sf
 
@@ -40,6 +42,20 @@ def test_a_misplaced_window_is_not_blamed_on_the_decoder(verdicts, folder):
     report = verdicts("faults:clip_reader", [SEEKING], ["StartsAtTheCentre"], audio=folder)["StartsAtTheCentre"]
     assert report[SEEKING].status == "pass"
     assert "skipped page.flac" in report[SEEKING].message
+
+
+@pytest.mark.parametrize("encoding", ["PCM_S8", "PCM_16", "PCM_24"])
+def test_decoding_leaves_no_threads_for_a_forked_worker_to_wait_for(tmp_path, encoding):
+    sf.write(tmp_path / "a.flac", NOISE.reshape(-1, 3), 16000, encoding)
+    gc.collect()
+    gc.disable()
+    try:
+        before = {thread.id for thread in psutil.Process().threads()}
+        samples = recordings.decode(tmp_path / "a.flac").samples
+        assert {thread.id for thread in psutil.Process().threads()} <= before
+    finally:
+        gc.enable()
+    np.testing.assert_array_equal(samples, sf.read(tmp_path / "a.flac", dtype="float32")[0])
 
 
 @pytest.mark.parametrize("suffix", ["wav", "aiff", "au", "caf", "w64", "rf64", "flac", "ogg", "mp3"])
