@@ -1,6 +1,7 @@
 """The process that runs a target's code, alone or as one rank. It answers its supervisor's requests one by one."""
 
 import faulthandler
+import gc
 import os
 import pickle
 import platform
@@ -39,6 +40,8 @@ def serve(channel: Connection, scratch: Path) -> None:
     os.set_inheritable(channel.fileno(), False)
     # A forked DataLoader worker that kept the channel open would hide this process's death.
     os.register_at_fork(after_in_child=channel.close)
+    # Earlier checks leave garbage, and freeing what owns threads, such as PyAV's resampler, would hang that worker.
+    os.register_at_fork(after_in_child=gc.freeze)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     tempfile.tempdir = str(scratch)
     ignore_local_constants()

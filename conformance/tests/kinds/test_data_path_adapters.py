@@ -11,7 +11,7 @@ from audioref_conformance.kinds.data_path.tracing import trace
 from audioref_conformance.report.pages import render_html, results_from_run
 
 TARGET = """
-import itertools, random
+import gc, itertools, random
 import numpy as np, torch
 import audioref_conformance as ac
 from audioref_conformance.kinds.data_path.plain import TRAITS, PlainDataset
@@ -39,6 +39,22 @@ def endless(paths):
 @ac.dataset(**TRAITS)
 def endless_without_the_last(paths):
     return map(PlainDataset(paths).__getitem__, itertools.cycle(range(len(paths) - 1)))
+
+class ResamplesWithFFmpeg(PlainDataset):
+    def __getitem__(self, index):
+        import av
+
+        gc.disable()
+        if torch.utils.data.get_worker_info():
+            gc.collect(1)  # as any allocation may
+        frame = av.AudioFrame.from_ndarray(np.zeros((1, 64), np.int16), "s16", "mono")
+        frame.sample_rate = 8000
+        av.AudioResampler("fltp").resample(frame)
+        return super().__getitem__(index)
+
+@ac.dataset(**TRAITS)
+def leaves_threads(paths):
+    return ResamplesWithFFmpeg(paths)
 """
 
 
@@ -113,3 +129,7 @@ def test_frames_are_traced_to_their_recording_and_to_no_other():
     strangers = [Take(number, 40_000).signal.wave for number in range(12, 40)]
     untraceable = [*strangers, waves[0] + waves[1], waves[0][:2000]]
     assert {trace(takes, log_spectrogram(wave), 160) for wave in untraceable} == {None}
+
+
+def test_workers_dont_hang_on_what_a_read_in_the_main_process_left(result_of):
+    assert result_of("leaves_threads", "dataset.worker_safe").status == "pass"
