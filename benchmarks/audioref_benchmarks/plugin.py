@@ -79,6 +79,8 @@ class Harness:
         self.options = options = config.option
         timed = options.benchmark_enable or not options.benchmark_disable
         _check_options(options, timed)
+        if isinstance(options.benchmark_json, Path):  # Older versions of pytest-benchmark have opened it by now.
+            _make_folder(options.benchmark_json)
         scratch = tempfile.TemporaryDirectory(prefix="audioref-bench-")
         config.add_cleanup(scratch.cleanup)
         audio = options.audio and options.audio.resolve()
@@ -224,6 +226,14 @@ def _check_options(options: Any, timed: bool) -> None:
         raise UsageError(f"there are no recordings in {options.audio}")
     if timed and any(device.startswith("simulated") for device in options.device):
         raise UsageError("simulated devices say nothing of speed: add --benchmark-disable")
+
+
+def _make_folder(output: Path) -> None:
+    """pytest-benchmark opens its file only after the last row, when a missing folder would lose the run."""
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"can't write {output}: {error}") from None
 
 
 def _is_benchmark(item: pytest.Item) -> bool:

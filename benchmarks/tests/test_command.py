@@ -103,6 +103,15 @@ def test_the_template_of_every_kind_that_takes_our_inputs_can_be_timed(tmp_path)
     assert len({line.partition("[")[0] for line in done.stdout.splitlines() if line.startswith("PASSED")}) == len(kinds)
 
 
+def test_pytest_makes_the_folder_of_its_json(tmp_path):
+    saved = tmp_path / "results" / "bench.json"
+    benchmark = f"{Path(command.__file__).with_name('suite')}/test_windows.py::test_torchmetrics"
+    call = [sys.executable, "-m", "pytest", benchmark, f"--benchmark-json={saved}"]
+    done = subprocess.run(call, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert len(json.loads(saved.read_text())["benchmarks"]) == 1
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
