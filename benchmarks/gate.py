@@ -48,6 +48,11 @@ def _is_rival(timing: Timing) -> bool:
     return timing.role in ("peer", "limit") and not timing.contender.startswith(_OWN)
 
 
+def _is_steady(timing: Timing) -> bool:
+    # These rows don't take turns, and their ratios vary threefold on unchanged code.
+    return timing.device != "cpu replicas" and timing.group != "loader: one epoch"
+
+
 def measured(path: Path) -> Run:
     runs = load_results([path]).benchmarks
     if not runs:
@@ -55,8 +60,7 @@ def measured(path: Path) -> Run:
     saved = json.loads(path.read_bytes())
     run = Run(runs[0].machine, saved["machine_info"].get("audioref", {}).get("threads", 2), {}, {})
     for timing, row in zip(runs[0].timings, saved["benchmarks"], strict=True):
-        # Copies between CPU replicas are timed by the allocator's state, and vary threefold on unchanged code.
-        if (timing.role == "reference" or _is_rival(timing)) and timing.device != "cpu replicas":
+        if (timing.role == "reference" or _is_rival(timing)) and _is_steady(timing):
             case = f"{timing.group} | {timing.case} | {timing.device}"
             run.seconds.setdefault(case, {})[_OWN if timing.role == "reference" else timing.contender] = timing.median
             file = Path(row.get("fullname", "").partition("::")[0]).name
@@ -124,17 +128,31 @@ def _slower(seconds: Table, baseline: Table, tolerance: float, cases: Collection
 
 
 def rerun(run: Run, cases: Collection[str]) -> Table:
-    """In a new process, since a process may keep a slow layout of its memory for life."""
+    """Each file in a new process, since what a process did before can slow one contender by half."""
     print(f"Timing again: {len(cases)} of {len(ratios(run.seconds))} cases.", flush=True)
-    tests = [test for case in cases for test in run.tests[case]]
+    tests_by_file: dict[str, list[str]] = {}
+    for case in cases:
+        for test in run.tests[case]:
+            tests_by_file.setdefault(test.partition("::")[0], []).append(test)
+    return best_times(_time_tests(tests, run.threads) for tests in tests_by_file.values())
+
+
+def _time_tests(tests: list[str], threads: int) -> Table:
     with tempfile.TemporaryDirectory() as folder:
         saved = Path(folder, "again.json")
-        flags = ["-q", "--benchmark-quiet", f"--benchmark-json={saved}", f"--threads={run.threads}"]
+        flags = ["-q", "--benchmark-quiet", f"--benchmark-json={saved}", f"--threads={threads}"]
         done = subprocess.run([sys.executable, "-m", "pytest", *tests, *flags], capture_output=True, text=True)
         if done.returncode:
             output = (done.stdout + done.stderr)[-2000:]
-            raise UsageError(f"the suspects couldn't be timed again; --repeats 0 does without:\n{output}")
+            raise UsageError(f"the cases couldn't be timed again; --repeats 0 does without:\n{output}")
         return measured(saved).seconds
+
+
+def store_baseline(run: Run, repeats: int, path: Path) -> None:
+    """Repeats give the baseline the conditions that suspects get. Without them it keeps a rival's slow moments."""
+    again = [rerun(run, ratios(run.seconds)) for _ in range(repeats)]
+    document = {"schema": SCHEMA, "machine": run.machine, "ratios": ratios(best_times([run.seconds, *again]))}
+    write_whole(path, json.dumps(document, indent=1) + "\n")
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -142,7 +160,9 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("results", type=Path, nargs="+", help="of several runs, each row's best time counts")
     parser.add_argument("--baseline", type=Path, default=BASELINE)
     parser.add_argument("--tolerance", type=float, default=TOLERANCE, help="0.5 allows 1.5 times the stored ratio")
-    parser.add_argument("--repeats", type=int, default=REPEATS, help="the most times that a suspect is timed again")
+    parser.add_argument(
+        "--repeats", type=int, help=f"times to time a suspect again ({REPEATS}), or with --update every case (0)"
+    )
     parser.add_argument("--update", action="store_true", help="store these results as the baseline")
     arguments = parser.parse_args(argv)
     try:
@@ -150,15 +170,13 @@ def main(argv: list[str] | None = None) -> int:
         tests = {case: ids for run in runs for case, ids in run.tests.items()}
         run = Run(runs[0].machine, runs[0].threads, best_times(run.seconds for run in runs), tests)
         if arguments.update:
-            document = {"schema": SCHEMA, "machine": run.machine, "ratios": ratios(run.seconds)}
-            write_whole(arguments.baseline, json.dumps(document, indent=1) + "\n")
+            store_baseline(run, arguments.repeats or 0, arguments.baseline)
             return 0
         baseline = stored(arguments.baseline)
         if not (compared := len(growth(run.seconds, baseline))):
             raise UsageError(f"{arguments.results[0]} and {arguments.baseline} have no case in common")
-        slower = regressions(
-            run.seconds, baseline, arguments.tolerance, arguments.repeats, lambda cases: rerun(run, cases)
-        )
+        repeats = REPEATS if arguments.repeats is None else arguments.repeats
+        slower = regressions(run.seconds, baseline, arguments.tolerance, repeats, lambda cases: rerun(run, cases))
     except UsageError as error:
         print(f"gate: {error}", file=sys.stderr)
         return 2

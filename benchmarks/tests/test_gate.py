@@ -47,6 +47,14 @@ def test_suspects_that_cannot_be_timed_again_are_no_verdict(run_gate, capsys, mo
     assert "couldn't be timed again" in capsys.readouterr().err
 
 
+def test_a_repeated_baseline_forgets_the_slow_moment_of_its_rivals(run_gate, monkeypatch):
+    steady = {"audioref": 2, "faiss": 4, "product": 1}
+    monkeypatch.setattr(gate, "rerun", lambda run, cases: dict.fromkeys(cases, steady))
+    for flag, verdict in (("--repeats=0", 1), ("--repeats=1", 0)):
+        assert run_gate(2, 6, 1.5, "--update", flag) == 0
+        assert run_gate(2, 4, 1) == verdict
+
+
 class NoisyMachine:
     """Sixty cases with one to three rivals. Each run has its own speed; one row in twelve is up to twice as slow."""
 
