@@ -1,8 +1,8 @@
 """The regression gate: python benchmarks/gate.py RESULTS.json [--update]
 
 Absolute times drift, so it compares ratios: the reference's time over that of each peer and limit timed in the same
-run. A case is a suspect if any of its ratios has grown by more than the tolerance. Suspects are timed again, and each
-contender keeps its best time, since noise only ever adds time. A case has regressed if most of its ratios stay grown.
+run. A case is a suspect if any of its ratios has grown by more than the tolerance. Suspects are timed again. A case has
+regressed if most of its ratios stay grown, both in their median over the runs and between the contenders' best times.
 Exit 0: none has. Exit 1: one has. Exit 2: the call is wrong.
 """
 
@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from audioref_conformance import UsageError
@@ -86,6 +86,17 @@ def ratios(seconds: Table) -> Table:
     }
 
 
+def typical_ratios(runs: Iterable[Table]) -> Table:
+    """Each ratio's median over the runs."""
+    seen: dict[str, dict[str, list[float]]] = {}
+    for seconds in runs:
+        for case, rivals in ratios(seconds).items():
+            for name, ratio in rivals.items():
+                seen.setdefault(case, {}).setdefault(name, []).append(ratio)
+    # The higher of two middle values, so that a tie keeps a suspect for one more run.
+    return {case: {name: statistics.median_high(r) for name, r in rivals.items()} for case, rivals in seen.items()}
+
+
 def stored(path: Path) -> Table:
     try:
         document = json.loads(path.read_text(encoding="utf-8"))
@@ -98,43 +109,49 @@ def stored(path: Path) -> Table:
         raise UsageError(f"can't read the baseline {path}: {error!r}") from None
 
 
-def growth(seconds: Table, baseline: Table) -> dict[str, list[float]]:
+def growth(found: Table, baseline: Table) -> dict[str, list[float]]:
     """For each case in both, the factor by which each of its ratios has grown."""
     factors = {
         case: [ratio / baseline[case][name] for name, ratio in rivals.items() if name in baseline.get(case, {})]
-        for case, rivals in sorted(ratios(seconds).items())
+        for case, rivals in sorted(found.items())
     }
     return {case: grown for case, grown in factors.items() if grown}
 
 
 def regressions(
-    seconds: Table, baseline: Table, tolerance: float, repeats: int, time_again: Callable[[Collection[str]], Table]
+    runs: list[Table], baseline: Table, tolerance: float, repeats: int, time_again: Callable[[Collection[str]], Table]
 ) -> dict[str, float]:
     """The cases that have regressed, each with the factor that most of its ratios reach."""
     # One rival that had a slow moment could hide a slowdown from the others' vote, so at first any ratio is enough.
-    suspects = [case for case, factors in growth(seconds, baseline).items() if max(factors) > 1 + tolerance]
+    grown = growth(typical_ratios(runs), baseline)
+    suspects = [case for case, factors in grown.items() if max(factors) > 1 + tolerance]
     for _ in range(repeats):
         if not suspects:
             break
-        seconds = best_times([seconds, time_again(suspects)])
-        suspects = list(_slower(seconds, baseline, tolerance, suspects))
-    return _slower(seconds, baseline, tolerance, suspects)
+        runs = [*runs, time_again(suspects)]
+        suspects = list(_slower(runs, baseline, tolerance, suspects))
+    return _slower(runs, baseline, tolerance, suspects)
 
 
-def _slower(seconds: Table, baseline: Table, tolerance: float, cases: Collection[str]) -> dict[str, float]:
-    """A ratio that grows alone may only mean that a peer got faster."""
-    factors = {case: statistics.median_low(grown) for case, grown in growth(seconds, baseline).items()}
+def _slower(runs: list[Table], baseline: Table, tolerance: float, cases: Collection[str]) -> dict[str, float]:
+    """A ratio that grows alone may only mean that a peer got faster.
+
+    The median is misled by a few slow runs of ours, and the best times by one lucky run of a rival, so both must agree.
+    """
+    typical, best = growth(typical_ratios(runs), baseline), growth(ratios(best_times(runs)), baseline)
+    factors = {case: min(statistics.median_low(typical[case]), statistics.median_low(best[case])) for case in cases}
     return {case: factors[case] for case in cases if factors[case] > 1 + tolerance}
 
 
 def rerun(run: Run, cases: Collection[str]) -> Table:
     """Each file in a new process, since what a process did before can slow one contender by half."""
-    print(f"Timing again: {len(cases)} of {len(ratios(run.seconds))} cases.", flush=True)
+    print(f"Cases to time again: {len(cases)}.", flush=True)
     tests_by_file: dict[str, list[str]] = {}
     for case in cases:
         for test in run.tests[case]:
             tests_by_file.setdefault(test.partition("::")[0], []).append(test)
-    return best_times(_time_tests(tests, run.threads) for tests in tests_by_file.values())
+    tables = [_time_tests(tests, run.threads) for tests in tests_by_file.values()]
+    return {case: times for table in tables for case, times in table.items()}
 
 
 def _time_tests(tests: list[str], threads: int) -> Table:
@@ -148,16 +165,16 @@ def _time_tests(tests: list[str], threads: int) -> Table:
         return measured(saved).seconds
 
 
-def store_baseline(run: Run, repeats: int, path: Path) -> None:
-    """Repeats give the baseline the conditions that suspects get. Without them it keeps a rival's slow moments."""
-    again = [rerun(run, ratios(run.seconds)) for _ in range(repeats)]
-    document = {"schema": SCHEMA, "machine": run.machine, "ratios": ratios(best_times([run.seconds, *again]))}
+def store_baseline(run: Run, runs: list[Table], repeats: int, path: Path) -> None:
+    """Repeats give the baseline the conditions that suspects get. Best times would keep one lucky run for ever."""
+    again = [rerun(run, typical_ratios(runs)) for _ in range(repeats)]
+    document = {"schema": SCHEMA, "machine": run.machine, "ratios": typical_ratios([*runs, *again])}
     write_whole(path, json.dumps(document, indent=1) + "\n")
 
 
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("results", type=Path, nargs="+", help="of several runs, each row's best time counts")
+    parser.add_argument("results", type=Path, nargs="+", help="one run, or several")
     parser.add_argument("--baseline", type=Path, default=BASELINE)
     parser.add_argument("--tolerance", type=float, default=TOLERANCE, help="0.5 allows 1.5 times the stored ratio")
     parser.add_argument(
@@ -166,23 +183,23 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("--update", action="store_true", help="store these results as the baseline")
     arguments = parser.parse_args(argv)
     try:
-        runs = [measured(path) for path in arguments.results]
-        tests = {case: ids for run in runs for case, ids in run.tests.items()}
-        run = Run(runs[0].machine, runs[0].threads, best_times(run.seconds for run in runs), tests)
+        saved = [measured(path) for path in arguments.results]
+        runs = [each.seconds for each in saved]
+        run = replace(saved[0], tests={case: ids for each in saved for case, ids in each.tests.items()})
         if arguments.update:
-            store_baseline(run, arguments.repeats or 0, arguments.baseline)
+            store_baseline(run, runs, arguments.repeats or 0, arguments.baseline)
             return 0
         baseline = stored(arguments.baseline)
-        if not (compared := len(growth(run.seconds, baseline))):
+        if not (compared := len(growth(typical_ratios(runs), baseline))):
             raise UsageError(f"{arguments.results[0]} and {arguments.baseline} have no case in common")
         repeats = REPEATS if arguments.repeats is None else arguments.repeats
-        slower = regressions(run.seconds, baseline, arguments.tolerance, repeats, lambda cases: rerun(run, cases))
+        slower = regressions(runs, baseline, arguments.tolerance, repeats, lambda cases: rerun(run, cases))
     except UsageError as error:
         print(f"gate: {error}", file=sys.stderr)
         return 2
     for case, factor in slower.items():
         print(f"SLOWER {factor:.2f}×  {case}")
-    print(f"{len(slower)} of {compared} cases regressed; {len(ratios(run.seconds)) - compared} have no baseline.")
+    print(f"{len(slower)} of {compared} cases regressed; {len(typical_ratios(runs)) - compared} have no baseline.")
     return int(bool(slower))
 
 

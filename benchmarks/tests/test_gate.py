@@ -55,6 +55,13 @@ def test_a_repeated_baseline_forgets_the_slow_moment_of_its_rivals(run_gate, mon
         assert run_gate(2, 4, 1) == verdict
 
 
+def test_one_lucky_run_of_the_reference_stays_out_of_the_baseline(run_gate, monkeypatch):
+    steady = {"audioref": 2, "faiss": 4, "product": 1}
+    monkeypatch.setattr(gate, "rerun", lambda run, cases: dict.fromkeys(cases, steady))
+    assert run_gate(1.4, 4, 1, "--update", "--repeats=2") == 0
+    assert (run_gate(2, 4, 1), run_gate(3, 4, 1)) == (0, 1)
+
+
 class NoisyMachine:
     """Sixty cases with one to three rivals. Each run has its own speed; one row in twelve is up to twice as slow."""
 
@@ -75,7 +82,7 @@ class NoisyMachine:
         return self.rng.uniform(1, 2) if self.rng.random() < 1 / 12 else self.rng.uniform(1, 1.05)
 
     def gate(self, repeats=gate.REPEATS):
-        return gate.regressions(self.time(), gate.ratios(self.truth), gate.TOLERANCE, repeats, self.time)
+        return gate.regressions([self.time()], gate.ratios(self.truth), gate.TOLERANCE, repeats, self.time)
 
 
 def test_repeats_clear_unchanged_code_that_one_run_would_accuse():
