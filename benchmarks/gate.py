@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from audioref_conformance import UsageError
@@ -143,15 +143,15 @@ def _slower(runs: list[Table], baseline: Table, tolerance: float, cases: Collect
     return {case: factors[case] for case in cases if factors[case] > 1 + tolerance}
 
 
-def rerun(run: Run, cases: Collection[str]) -> Table:
+def rerun(runs: list[Run], cases: Collection[str]) -> Table:
     """Each file in a new process, since what a process did before can slow one contender by half."""
     print(f"Cases to time again: {len(cases)}.", flush=True)
+    ids = {case: tests for run in runs for case, tests in run.tests.items()}
     tests_by_file: dict[str, list[str]] = {}
     for case in cases:
-        for test in run.tests[case]:
+        for test in ids[case]:
             tests_by_file.setdefault(test.partition("::")[0], []).append(test)
-    tables = [_time_tests(tests, run.threads) for tests in tests_by_file.values()]
-    return {case: times for table in tables for case, times in table.items()}
+    return best_times(_time_tests(tests, runs[0].threads) for tests in tests_by_file.values())
 
 
 def _time_tests(tests: list[str], threads: int) -> Table:
@@ -165,10 +165,11 @@ def _time_tests(tests: list[str], threads: int) -> Table:
         return measured(saved).seconds
 
 
-def store_baseline(run: Run, runs: list[Table], repeats: int, path: Path) -> None:
+def store_baseline(runs: list[Run], repeats: int, path: Path) -> None:
     """Repeats give the baseline the conditions that suspects get. Best times would keep one lucky run for ever."""
-    again = [rerun(run, typical_ratios(runs)) for _ in range(repeats)]
-    document = {"schema": SCHEMA, "machine": run.machine, "ratios": typical_ratios([*runs, *again])}
+    saved = [run.seconds for run in runs]
+    again = [rerun(runs, typical_ratios(saved)) for _ in range(repeats)]
+    document = {"schema": SCHEMA, "machine": runs[0].machine, "ratios": typical_ratios([*saved, *again])}
     write_whole(path, json.dumps(document, indent=1) + "\n")
 
 
@@ -183,23 +184,23 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("--update", action="store_true", help="store these results as the baseline")
     arguments = parser.parse_args(argv)
     try:
-        saved = [measured(path) for path in arguments.results]
-        runs = [each.seconds for each in saved]
-        run = replace(saved[0], tests={case: ids for each in saved for case, ids in each.tests.items()})
+        runs = [measured(path) for path in arguments.results]
         if arguments.update:
-            store_baseline(run, runs, arguments.repeats or 0, arguments.baseline)
+            store_baseline(runs, arguments.repeats or 0, arguments.baseline)
             return 0
         baseline = stored(arguments.baseline)
-        if not (compared := len(growth(typical_ratios(runs), baseline))):
+        saved = [run.seconds for run in runs]
+        found = typical_ratios(saved)
+        if not (compared := len(growth(found, baseline))):
             raise UsageError(f"{arguments.results[0]} and {arguments.baseline} have no case in common")
         repeats = REPEATS if arguments.repeats is None else arguments.repeats
-        slower = regressions(runs, baseline, arguments.tolerance, repeats, lambda cases: rerun(run, cases))
+        slower = regressions(saved, baseline, arguments.tolerance, repeats, lambda cases: rerun(runs, cases))
     except UsageError as error:
         print(f"gate: {error}", file=sys.stderr)
         return 2
     for case, factor in slower.items():
         print(f"SLOWER {factor:.2f}×  {case}")
-    print(f"{len(slower)} of {compared} cases regressed; {len(typical_ratios(runs)) - compared} have no baseline.")
+    print(f"{len(slower)} of {compared} cases regressed; {len(found) - compared} have no baseline.")
     return int(bool(slower))
 
 
