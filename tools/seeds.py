@@ -1,7 +1,7 @@
 """Looks for verdicts that depend on the seed: python tools/seeds.py [TARGET ...]
 
 By default it takes the reference, every peer and every fault. A fault must be caught under each seed. Exit 1 if
-anything flickers or escapes.
+anything flickers, escapes or can't be loaded.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import sys
 from collections import defaultdict
 from dataclasses import replace
 
+from audioref_conformance.engine.errors import UsageError
 from audioref_conformance.engine.options import PROFILES, Options
 from audioref_conformance.engine.plan import select
 from audioref_conformance.engine.run import check_subjects
@@ -60,9 +61,14 @@ def main() -> int:
     options, steady = Options(arguments.profile, timeout=arguments.timeout, shrink=False, hints=False), True
     with contextlib.closing(Session()) as session:
         for name in arguments.targets:
-            count, lines = unsteady(
-                session, find_target(name), options, arguments.seeds, arguments.jobs, arguments.only
-            )
+            try:
+                count, lines = unsteady(
+                    session, find_target(name), options, arguments.seeds, arguments.jobs, arguments.only
+                )
+            except UsageError as error:
+                print(f"{name}: not swept: {error}", flush=True)
+                steady = False
+                continue
             print(f"{name}: {count} verdicts, {len(lines)} unsteady", *lines, sep="\n  ", flush=True)
             steady &= not lines
     return int(not steady)
