@@ -29,3 +29,10 @@ def test_the_failures_are_those_of_the_findings(peer, verdicts):
         name: {result.id.partition(".")[2] for result in report if result.status in ("fail", "error")}
         for name, report in reports.items()
     } == VERDICTS[peer]
+
+
+@pytest.mark.parametrize("seed", [3, 8])
+def test_averaged_buffers_are_judged_though_they_move_vectors_to_other_codes(seed, verdicts):
+    only = ["quantizer.ranks_match_joined_batch"]
+    report = verdicts("peers:audiocraft", only, ["vector_quantization"], seed=seed, timeout=60)["vector_quantization"]
+    assert [result.status for result in report] == ["pass"]

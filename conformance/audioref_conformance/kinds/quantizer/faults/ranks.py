@@ -4,6 +4,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from audioref_conformance.kinds.quantizer.contract import KIND, Quantizer
 from audioref_conformance.kinds.quantizer.faults.plain import Learned, Plain, subject
 
 
@@ -30,6 +31,23 @@ class FollowsRankZero(Plain):
         return counts, sums
 
 
+class KeepsToItself(Plain):
+    def share(self, counts: Tensor, sums: Tensor) -> tuple[Tensor, Tensor]:
+        return counts, sums
+
+
+@KIND.fault("ranks_match_joined_batch", layout="BTD", update="ema", decay=0.8, commitment=0.25)
+def loop_averages_only_codes(dim: int, size: int, data_init: bool, revival: bool) -> Quantizer:
+    """Leaves it to the training loop to average the ranks' codes, but not the statistics that they come from."""
+    module = KeepsToItself(dim, size)
+
+    def average_codes() -> None:
+        if dist.is_initialized():
+            dist.all_reduce(module.codes.div_(dist.get_world_size()))
+
+    return {"module": module, "codebook": lambda: module.codes, "after_step": average_codes}
+
+
 @subject("ranks_agree")
 class StartsDifferentlyOnEachRank(Learned):
     """Takes its first codes from this rank's batch."""
@@ -50,7 +68,7 @@ class BroadcastsOnlyIfItSeesDeadCodes(Learned):
 
 
 @subject("uneven_ranks")
-class GathersEqualBatches(Plain):
+class GathersEqualBatches(KeepsToItself):
     """Gathers every rank's vectors into tensors of its own batch's shape."""
 
     def learn(self, rows: Tensor) -> None:
@@ -59,6 +77,3 @@ class GathersEqualBatches(Plain):
             batches = [torch.empty_like(rows) for _ in range(dist.get_world_size())]
             dist.all_gather(batches, rows)
         super().learn(torch.cat(batches))
-
-    def share(self, counts: Tensor, sums: Tensor) -> tuple[Tensor, Tensor]:
-        return counts, sums

@@ -1,5 +1,6 @@
 """Training on several real processes, under DistributedDataParallel."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 from audioref_conformance import laws
 from audioref_conformance.kinds.quantizer.contract import KIND
 from audioref_conformance.kinds.quantizer.driver import Driver, noise
-from audioref_conformance.kinds.quantizer.oracle import distances, expect_gradient, rounding
+from audioref_conformance.kinds.quantizer.oracle import expect_gradient, rounding
 from audioref_conformance.kinds.quantizer.requirements.inputs import LEARNS
 from audioref_conformance.kinds.quantizer.requirements.revival import full_scene
 from audioref_conformance.kinds.quantizer.scene import FIRST, SECOND
@@ -18,6 +19,7 @@ from audioref_conformance.kinds.toolkit import NotApplicable, Violation, expect_
 # A step costs milliseconds of collectives, so a slower revival would run into the time limit for a hang.
 _MOST_STEPS_TO_REVIVE = 200
 _DISTRIBUTED = {"distributed": [True]}
+_OTHER_CODES = "the ranks choose other codes than one process does from the same state"
 
 
 def _train_apart_then_together(trial: QuantizerTrial, counts: list[int], steps: int) -> Tensor:
@@ -96,7 +98,7 @@ def _expect_as_joined(
     for step, ((indices, gradient, codebook), *shares) in enumerate(zip(joined, *ranks, strict=True), 1):
         if not torch.equal(indices.repeat_interleave(copies), torch.cat([share[0] for share in shares])):
             if step <= first_judged:
-                raise NotApplicable("the ranks choose other codes than one process does from the same state")
+                raise NotApplicable(_OTHER_CODES)
             return  # The codebooks were equal within rounding, so a near tie fell the other way.
         if step < first_judged:
             continue
@@ -126,14 +128,8 @@ def ranks_match_joined_batch(trial: QuantizerTrial, world_size: int) -> None:
     if trial.traits.update == "gradient":
         _expect_as_joined(trial, state, batches)
         return
-    attempts = [(batches, 1, 1), (batches, world_size, 1)]  # Averaging undoes a copy of each share for each rank.
-    if "after_step" in quantizer.hooks:
-        # A loop that averages all buffers averages the codes too. The next step derives them from the statistics
-        # again, and they stay so if all ranks have the same batch.
-        common = _typical_vectors(quantizer, torch.cat(batches[0]))
-        attempts.append(([batches[0], [common] * world_size], world_size, 2))
     violations = []
-    for attempt in attempts:
+    for attempt in _ways_to_join(trial, state, batches, "after_step" in quantizer.hooks):
         try:
             _expect_as_joined(trial, state, *attempt)
             return
@@ -142,11 +138,29 @@ def ranks_match_joined_batch(trial: QuantizerTrial, world_size: int) -> None:
     raise violations[0]
 
 
-def _typical_vectors(quantizer: Driver, batch: Tensor) -> Tensor:
-    """The vector nearest to each code after a step on ``batch``: those least likely to choose another."""
-    codebook = quantizer.geometry(quantizer.train(batch).after)
-    gaps = distances(quantizer.geometry(quantizer.latents(batch)), codebook)
-    return batch[gaps.argmin(0)[gaps.argmin(1).unique()]]
+def _ways_to_join(
+    trial: QuantizerTrial, state: dict[str, Any], batches: list[list[Tensor]], loop_helps: bool
+) -> Iterator[tuple[list[list[Tensor]], int, int]]:
+    """Batches, copies and the first judged step, for each sound way of joining the ranks' statistics."""
+    world_size = len(batches[0])
+    yield batches, 1, 1
+    yield batches, world_size, 1  # Averaging undoes a copy of each share for each rank.
+    if loop_helps:
+        # A loop that averages all buffers averages the codes too. The next step derives them from the statistics
+        # again, and they stay so if all ranks have the same batch.
+        yield [batches[0], [_agreed_vectors(trial, state, batches[0])] * world_size], world_size, 2
+
+
+def _agreed_vectors(trial: QuantizerTrial, state: dict[str, Any], shares: list[Tensor]) -> Tensor:
+    """The vectors that get the same code from the ranks as from one process, after a step on ``shares``."""
+    world_size, batch = len(shares), torch.cat(shares)
+    repeated = [share.repeat_interleave(world_size, 0) for share in shares]
+    alone = _train_from(trial, state, [[batch], [batch]])
+    first_rank, *_ = trial.on_ranks(_train_from, world_size, state, [repeated, [batch] * world_size])
+    agreed = batch[alone[-1][0] == first_rank[-1][0]]
+    if not len(agreed):
+        raise NotApplicable(_OTHER_CODES)
+    return agreed
 
 
 def _on_cpu(value: Any) -> Any:
