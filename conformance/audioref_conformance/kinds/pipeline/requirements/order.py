@@ -1,14 +1,29 @@
 """The order of an epoch."""
 
 import itertools
+import math
 import os
 from collections.abc import Iterator
 
 from audioref_conformance import laws
+from audioref_conformance.kinds.data_path.corpus import even_takes
+from audioref_conformance.kinds.data_path.habits import corpus_of
 from audioref_conformance.kinds.pipeline.contract import KIND
-from audioref_conformance.kinds.pipeline.runs import ONE_EPOCH, ONE_PROCESS, Epoch, Run, observe, runs, usual_run
+from audioref_conformance.kinds.pipeline.runs import (
+    ONE_EPOCH,
+    ONE_PROCESS,
+    Epoch,
+    Run,
+    habits,
+    observe,
+    runs,
+    usual_run,
+)
 from audioref_conformance.kinds.pipeline.traits import PipelineTrial
 from audioref_conformance.kinds.toolkit import Chart, NotApplicable, Violation, brief, expect
+
+# With so few files, a buffer of 8 leaves a correlation of 0.6.
+_STRONG_CORRELATION = 0.5
 
 
 def _batches(epoch: Epoch) -> list[list[int]]:
@@ -101,8 +116,28 @@ def decorrelates(trial: PipelineTrial) -> None:
         yield from map(_order, epochs)
         yield from map(_order, _many_epochs(trial, run).ranks[0][len(epochs) :])
 
-    # The adapter may have put all the files in one shard. With so few files, a buffer of 8 leaves a correlation of 0.6.
-    laws.decorrelates(orders(run.ranks[0]), sort_keys={"the order of `paths`": float}, strong=0.5)
+    try:
+        laws.decorrelates(orders(run.ranks[0]), strong=_STRONG_CORRELATION)
+    except Violation:
+        # The adapter may have put all the files in one shard.
+        if _follows_the_paths(trial, run):
+            raise NotApplicable("it shuffles only locally, and otherwise follows the order of `paths`") from None
+        raise
+
+
+def _follows_the_paths(trial: PipelineTrial, run: Run) -> bool:
+    """A frozen shuffle of a dozen shards often resembles their order by chance, but not with more files as well."""
+    trend = _trend(run)
+    if abs(trend) < _STRONG_CORRELATION:
+        return False
+    larger = corpus_of(trial, even_takes(3 * len(run.corpus), habits(trial).samples))
+    trial.step(f"{len(larger)} files")
+    return math.copysign(1, trend) * _trend(observe(trial, larger, ONE_PROCESS, 1, False)) >= _STRONG_CORRELATION
+
+
+def _trend(run: Run) -> float:
+    """The correlation between a file's place in `paths` and its place in the first epoch."""
+    return laws.correlation(list(enumerate(_order(run.ranks[0][0]))))
 
 
 @KIND.must(applies={"shuffles": [False]})
