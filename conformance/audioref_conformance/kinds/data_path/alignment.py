@@ -36,7 +36,7 @@ def expect_own_frames(traits: DataPathTraits, corpus: Corpus, rows: Iterable[Row
     every = [frames for row in distinct if (frames := frames_of(row, traits, hop))]
     if not every:
         raise NotApplicable("its items have too few frames to be placed in their audio")
-    window = _window(every, hop)
+    window = _window(every[:6], hop)
     fits = [(frames, fit_near(frames, hop, window)) for frames in every]
     astray = [(frames, fit) for frames, fit in fits if fit.correlation < _FOLLOWS]
     _expect_no_other_hop(traits, corpus, astray, hop, window)
@@ -65,9 +65,7 @@ def expect_aligned(
     if 2 * sum(not _is_usual(traits, frames, fit.offset) for frames, fit in placed) <= len(placed):
         return
     window = _window([frames for frames, _ in placed], hop)
-    without_padding, causal = window * hop / 2, hop - window * hop / 2
-    is_padding = min(abs(middle - without_padding), abs(middle - causal)) <= offset_tolerance(hop)
-    if traits.frame_offset is None and is_padding and is_convention(middle):
+    if traits.frame_offset is None and _may_be_padding(middle, hop, window) and is_convention(middle):
         return
     first, last = _usual_offsets(traits, frames)
     raise Violation(
@@ -81,6 +79,15 @@ def expect_aligned(
 def offset_tolerance(hop: int) -> float:
     """Offsets are measured to about 10 samples, and a slip is a whole frame."""
     return max(hop / 4, 32)
+
+
+def _may_be_padding(offset: float, hop: int, window: float) -> bool:
+    """Whether no padding, or causal padding, gives ``offset``. The level tells ``window`` only to within a step."""
+    place, tolerance = WINDOWS.index(window), offset_tolerance(hop)
+    near = WINDOWS[max(0, place - 1) : place + 2]
+    least, most = near[0] * hop / 2 - tolerance, near[-1] * hop / 2 + tolerance
+    # Frame 0 is centred half a window after the start without padding, and half a window before the hop's end with it.
+    return least <= offset <= most or least <= hop - offset <= most
 
 
 def _usual_offsets(traits: DataPathTraits, frames: Frames) -> tuple[float, float]:
@@ -100,7 +107,7 @@ def _is_usual(traits: DataPathTraits, frames: Frames, offset: float) -> bool:
 
 
 def _window(every: list[Frames], hop: float) -> float:
-    fits = {window: [fit_near(frames, hop, window).correlation for frames in every[:6]] for window in WINDOWS}
+    fits = {window: [fit_near(frames, hop, window).correlation for frames in every] for window in WINDOWS}
     window = max(fits, key=lambda window: statistics.mean(fits[window]))
     return window if max(fits[window]) >= _FOLLOWS else 4
 

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 from audioref_conformance.kinds.data_path.corpus import Corpus, Take, even_takes, write_corpus
 from audioref_conformance.kinds.data_path.fields import Field, as_wave, leaves, list_fields, pick, show
-from audioref_conformance.kinds.data_path.matching import FEWEST_SAMPLES, find
+from audioref_conformance.kinds.data_path.matching import FEWEST_SAMPLES, Match, find
 from audioref_conformance.kinds.data_path.rows import Fields, Row, read_name
 from audioref_conformance.kinds.data_path.traits import DataPathTraits, DataPathTrial
 from audioref_conformance.kinds.toolkit import AdapterError, NotApplicable
@@ -132,7 +132,7 @@ def _find_fields(corpus: Corpus, holders: list[Any], declared: Fields) -> Fields
         if (field := getattr(declared, trait)) is not None:
             pick(holders[0], field, trait)
     paths = [path for path, _ in leaves(holders[0])]
-    held = _candidates(declared, "audio", paths, holders, lambda value: _recording_in(corpus, value))
+    held = _candidates(declared, "audio", paths, holders, lambda value: _match_in(corpus, value))
     named = _candidates(declared, "name", paths, holders, lambda value: read_name(corpus, value, numbered=False))
     numbered = not named and declared.name is not None
     if numbered:
@@ -173,8 +173,8 @@ def _is_another_sound(declared: Fields, holder: Any) -> bool:
 
 
 def _candidates(
-    declared: Fields, trait: str, paths: list[Any], holders: list[Any], read: Callable[[Any], int | None]
-) -> dict[Field, list[int | None]]:
+    declared: Fields, trait: str, paths: list[Any], holders: list[Any], read: Callable[[Any], T | None]
+) -> dict[Field, list[T | None]]:
     """For the declared field, or else for each that there is, the recordings that ``read`` finds in it, if any."""
     found = {}
     for field in paths if getattr(declared, trait) is None else [getattr(declared, trait)]:
@@ -188,17 +188,18 @@ def _candidates(
     return dict(sorted(found.items(), key=lambda entry: -round(2 * _identified(entry[1]) / len(holders))))
 
 
-def _identified(recordings: list[int | None]) -> int:
+def _identified(recordings: list[T | None]) -> int:
     return sum(recording is not None for recording in recordings)
 
 
-def _recording_in(corpus: Corpus, value: Any) -> int | None:
+def _match_in(corpus: Corpus, value: Any) -> Match | None:
     wave = as_wave(value)
-    match = find(corpus, wave) if wave is not None and len(wave) >= FEWEST_SAMPLES else None
-    return match.recording if match else None
+    return find(corpus, wave) if wave is not None and len(wave) >= FEWEST_SAMPLES else None
 
 
-def _agreement(held: list[int | None], named: list[int | None]) -> float:
+def _agreement(held: list[Match | None], named: list[int | None]) -> float:
+    """The share of the traced waves that hold the recording named, alone or in a mix."""
     if len(held) != len(named):
         return 0
-    return sum(one is not None and one == other for one, other in zip(held, named, strict=True)) / len(held)
+    traced = [(match, name) for match, name in zip(held, named, strict=True) if match]
+    return sum(name is not None and match.holds(name) for match, name in traced) / len(traced)

@@ -107,9 +107,14 @@ class Fields:
         return Row(find(corpus, wave, named), named, len(wave), sounding(wave), *kept)
 
 
+def has_mixes(rows: Sequence[Row]) -> bool:
+    """Whether any row holds several recordings, mixed or joined."""
+    return any(row.match and row.match.others for row in rows)
+
+
 def misnamed(rows: Sequence[Row]) -> list[Row]:
     """None where recordings are mixed on purpose, since a mix may leave nothing of the one that it names."""
-    if any(row.match and row.match.others for row in rows):
+    if has_mixes(rows):
         return []
     return [row for row in rows if row.is_misnamed]
 

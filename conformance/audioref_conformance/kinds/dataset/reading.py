@@ -64,7 +64,13 @@ def _passes(dataset: Any) -> Iterator[Any]:
 @shared
 def habits(trial: DatasetTrial) -> Habits:
     def sample(corpus: Corpus) -> list[Any]:
-        return list(itertools.islice(items(build(trial, corpus.paths)), 6))
+        first_items, example = [], trial.example
+        for item in itertools.islice(items(build(trial, corpus.paths)), FILES):
+            first_items.append(item)
+            trial.example = example
+            trial.step(f"read {len(first_items) + 1}")
+        trial.example = example
+        return first_items
 
     traits = trial.traits
     return study(trial, sample, FILES, Fields(False, traits.audio, traits.name, features=traits.features))

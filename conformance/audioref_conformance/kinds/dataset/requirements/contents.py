@@ -12,7 +12,7 @@ from audioref_conformance.kinds.data_path.corpus import Corpus, Take, even_takes
 from audioref_conformance.kinds.data_path.fields import Field, as_array, leaves, pick, show
 from audioref_conformance.kinds.data_path.habits import corpus_of
 from audioref_conformance.kinds.data_path.levels import channels_first, frame_levels
-from audioref_conformance.kinds.data_path.rows import Row
+from audioref_conformance.kinds.data_path.rows import Row, has_mixes
 from audioref_conformance.kinds.dataset.contract import KIND
 from audioref_conformance.kinds.dataset.own_recordings import survey
 from audioref_conformance.kinds.dataset.reading import (
@@ -198,7 +198,7 @@ def quiet_padding(trial: DatasetTrial) -> None:
     take = short_file(trial)
     corpus = among_usual(trial, take)
     trial.begin(corpus.describe(2))
-    if any(row.match and row.match.others for row in wandering_pass(trial).read):
+    if has_mixes(wandering_pass(trial).read):
         raise NotApplicable("it mixes or joins recordings on purpose")
     rows = [row for row in unusual_pass(trial, corpus).read if row.match and row.match.holds(2)]
     padded = [row for row in rows if row.samples > 1.5 * take.samples]

@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from audioref_conformance.kinds.data_path.corpus import Corpus, even_takes
 from audioref_conformance.kinds.data_path.habits import corpus_of
-from audioref_conformance.kinds.data_path.rows import Fields, Row, misnamed, misnaming
+from audioref_conformance.kinds.data_path.rows import Fields, Row, has_mixes, misnamed, misnaming
 from audioref_conformance.kinds.dataset.contract import KIND
 from audioref_conformance.kinds.dataset.reading import (
     FILES,
@@ -82,8 +82,9 @@ def _expect_same_items(trial: DatasetTrial, corpus: Corpus, dataset: Any) -> Non
     alone = [read(trial, corpus, items(dataset, order), FILES).recordings for order in (indices, indices[::-1])]
     rows = _in_workers(trial, corpus, dataset, 4 * indices)
     _expect_intact(trial, corpus, rows)
-    # A file that is drawn at random now and then would be met in these reads too.
-    if alone[0] == alone[1][::-1] and len(set(Counter(wandering_pass(trial).recordings).values())) == 1:
+    # A file that is drawn at random now and then, or mixed in, would be met in these reads too.
+    many = wandering_pass(trial)
+    if alone[0] == alone[1][::-1] and len(set(Counter(many.recordings).values())) == 1 and not has_mixes(many.read):
         for index, expected, row in zip(itertools.cycle(indices), itertools.cycle(alone[0]), rows):
             if expected is not None and row.recording not in (None, expected):
                 found = f"item {index} holds {corpus.name(row.recording or 0)} in a worker"
