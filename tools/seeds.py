@@ -32,6 +32,7 @@ def unsteady(
         plans = [select([plan], fault.catches)[0] for plan, fault in zip(plans, load_subjects(target), strict=True)]
     plans = select(plans, only)
     seen: defaultdict[str, defaultdict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    messages: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for seed in range(seeds):
         reports = check_subjects(session, plans, replace(options, seed=seed), jobs=jobs)
         for plan, report in zip(plans, reports, strict=True):
@@ -41,9 +42,16 @@ def unsteady(
                     fuller = replace(options, seed=seed, profile="default")
                     result = check_subjects(session, select([plan], [result.id]), fuller)[0].results[0]
                 if result.message != "no --audio folder was given":
-                    seen[f"{plan.name} {result.id}"][result.status].append(seed)
+                    name = f"{plan.name} {result.id}"
+                    seen[name][result.status].append(seed)
+                    # A verdict that depends on timing may not come again under its seed.
+                    messages[name].setdefault(result.status, result.message)
     wrong = {"error", "pass", "not_applicable"} if faults else {"error"}
-    lines = [f"{name}: {dict(found)}" for name, found in seen.items() if len(found) > 1 or wrong & found.keys()]
+    lines = [
+        f"{name}: {dict(found)} {messages[name]}"
+        for name, found in seen.items()
+        if len(found) > 1 or wrong & found.keys()
+    ]
     return len(seen), lines
 
 
