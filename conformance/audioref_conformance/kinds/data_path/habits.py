@@ -6,7 +6,6 @@ import statistics
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
 
 from audioref_conformance.kinds.data_path.corpus import Corpus, Take, even_takes, write_corpus
 from audioref_conformance.kinds.data_path.fields import Field, as_wave, leaves, list_fields, pick, show
@@ -23,7 +22,12 @@ Sample = Callable[[Corpus], list[Any]]
 _SECONDS = (2.5, 6.5, 16.0, 0.9, 35.0)
 _LONG_SECONDS = 12.0
 _MOST_SECONDS = 20.0
-_remembered: WeakKeyDictionary[Any, dict[Any, Any]] = WeakKeyDictionary()
+
+
+@functools.lru_cache(maxsize=1)
+def _observations(subject: object, seed: int) -> dict[Any, Any]:
+    """Only the latest are kept: they hold whole items, whose memory would count against the next subject."""
+    return {}
 
 
 def shared(observe: Callable[..., T]) -> Callable[..., T]:
@@ -31,7 +35,7 @@ def shared(observe: Callable[..., T]) -> Callable[..., T]:
 
     @functools.wraps(observe)
     def recall(trial: DataPathTrial, *args: Any) -> T:
-        known, key = _remembered.setdefault(trial.subject, {}), (observe, trial.traits, trial.seed, args)
+        known, key = _observations(trial.subject, trial.seed), (observe, trial.traits, args)
         if key not in known:
             known[key] = observe(trial, *args)
         return known[key]
