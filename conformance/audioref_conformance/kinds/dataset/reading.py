@@ -4,7 +4,7 @@ import itertools
 import math
 import random
 import time
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -61,16 +61,21 @@ def _passes(dataset: Any) -> Iterator[Any]:
             yield item
 
 
+def collect(trial: DatasetTrial, stream: Iterable[Any], most: int, describe: Callable[[int], str]) -> list[Any]:
+    """At most ``most`` items. Each restarts the clock, as a step that ``describe`` names from the count so far."""
+    collected, example = [], trial.example
+    for item in itertools.islice(stream, most):
+        collected.append(item)
+        trial.example = example
+        trial.step(describe(len(collected)))
+    trial.example = example
+    return collected
+
+
 @shared
 def habits(trial: DatasetTrial) -> Habits:
     def sample(corpus: Corpus) -> list[Any]:
-        first_items, example = [], trial.example
-        for item in itertools.islice(items(build(trial, corpus.paths)), FILES):
-            first_items.append(item)
-            trial.example = example
-            trial.step(f"read {len(first_items) + 1}")
-        trial.example = example
-        return first_items
+        return collect(trial, items(build(trial, corpus.paths)), FILES, lambda count: f"read {count + 1}")
 
     traits = trial.traits
     return study(trial, sample, FILES, Fields(False, traits.audio, traits.name, features=traits.features))

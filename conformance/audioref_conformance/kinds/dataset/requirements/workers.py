@@ -23,6 +23,7 @@ from audioref_conformance.kinds.dataset.reading import (
     FILES,
     MANY_READS,
     build,
+    collect,
     habits,
     is_indexed,
     items,
@@ -63,14 +64,8 @@ def _in_workers(trial: DatasetTrial, corpus: Corpus, dataset: Any, indices: list
     loader = DataLoader(
         dataset, sampler=indices, num_workers=_WORKERS, collate_fn=trace, multiprocessing_context="fork"
     )
-    rows: list[Row] = []
-    example = trial.example
-    for row in itertools.islice(loader, 2 * MANY_READS if usual_pass(trial).is_whole else 4 * FILES):
-        trial.example = example
-        trial.step(f"item {len(rows)}")
-        rows.append(row)
-    trial.example = example
-    return rows
+    most = 2 * MANY_READS if usual_pass(trial).is_whole else 4 * FILES
+    return collect(trial, loader, most, lambda count: f"item {count - 1}")
 
 
 def _trace(fields: Fields, corpus: Corpus, batch: list[Any]) -> Row:
