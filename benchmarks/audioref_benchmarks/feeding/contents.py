@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from audioref_conformance.kinds.data_path.fields import Field, as_array, as_wave, leaves, pick, split_rows
-from audioref_conformance.kinds.data_path.matching import sounding
-from audioref_conformance.kinds.data_path.traits import DataPathTraits
+from audioref_conformance.kinds.data.data_path.fields import Field, as_array, as_wave, leaves, pick, split_rows
+from audioref_conformance.kinds.data.data_path.matching import sounding
+from audioref_conformance.kinds.data.data_path.traits import DataPathTraits
 
 # Where no field is declared: a wave is at least this long, and has no more channels than this.
 _FEWEST_SAMPLES, _MOST_CHANNELS = 1000, 8

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from audioref_conformance import Subject
-from audioref_conformance.kinds.data_path.corpus import Take, write_corpus
+from audioref_conformance.kinds.data.data_path.corpus import Take, write_corpus
 from audioref_conformance.kinds.recordings import list_recordings
 from audioref_conformance.report.pages.verdicts import counted
 

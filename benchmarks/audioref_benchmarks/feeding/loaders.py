@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset, default_collate
 
 from audioref_conformance import Trial
-from audioref_conformance.kinds.dataset import reading
-from audioref_conformance.kinds.pipeline.script import Script
+from audioref_conformance.kinds.data.dataset import reading
+from audioref_conformance.kinds.data.pipeline.script import Script
 
 _ONLY_WITH_WORKERS = ("num_workers", "persistent_workers", "prefetch_factor", "multiprocessing_context", "timeout")
 

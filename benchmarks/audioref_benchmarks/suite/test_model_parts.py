@@ -13,7 +13,7 @@ from audioref_benchmarks.measure import Measure
 from audioref_benchmarks.suite.shared import Prepare, count_on_simulated_gpu, peer, role_of
 from audioref_benchmarks.suite.signals import speech
 from audioref_conformance import Subject
-from audioref_conformance.kinds.audio_loss.driver import Driver
+from audioref_conformance.kinds.signal.audio_loss.driver import Driver
 
 RATE = 22_050
 LEVELS = [8, 5, 5, 5]

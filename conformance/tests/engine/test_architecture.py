@@ -60,8 +60,12 @@ def test_the_engine_imports_nothing_else_of_the_suite():
 def test_a_kind_is_exported_and_imports_no_other_kinds_requirements(name):
     kind = getattr(ac, name)
     assert name in ac.__all__
-    others = [f"audioref_conformance.kinds.{other}.requirements" for other in KIND_NAMES if other != name]
-    assert importers((SUITE / "kinds" / name).rglob("*.py"), *others) == []
+    folders = {other: next(SUITE.glob(f"kinds/*/{other}")) for other in KIND_NAMES}
+    own = folders.pop(name)
+    others = [
+        f"audioref_conformance.kinds.{folder.parent.name}.{other}.requirements" for other, folder in folders.items()
+    ]
+    assert importers(own.rglob("*.py"), *others) == []
     assert all(id_ in kind.requirements for hint in kind.hints for id_ in hint.after)
 
 

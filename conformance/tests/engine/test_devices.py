@@ -7,7 +7,7 @@ from audioref_conformance.engine import devices, simulated
 from audioref_conformance.engine.options import Options
 from audioref_conformance.engine.results import Outcome
 from audioref_conformance.engine.trial import Trial
-from audioref_conformance.kinds.data_parallel.reference import data_parallel
+from audioref_conformance.kinds.models.data_parallel.reference import data_parallel
 
 pytestmark = pytest.mark.skipif(simulated.why_unavailable() is not None, reason="devices can't be simulated")
 

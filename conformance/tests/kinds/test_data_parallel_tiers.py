@@ -7,9 +7,9 @@ from audioref_conformance.engine.difference import judge_difference
 from audioref_conformance.engine.judge import judge_part, judge_requirement, judge_smoke
 from audioref_conformance.engine.options import Options
 from audioref_conformance.engine.trial import Trial
-from audioref_conformance.kinds.data_parallel import faults, reference
-from audioref_conformance.kinds.data_parallel.contract import KIND
-from audioref_conformance.kinds.data_parallel.tiers import CPU_TIER, SIMULATED_TIER
+from audioref_conformance.kinds.models.data_parallel import faults, reference
+from audioref_conformance.kinds.models.data_parallel.contract import KIND
+from audioref_conformance.kinds.models.data_parallel.tiers import CPU_TIER, SIMULATED_TIER
 
 NOT_ABOUT_REPLICAS = {"data_parallel.placement", "data_parallel.default_devices"}
 FAULTS = [

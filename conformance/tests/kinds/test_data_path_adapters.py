@@ -6,15 +6,15 @@ import soundfile as sf
 import torch
 
 from audioref_conformance.engine.results import Run
-from audioref_conformance.kinds.data_path.corpus import Take, even_takes
-from audioref_conformance.kinds.data_path.tracing import trace
+from audioref_conformance.kinds.data.data_path.corpus import Take, even_takes
+from audioref_conformance.kinds.data.data_path.tracing import trace
 from audioref_conformance.report.pages import render_html, results_from_run
 
 TARGET = """
 import gc, itertools, random
 import numpy as np, torch
 import audioref_conformance as ac
-from audioref_conformance.kinds.data_path.plain import TRAITS, PlainDataset
+from audioref_conformance.kinds.data.data_path.plain import TRAITS, PlainDataset
 
 @ac.dataset(**TRAITS | {"audio": "wav"})
 def wrong_field(paths):

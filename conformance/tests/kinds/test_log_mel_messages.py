@@ -13,7 +13,7 @@ from audioref_conformance.engine.difference import judge_difference
 from audioref_conformance.engine.judge import judge_requirement, judge_smoke
 from audioref_conformance.engine.options import Options
 from audioref_conformance.engine.trial import Trial
-from audioref_conformance.kinds.log_mel.faults import window_not_passed
+from audioref_conformance.kinds.signal.log_mel.faults import window_not_passed
 
 SIZES = {"sample_rate": 22050, "n_fft": 512, "win_length": 400, "hop_length": 128, "n_mels": 40}
 SLANEY = {"mel_scale": "slaney", "norm": "slaney"}

@@ -30,7 +30,7 @@ QUANTIZERS = """
 import torch
 
 import audioref_conformance as ac
-from audioref_conformance.kinds.quantizer.faults.waits import NeverWaits
+from audioref_conformance.kinds.codes.quantizer.faults.waits import NeverWaits
 
 
 class Counting(NeverWaits):

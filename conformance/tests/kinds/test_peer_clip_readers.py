@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import pytest
 import soundfile as sf
 
-from audioref_conformance.kinds.clip_reader import edits
-from audioref_conformance.kinds.clip_reader.traits import ClipReaderTraits
+from audioref_conformance.kinds.data.clip_reader import edits
+from audioref_conformance.kinds.data.clip_reader.traits import ClipReaderTraits
 
 PLAIN_SEEK = """
 import numpy as np

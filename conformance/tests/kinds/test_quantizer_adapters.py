@@ -48,8 +48,8 @@ def test_each_mistake_is_an_error_that_names_its_cause(verdicts, tmp_path):
 MISFITS = """
 import torch
 import audioref_conformance as ac
-from audioref_conformance.kinds.quantizer.faults.plain import Learned, Plain
-from audioref_conformance.kinds.residual_quantizer.faults import PlainStack
+from audioref_conformance.kinds.codes.quantizer.faults.plain import Learned, Plain
+from audioref_conformance.kinds.codes.residual_quantizer.faults import PlainStack
 
 class Gumbel(Learned):
     def search(self, rows):

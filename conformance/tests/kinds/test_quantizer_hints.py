@@ -14,8 +14,8 @@ import audioref_conformance as ac
 from audioref import ResidualVQ
 from audioref_conformance.engine.options import Options
 from audioref_conformance.engine.trial import Trial
-from audioref_conformance.kinds.quantizer import hints, reference
-from audioref_conformance.kinds.residual_quantizer import hints as stack_hints, reference as stack_reference
+from audioref_conformance.kinds.codes.quantizer import hints, reference
+from audioref_conformance.kinds.codes.residual_quantizer import hints as stack_hints, reference as stack_reference
 
 SOUND_FILES = Path(__file__).parents[1] / "sound"
 SOUND = {

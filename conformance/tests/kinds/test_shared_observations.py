@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from audioref_conformance.kinds.data_path.habits import shared
+from audioref_conformance.kinds.data.data_path.habits import shared
 
 
 @shared

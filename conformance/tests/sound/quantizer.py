@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import audioref_conformance as ac
-from audioref_conformance.kinds.quantizer.faults.plain import Learned, Plain, subject
+from audioref_conformance.kinds.codes.quantizer.faults.plain import Learned, Plain, subject
 
 # What the faults are made from.
 textbook_ema = subject()(Plain)

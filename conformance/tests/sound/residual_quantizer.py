@@ -5,8 +5,8 @@ import torch.nn.functional as F
 from torch import nn
 
 import audioref_conformance as ac
-from audioref_conformance.kinds.quantizer.faults.plain import Plain
-from audioref_conformance.kinds.residual_quantizer.faults import PlainStack, subject
+from audioref_conformance.kinds.codes.quantizer.faults.plain import Plain
+from audioref_conformance.kinds.codes.residual_quantizer.faults import PlainStack, subject
 
 # What the faults are made from.
 textbook = subject()(PlainStack)

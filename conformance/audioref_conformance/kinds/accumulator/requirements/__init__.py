@@ -1,5 +1,0 @@
-"""What a loss accumulator must do."""
-
-from audioref_conformance.kinds.accumulator.requirements import means, ranks, reports, values
-
-__all__ = ["means", "ranks", "reports", "values"]

@@ -1,6 +1,0 @@
-"""Losses between two batches of waves."""
-
-from audioref_conformance.kinds.audio_loss import faults, reference, requirements
-from audioref_conformance.kinds.audio_loss.contract import KIND as audio_loss
-
-__all__ = ["audio_loss", "faults", "reference", "requirements"]

@@ -1,0 +1,1 @@
+"""Kinds that turn vectors into discrete codes."""

@@ -1,0 +1,112 @@
+"""What must leave no mark on the state, and what a checkpoint must hold."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from audioref_conformance import laws
+from audioref_conformance.kinds.codes.quantizer import histories
+from audioref_conformance.kinds.codes.quantizer.contract import KIND
+from audioref_conformance.kinds.codes.quantizer.driver import Call, Driver
+from audioref_conformance.kinds.codes.quantizer.oracle import rescaled, rounding
+from audioref_conformance.kinds.codes.quantizer.requirements.inputs import ENABLED, TRAINING_RUN
+from audioref_conformance.kinds.codes.quantizer.requirements.revival import full_scene
+from audioref_conformance.kinds.codes.quantizer.scene import FIRST, SECOND
+from audioref_conformance.kinds.codes.quantizer.traits import QuantizerTrial
+from audioref_conformance.kinds.toolkit import expect, expect_close
+
+
+def _expect_evaluation_changes_nothing(quantizer: Driver, batch: Tensor) -> None:
+    laws.eval_is_pure(quantizer.module, lambda: quantizer.call(batch))
+
+
+@KIND.must(**TRAINING_RUN)
+def eval_is_pure(trial: QuantizerTrial, seed: int) -> None:
+    """Once training has begun, calls in evaluation mode change no state.
+
+    Validation data would train the codebook, and results would depend on how often it ran.
+    """
+    scene = full_scene(trial, seed)
+    scene.settle()
+    _expect_evaluation_changes_nothing(scene.quantizer, scene.batch(SECOND))
+
+
+@KIND.should(applies={"data_init": ENABLED})
+def eval_does_not_start(trial: QuantizerTrial) -> None:
+    """Evaluation before the first training batch doesn't start the codebook.
+
+    A sanity check before training would take the codes from validation data, and hang if only one rank ran it.
+    """
+    scene = full_scene(trial, 0)
+    _expect_evaluation_changes_nothing(scene.quantizer, scene.batch(FIRST))
+
+
+@KIND.must(**TRAINING_RUN)
+def resumes(trial: QuantizerTrial, seed: int) -> None:
+    """A new quantiser that loads a ``state_dict`` trains on as the old one does, but for which vectors it draws.
+
+    An ``after_load`` hook may rebuild the moving averages from the codes, so then only the first step's choices and
+    directions count.
+
+    A flag or moving average left out of the checkpoint restarts the codebook at every resume.
+    """
+    scene = full_scene(trial, seed)
+    batches = [scene.batch(FIRST) for _ in range(3)] + [scene.batch(SECOND) for _ in range(8)]
+
+    def run(state: Any, start: int, stop: int | None) -> tuple[list[Call], Any]:
+        quantizer, calls = scene.quantizer, []
+        if start:
+            trial.seed_global_rngs(seed + 1)
+            quantizer = Driver(trial, data_init=True, revival=True)
+            quantizer.load(state)
+        for step, batch in enumerate(batches[start:], start + 1):
+            trial.seed_global_rngs(step)  # Checkpoints commonly hold the global random state.
+            calls.append(quantizer.train(batch))
+            if step == stop:
+                state = quantizer.save()
+        return calls, state
+
+    def compare(got: list[Call], expected: list[Call], resumed: str) -> None:
+        expect_close(got[0].before, expected[0].before, "after loading, the codebook", rounding(expected[0].before))
+        if "after_load" in scene.quantizer.hooks:
+            _expect_rebuilt_statistics(got[0], expected[0])
+            return
+        for step, (call, wanted) in enumerate(zip(got, expected, strict=True), 1):
+            differs = ~((call.after - wanted.after).abs() <= rounding(wanted.after)).all(1)
+            if differs.any() and trial.traits.revival != "never":
+                arrived = scene.near(wanted.after, SECOND)
+                revived = arrived & ~scene.near(wanted.before, SECOND)
+                if (revived & differs).any() and torch.equal(arrived, scene.near(call.after, SECOND)):
+                    return  # Both replaced the same codes, with other vectors; from here on they may differ.
+            expect_close(call.after, wanted.after, f"{resumed}, {step} later the codebook", rounding(wanted.after))
+
+    laws.resumes(run, [3], compare)
+
+
+def _expect_rebuilt_statistics(call: Call, wanted: Call) -> None:
+    """The first step chooses the same codes, and moves them the same way, at any rate."""
+    expect(torch.equal(call.indices, wanted.indices), "the first step after loading chooses other codes")
+    for code in call.indices.unique().tolist():
+        move, way = call.after[code] - call.before[code], wanted.after[code] - wanted.before[code]
+        what = f"in the first step after loading, the move of code {code}"
+        expect_close(move, rescaled(way, move), what, 0.02 * move.norm() + rounding(wanted.after[code]))
+
+
+@KIND.must()
+def reloads(trial: QuantizerTrial) -> None:
+    """After loading a ``state_dict``, a quantiser gives the saved one's outputs, even if it has been used before.
+
+    A cache that outlives the load keeps the old codes. Swapping in averaged weights or the best checkpoint then gives
+    tokens that no saved model decodes.
+    """
+    histories.expect_reload(trial, lambda: Driver(trial, data_init=True))
+
+
+@KIND.must()
+def trains_after_eval(trial: QuantizerTrial) -> None:
+    """Evaluation before the first training step, or between steps, changes no later output.
+
+    A cache that a sanity check or a validation run fills goes stale, and later calls search codes that are gone.
+    """
+    histories.expect_training_ignores_evaluation(trial, lambda: Driver(trial, data_init=True))

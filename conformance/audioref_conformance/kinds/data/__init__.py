@@ -1,0 +1,1 @@
+"""Kinds that read, order and batch the training data."""

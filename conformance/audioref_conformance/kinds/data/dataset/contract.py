@@ -1,0 +1,22 @@
+"""The contract of a dataset."""
+
+from pathlib import Path
+
+from audioref_conformance.kinds.data.dataset.reading import habits
+from audioref_conformance.kinds.data.dataset.traits import DatasetTraits
+from audioref_conformance.kinds.toolkit import Kind
+
+KIND = Kind(
+    name="dataset",
+    summary="Turns audio files into training items: reads, resamples, crops, augments and computes features.",
+    arguments=("paths",),
+    returns=(
+        "a map-style or iterable dataset over `paths`, a list of the absolute paths of audio files, which are alone in "
+        "their folder"
+    ),
+    smoke=habits,
+    needs=("soundfile",),
+    preload=("scipy.signal",),
+    traits=DatasetTraits,
+    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
+)

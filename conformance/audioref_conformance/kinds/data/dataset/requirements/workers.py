@@ -1,0 +1,191 @@
+"""The dataset in a DataLoader's workers."""
+
+import functools
+import gc
+import io
+import itertools
+import pickle
+import sys
+import types
+from collections import Counter
+from multiprocessing.reduction import ForkingPickler
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, IterableDataset
+
+from audioref_conformance.kinds.data.data_path.corpus import Corpus, even_takes
+from audioref_conformance.kinds.data.data_path.habits import corpus_of
+from audioref_conformance.kinds.data.data_path.rows import Fields, Row, has_mixes, misnamed, misnaming
+from audioref_conformance.kinds.data.dataset.contract import KIND
+from audioref_conformance.kinds.data.dataset.reading import (
+    FILES,
+    MANY_READS,
+    build,
+    collect,
+    habits,
+    is_indexed,
+    items,
+    read,
+    usual_corpus,
+    usual_pass,
+    wandering_pass,
+)
+from audioref_conformance.kinds.data.dataset.traits import DatasetTrial
+from audioref_conformance.kinds.toolkit import NotApplicable, Violation, expect
+
+_WORKERS = 2
+# They are there once, however many files there are, and lead to everything else in the process.
+_CODE = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.FrameType)
+
+
+@KIND.must()
+def worker_safe(trial: DatasetTrial) -> None:
+    """In two forked workers it gives what it gives alone, also once it has been read in the main process.
+
+    A stream shares its items out among the workers.
+
+    Workers that share an open file get each other's bytes, and those that each read a whole stream repeat every item.
+    """
+    corpus = usual_corpus(trial)
+    trial.begin(f"{FILES} files, num_workers={_WORKERS}")
+    dataset = build(trial, corpus.paths)
+    if is_indexed(dataset):
+        _expect_same_items(trial, corpus, dataset)
+    elif isinstance(dataset, IterableDataset):
+        _expect_same_stream(trial, corpus, dataset)
+    else:
+        raise NotApplicable("it is no IterableDataset, so a DataLoader can't give it to workers")
+
+
+def _in_workers(trial: DatasetTrial, corpus: Corpus, dataset: Any, indices: list[int] | None = None) -> list[Row]:
+    trace = functools.partial(_trace, habits(trial).fields, corpus)
+    loader = DataLoader(
+        dataset, sampler=indices, num_workers=_WORKERS, collate_fn=trace, multiprocessing_context="fork"
+    )
+    most = 2 * MANY_READS if usual_pass(trial).is_whole else 4 * FILES
+    return collect(trial, loader, most, lambda count: f"item {count - 1}")
+
+
+def _trace(fields: Fields, corpus: Corpus, batch: list[Any]) -> Row:
+    return next(iter(fields.rows(corpus, batch[0])), Row(None, None))
+
+
+def _expect_same_items(trial: DatasetTrial, corpus: Corpus, dataset: Any) -> None:
+    indices = list(range(len(dataset))[:: max(1, len(dataset) // FILES)][:FILES])
+    alone = [read(trial, corpus, items(dataset, order), FILES).recordings for order in (indices, indices[::-1])]
+    rows = _in_workers(trial, corpus, dataset, 4 * indices)
+    _expect_intact(trial, corpus, rows)
+    # A file that is drawn at random now and then, or mixed in, would be met in these reads too.
+    many = wandering_pass(trial)
+    if alone[0] == alone[1][::-1] and len(set(Counter(many.recordings).values())) == 1 and not has_mixes(many.read):
+        for index, expected, row in zip(itertools.cycle(indices), itertools.cycle(alone[0]), rows):
+            if expected is not None and row.recording not in (None, expected):
+                found = f"item {index} holds {corpus.name(row.recording or 0)} in a worker"
+                raise Violation(f"{found}, and {corpus.name(expected)} in the main process")
+
+
+def _expect_same_stream(trial: DatasetTrial, corpus: Corpus, dataset: Any) -> None:
+    rows = _in_workers(trial, corpus, dataset)
+    _expect_intact(trial, corpus, rows)
+    alone, shared = Counter(usual_pass(trial).recordings), Counter(row.recording for row in rows)
+    is_one_pass = usual_pass(trial).is_whole and len(alone) == FILES and len(set(alone.values())) == 1
+    if is_one_pass and None not in alone + shared:
+        for recording in range(FILES):
+            found = f"{corpus.name(recording)} comes {shared[recording]} times from {_WORKERS} workers"
+            expect(shared[recording] == alone[recording], f"{found}, and {alone[recording]} times without workers")
+        return
+    first, second = ([(row.recording, row.match and row.match.start) for row in rows[at::2]] for at in (0, 1))
+    # Twelve draws from twelve files agree with a chance of 1e-13.
+    expect(len(set(first)) < 4 or first[:FILES] != second[:FILES], "the two workers give the same items, one for one")
+
+
+def _expect_intact(trial: DatasetTrial, corpus: Corpus, rows: list[Row]) -> None:
+    """What never went wrong in the main process."""
+    alone = wandering_pass(trial).read
+    if all(row.match for row in alone) and habits(trial).fields.audio is not None:
+        lost = sum(row.match is None for row in rows)
+        # If augmentation drowned as many as a quarter, 48 reads would have missed that with a chance of 1e-6.
+        expect(4 * lost < len(rows), f"in workers, {lost} of {len(rows)} items hold the audio of none of the files")
+    is_clear = habits(trial).fields.frames is None or all(row.framed is not None for row in alone + rows)
+    if is_clear and not any(row.is_misnamed for row in alone) and (wrong := misnamed(rows)):
+        raise Violation(f"in a worker, an item {misnaming(corpus, wrong[0])}")
+
+
+@KIND.should()
+def pickles(trial: DatasetTrial) -> None:
+    """It can be pickled, also once it has been read, and the copy gives items.
+
+    Workers can't start where they are spawned: on macOS and Windows, and everywhere from Python 3.14 on.
+    """
+    corpus = usual_corpus(trial)
+    trial.begin(f"{FILES} files")
+    dataset = build(trial, corpus.paths)
+    if isinstance(dataset, types.GeneratorType):
+        raise NotApplicable("it is a generator, which no DataLoader takes")
+    read(trial, corpus, items(dataset), 2)
+    try:
+        copy = _pickled_copy(dataset, trial.subject.adapter)
+    except Exception as error:
+        if "through inheritance" in str(error):
+            raise NotApplicable("it holds a lock or shared memory, which pickles only while a worker starts") from None
+        raise Violation(f"pickling it raises {type(error).__name__}: {error}") from None
+    expect(read(trial, corpus, items(copy), 2).read, "the copy gives no item")
+
+
+def _pickled_copy(dataset: Any, adapter: Any) -> Any:
+    """An adapter that is itself the dataset's class can't be found by name, since the subject has taken that."""
+
+    class Pickler(ForkingPickler):
+        def persistent_id(self, value: Any) -> str | None:
+            return "adapter" if value is adapter else None
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, _: Any) -> Any:
+            return adapter
+
+    stream = io.BytesIO()
+    Pickler(stream).dump(dataset)
+    return Unpickler(io.BytesIO(stream.getvalue())).load()
+
+
+@KIND.should()
+def memory_steady(trial: DatasetTrial) -> None:
+    """Its index has at most one Python object for each file, such as the path. The rest is in arrays, or on disk.
+
+    Reading an object writes to its reference count, so over an epoch each worker gets its own copy of the whole index.
+    """
+    samples, sizes = habits(trial).samples, (FILES, 3 * FILES)
+    weights = []
+    for size in sizes:
+        corpus = corpus_of(trial, even_takes(size, samples))
+        trial.begin(f"{sizes[0]} files against {sizes[1]}")
+        dataset = build(trial, corpus.paths)
+        next(items(dataset), None)  # It may build its index only now.
+        weights.append(_weigh(dataset))
+    objects, size = (weights[1] - weights[0]) / (sizes[1] - sizes[0])
+    cost = f"{size:.0f} MB in each worker for a million files"
+    expect(objects < 1.9, f"it keeps {objects:.1f} Python objects for each file: {cost}")
+    if objects > 0.9:
+        trial.remark(f"it keeps a Python object for each file: {cost}")
+
+
+def _weigh(root: object) -> np.ndarray:
+    """How many objects are reached from ``root``, and their bytes. An array of numbers is one object, of no size."""
+    seen, waiting, total = {id(root)}, [root], 0
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, np.ndarray):
+            parts = list(value.flat) if value.dtype == object else []
+        elif isinstance(value, (torch.Tensor, *_CODE)):
+            parts = []
+        else:
+            # A dict doesn't report keys that are texts.
+            parts = [*gc.get_referents(value), *(value if isinstance(value, dict) else ())]
+            total += sys.getsizeof(value)
+        for part in parts:
+            if id(part) not in seen and type(part) is not int:
+                seen.add(id(part))
+                waiting.append(part)
+    return np.array([len(seen), total])

@@ -1,0 +1,25 @@
+"""The contract of a loader."""
+
+from pathlib import Path
+
+from audioref_conformance.kinds.data.loader.runs import Setup, read_epochs
+from audioref_conformance.kinds.data.loader.traits import LoaderTraits, LoaderTrial
+from audioref_conformance.kinds.toolkit import Kind
+
+
+def _smoke(trial: LoaderTrial) -> None:
+    read_epochs(trial, Setup.of(trial, steps=2), epochs=1)
+
+
+KIND = Kind(
+    name="loader",
+    summary="Shards a dataset over ranks and hands out its batches, an epoch at a time.",
+    arguments=("dataset", "rank", "world_size", "batch_size", "num_workers"),
+    returns=(
+        "an iterable, such as a DataLoader, that gives one epoch's batches each time. It may have `state_dict` and "
+        "`load_state_dict`, and it or its sampler may have `set_epoch`"
+    ),
+    smoke=_smoke,
+    traits=LoaderTraits,
+    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
+)

@@ -1,0 +1,362 @@
+"""Broken samplers. Each changes one thing in a sound one."""
+
+import functools
+import itertools
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from audioref_conformance.kinds.data.sampler.contract import KIND
+
+
+class Sound:
+    def __init__(self, size: int, world_size: int, rank: int, seed: int, shuffle: bool) -> None:
+        self.size, self.world_size, self.rank, self.seed, self.shuffle = size, world_size, rank, seed, shuffle
+        self.epoch = self.start = self.position = 0
+        self.check_rank()
+
+    def check_rank(self) -> None:
+        if self.rank >= self.world_size:
+            raise ValueError("rank")
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def rng(self) -> Any:
+        return random.Random(f"{self.seed}/{self.epoch}")
+
+    def order(self) -> list[int]:
+        return self.rng().sample(range(self.size), self.size) if self.shuffle else list(range(self.size))
+
+    def padded(self, order: list[int]) -> list[int]:
+        return (order * self.world_size)[: len(self) * self.world_size]
+
+    def share(self) -> list[int]:
+        return self.padded(self.order())[self.rank :: self.world_size]
+
+    def __len__(self) -> int:
+        return -(-self.size // self.world_size)
+
+    def __iter__(self) -> Iterator[int]:
+        self.position, self.start = self.start, 0
+        for index in self.share()[self.position :]:
+            self.position += 1
+            yield index
+
+    def state_dict(self) -> dict[str, int]:
+        return {"epoch": self.epoch, "position": self.position}
+
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        self.epoch, self.start = state["epoch"], state["position"]
+
+
+@KIND.fault("fewer_items_than_ranks")
+class PadsWithItsOwnFirstItem(Sound):
+    """Pads each rank's share with that share's first item, which a rank without items lacks."""
+
+    def share(self) -> list[int]:
+        own = self.order()[self.rank :: self.world_size]
+        return own + [own[0]] * (len(self) - len(own))
+
+
+@KIND.fault("in_range")
+class PadsPastTheEnd(Sound):
+    """Pads by counting on past the last item."""
+
+    def padded(self, order: list[int]) -> list[int]:
+        return order + list(range(self.size, len(self) * self.world_size))
+
+
+@KIND.fault("disjoint", "covers", "ignores_global_rng")
+class GlobalShuffle(Sound):
+    """Shuffles with the global RNG, so that shards overlap."""
+
+    def order(self) -> list[int]:
+        return torch.randperm(self.size).tolist() if self.shuffle else super().order()
+
+
+@KIND.fault("disjoint", "covers")
+class SeedsEachRank(Sound):
+    """Adds the rank to the seed."""
+
+    def rng(self) -> Any:
+        return random.Random(f"{self.seed + self.rank}/{self.epoch}")
+
+
+@KIND.fault("equal_steps", "length")
+class Unpadded(Sound):
+    """Slices by rank without padding."""
+
+    def padded(self, order: list[int]) -> list[int]:
+        return order
+
+
+@KIND.fault("equal_steps")
+class PadsOnce(Sound):
+    """Pads with one slice of the order, which is too short when the ranks outnumber the items."""
+
+    def padded(self, order: list[int]) -> list[int]:
+        return order + order[: -self.size % self.world_size]
+
+
+@KIND.fault("deterministic")
+class Unseeded(Sound):
+    """Seeds its generator from the operating system."""
+
+    def rng(self) -> Any:
+        return random.SystemRandom()
+
+
+@KIND.fault("deterministic")
+class SeedsFromHash(Sound):
+    """Mixes its seed with the `hash` of a string, which is another on each rank."""
+
+    def rng(self) -> Any:
+        return random.Random(hash(("train", self.seed, self.epoch)))
+
+
+@KIND.fault("ordered")
+class AlwaysShuffles(Sound):
+    """Ignores `shuffle=False`."""
+
+    def order(self) -> list[int]:
+        return self.rng().sample(range(self.size), self.size)
+
+
+@KIND.fault("reshuffles")
+class IgnoresEpoch(Sound):
+    """Ignores `set_epoch`."""
+
+    def rng(self) -> Any:
+        return random.Random(self.seed)
+
+
+@KIND.fault("unbiased")
+class NeverStaysInPlace(Sound):
+    """Has an off-by-one in Fisher–Yates, so that no item keeps its place."""
+
+    def order(self) -> list[int]:
+        order, rng = list(range(self.size)), self.rng()
+        for i in range(self.size - 1, 0, -1) if self.shuffle else ():
+            j = rng.randrange(i)
+            order[i], order[j] = order[j], order[i]
+        return order
+
+
+@KIND.fault("unbiased", tail="drop")
+class DropsBeforeShuffling(Sound):
+    """Drops the tail before shuffling, so that the last items are never trained on."""
+
+    def __init__(self, size: int, world_size: int, rank: int, seed: int, shuffle: bool) -> None:
+        super().__init__(size - size % world_size, world_size, rank, seed, shuffle)
+
+
+@KIND.fault("resumes")
+class StateWithoutEpoch(Sound):
+    """Leaves the epoch out of its state."""
+
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        self.start = state["position"]
+
+
+@KIND.fault("resumes")
+class CountsFromTheRestart(Sound):
+    """Counts its position from the last restart, so that a second resume replays data."""
+
+    def __iter__(self) -> Iterator[int]:
+        start, self.start = self.start, 0
+        for position, index in enumerate(self.share()[start:], 1):
+            self.position = position
+            yield index
+
+
+class _KeepsItsStart(Sound):
+    def __iter__(self) -> Iterator[int]:
+        for position, index in enumerate(self.share()[self.start :], self.start + 1):
+            self.position = position
+            yield index
+
+
+@KIND.fault("resumes")
+class SkipsInEveryEpoch(_KeepsItsStart):
+    """Keeps skipping to the loaded position in later epochs."""
+
+
+@KIND.fault("seed_matters")
+class IgnoresSeed(Sound):
+    """Seeds its generator with the epoch alone."""
+
+    def rng(self) -> Any:
+        return random.Random(self.epoch)
+
+
+@KIND.fault("seed_epoch_distinct")
+class SeedPlusEpoch(Sound):
+    """Seeds its generator with `seed + epoch`."""
+
+    def rng(self) -> Any:
+        return random.Random(self.seed + self.epoch)
+
+
+@KIND.fault("rejects_bad_rank")
+class AcceptsAnyRank(Sound):
+    """Doesn't check the rank."""
+
+    def check_rank(self) -> None:
+        pass
+
+
+@KIND.fault("endless", "lazy", tail="endless")
+def thousand_passes(size: int, world_size: int, rank: int, seed: int, shuffle: bool) -> list[int]:
+    """Builds 1,000 passes as a list, and then ends."""
+    generator = torch.Generator().manual_seed(seed)
+    passes = [torch.randperm(size, generator=generator) if shuffle else torch.arange(size) for _ in range(1000)]
+    return torch.cat(passes)[rank::world_size].tolist()
+
+
+@KIND.fault("reshuffles", tail="endless")
+def cycles_one_shuffle(size: int, world_size: int, rank: int, seed: int, shuffle: bool) -> Iterator[int]:
+    """Repeats its first shuffle with `itertools.cycle`."""
+    order = Sound(size, 1, 0, seed, shuffle).order()
+    return itertools.islice(itertools.cycle(order), rank, None, world_size)
+
+
+@KIND.fault("reshuffles")
+class FixedOrderWhenSharded(Sound):
+    """Follows the epoch on one process, but on several keeps the first order so that the ranks agree."""
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch if self.world_size == 1 else 0
+
+
+@KIND.fault("resumes", tail="endless")
+class ResumesInTheFirstPass(Sound):
+    """Saves its position within the pass, but not which pass it is in."""
+
+    def share(self) -> list[int]:
+        passes = (random.Random(f"{self.seed}/{self.epoch}/{n}").sample(range(self.size), self.size) for n in range(9))
+        stream = [index for order in passes for index in (order if self.shuffle else sorted(order))]
+        return stream[self.rank :: self.world_size]
+
+    def state_dict(self) -> dict[str, int]:
+        return {"epoch": self.epoch, "position": self.position % len(self)}
+
+
+class ShufflesOneList(Sound):
+    """Sound by itself: it shuffles the same list again in each epoch."""
+
+    @functools.cached_property
+    def items(self) -> list[int]:
+        return list(range(self.size))
+
+    def order(self) -> list[int]:
+        if self.shuffle:
+            self.rng().shuffle(self.items)
+        return self.items
+
+
+@KIND.fault("disjoint", "length")
+class KeepsItsPadding(ShufflesOneList):
+    """Pads its own list in place, so that each epoch is longer than the last."""
+
+    def padded(self, order: list[int]) -> list[int]:
+        order += (order * self.world_size)[: -self.size % self.world_size]
+        return order
+
+
+@KIND.fault("unbiased", tail="drop")
+class DropsForGood(ShufflesOneList):
+    """Cuts the tail off its own list, so that what the first epoch drops never comes back."""
+
+    def __len__(self) -> int:
+        return self.size // self.world_size
+
+    def padded(self, order: list[int]) -> list[int]:
+        del order[len(self) * self.world_size :]
+        return order
+
+
+def _passes(size: int, seed: int, shuffle: bool) -> Iterator[list[int]]:
+    rng = random.Random(seed)
+    return (rng.sample(range(size), size) if shuffle else list(range(size)) for _ in itertools.count())
+
+
+@KIND.fault("disjoint", tail="endless")
+def offsets_collide(size: int, world_size: int, rank: int, seed: int, shuffle: bool) -> Iterator[int]:
+    """Carries its offset into the next pass only if it was cut short, so that two ranks come to share one."""
+    offset = rank
+    for order in _passes(size, seed, shuffle):
+        yield from order[offset::world_size]
+        offset = max(0, offset - size % world_size)
+
+
+@KIND.fault("unbiased", tail="endless")
+def streams_a_cut_dataset(size: int, world_size: int, rank: int, seed: int, shuffle: bool) -> Iterator[int]:
+    """Cuts the dataset to a multiple of the ranks once, so that its last items are never trained on."""
+    stream = itertools.chain.from_iterable(_passes(size - size % world_size or size, seed, shuffle))
+    return itertools.islice(stream, rank, None, world_size)
+
+
+@KIND.fault("reshards")
+class ShardsBeforeShuffling(Sound):
+    """Takes its share of the dataset once, and shuffles only that."""
+
+    def share(self) -> list[int]:
+        own = self.padded(list(range(self.size)))[self.rank :: self.world_size]
+        return self.rng().sample(own, len(own)) if self.shuffle else own
+
+
+@KIND.fault("decorrelates")
+class FrozenBlocks(Sound):
+    """Shuffles within blocks in each epoch, but deals the items into the blocks once."""
+
+    def order(self) -> list[int]:
+        if not self.shuffle:
+            return super().order()
+        dealt, rng = random.Random(self.seed).sample(range(self.size), self.size), self.rng()
+        blocks = (dealt[start : start + 16] for start in range(0, self.size, 16))
+        return [index for block in blocks for index in rng.sample(block, len(block))]
+
+
+@KIND.fault("ranks_differ", repeats=True)
+class DrawsAlikeOnAllRanks(Sound):
+    """Draws with replacement from one seed, whatever its rank."""
+
+    def share(self) -> list[int]:
+        return self.rng().choices(range(self.size), k=len(self))
+
+
+@KIND.fault("resumes_under_workers")
+class IterUsesUpThePosition(Sound):
+    """Clears the loaded position in `__iter__` itself, and not when the first index is asked for."""
+
+    def __iter__(self) -> Iterator[int]:
+        self.position, self.start = self.start, 0
+        return map(self.counted, self.share()[self.position :])
+
+    def counted(self, index: int) -> int:
+        self.position += 1
+        return index
+
+
+def _at_offset(sampler: Sound, epoch: int, offset: int) -> Sound:
+    sampler.load_state_dict({"epoch": epoch, "position": offset})
+    return sampler
+
+
+@KIND.fault("resumes_by_offset")
+def offset_counts_all_ranks(
+    size: int, world_size: int, rank: int, seed: int, shuffle: bool, epoch: int = 0, offset: int = 0
+) -> Sound:
+    """Takes one rank's count for that of all ranks, and so skips too little."""
+    return _at_offset(Sound(size, world_size, rank, seed, shuffle), epoch, offset // world_size)
+
+
+@KIND.fault("offset_holds_once")
+def offset_is_never_cleared(
+    size: int, world_size: int, rank: int, seed: int, shuffle: bool, epoch: int = 0, offset: int = 0
+) -> Sound:
+    """Skips to its offset in every epoch."""
+    return _at_offset(_KeepsItsStart(size, world_size, rank, seed, shuffle), epoch, offset)

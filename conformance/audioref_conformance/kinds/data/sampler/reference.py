@@ -1,0 +1,43 @@
+"""The reference's samplers as subjects."""
+
+from typing import Any
+
+from hypothesis import strategies as st
+
+from audioref import EndlessDistributedSampler, ShardedSampler
+from audioref_conformance.kinds.data.sampler.contract import KIND
+from audioref_conformance.kinds.data.sampler.reading import indices, shards
+from audioref_conformance.kinds.data.sampler.traits import SamplerTrial
+from audioref_conformance.kinds.data.sampling import world_sizes
+from audioref_conformance.kinds.toolkit import NotApplicable
+
+
+@KIND.reference(tail="endless")
+def endless_sampler(size: int, world_size: int, rank: int, seed: int, shuffle: bool) -> Any:
+    return EndlessDistributedSampler(range(size), world_size, rank, shuffle, seed)
+
+
+@KIND.reference(tail="pad")
+def sharded_sampler_pad(size: int, world_size: int, rank: int, seed: int, shuffle: bool) -> Any:
+    return ShardedSampler(range(size), world_size, rank, shuffle, seed, "pad")
+
+
+@KIND.reference(tail="drop")
+def sharded_sampler_drop(size: int, world_size: int, rank: int, seed: int, shuffle: bool) -> Any:
+    return ShardedSampler(range(size), world_size, rank, shuffle, seed, "drop")
+
+
+@KIND.reference(tail="exact")
+def sharded_sampler_exact(size: int, world_size: int, rank: int, seed: int, shuffle: bool) -> Any:
+    return ShardedSampler(range(size), world_size, rank, shuffle, seed, "exact")
+
+
+@KIND.baseline(given=lambda trial: {"size": st.integers(1, 100), "world_size": world_sizes(trial, 8)}, tolerance=0)
+def _unshuffled(trial: SamplerTrial, size: int, world_size: int) -> tuple[Any, Any]:
+    if trial.traits.shuffles == "always":
+        raise NotApplicable("only unshuffled orders can be compared")
+    subjects = (endless_sampler, sharded_sampler_pad, sharded_sampler_drop, sharded_sampler_exact)
+    reference = next(subject for subject in subjects if subject.traits["tail"] == trial.traits.tail)
+    samplers = [reference(size, world_size, rank, 0, False) for rank in range(world_size)]
+    expected = tuple(list(indices(trial, sampler, size, world_size)) for sampler in samplers)
+    return shards(trial, size, world_size, 0, False, 0), expected

@@ -1,0 +1,5 @@
+"""What a sampler must do."""
+
+from audioref_conformance.kinds.data.sampler.requirements import coverage, order, resuming, streams
+
+__all__ = ["coverage", "order", "resuming", "streams"]

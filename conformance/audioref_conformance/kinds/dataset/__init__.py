@@ -1,6 +1,0 @@
-"""Datasets: the user's own, built over real files."""
-
-from audioref_conformance.kinds.dataset import faults, reference, requirements
-from audioref_conformance.kinds.dataset.contract import KIND as dataset
-
-__all__ = ["dataset", "faults", "reference", "requirements"]

@@ -1,5 +1,0 @@
-"""What a dataset must do."""
-
-from audioref_conformance.kinds.dataset.requirements import contents, crops, files, identity, workers
-
-__all__ = ["contents", "crops", "files", "identity", "workers"]

@@ -1,6 +1,0 @@
-"""Log-mel front ends."""
-
-from audioref_conformance.kinds.log_mel import baseline, faults, reference, requirements, waits
-from audioref_conformance.kinds.log_mel.contract import KIND as log_mel
-
-__all__ = ["baseline", "faults", "log_mel", "reference", "requirements", "waits"]

@@ -1,0 +1,1 @@
+"""Kinds that average values for the log."""

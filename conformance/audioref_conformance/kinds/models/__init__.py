@@ -1,0 +1,1 @@
+"""Kinds for layers, and for the wrappers around a model."""

@@ -1,0 +1,17 @@
+"""The contract of a module that takes a padded batch."""
+
+from pathlib import Path
+
+from audioref_conformance.kinds.models.padded_module.driver import Driver
+from audioref_conformance.kinds.models.padded_module.traits import PaddedModuleTraits
+from audioref_conformance.kinds.toolkit import Kind
+
+KIND = Kind(
+    name="padded_module",
+    summary="An encoder, front end, pooling layer or normaliser that takes a padded batch and its lengths.",
+    arguments=(),
+    returns="`f(x, lengths)`, which gives `y` or `(y, lengths or a bool mask)`, and may have `f.stream`",
+    smoke=lambda trial: Driver(trial),
+    traits=PaddedModuleTraits,
+    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
+)

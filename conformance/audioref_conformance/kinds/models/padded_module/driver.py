@@ -1,0 +1,159 @@
+"""Calls a padded module, and reads its output."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import hypothesis
+import torch
+from torch import Tensor
+
+from audioref_conformance.kinds.model_calls import first_accepted, modules_behind, naming_the_layout, restart_clock
+from audioref_conformance.kinds.models.padded_module.traits import PaddedModuleTrial
+from audioref_conformance.kinds.toolkit import AdapterError, as_tensor, brief
+
+
+@dataclass(frozen=True)
+class Output:
+    """``y`` is on the CPU as (B, frames, ...), where a pooled output has one frame. ``lengths`` are the subject's."""
+
+    y: Tensor
+    lengths: list[int] | None
+
+    def real(self, row: int) -> Tensor:
+        """The row's frames, up to its length if there is one."""
+        return self.y[row, : max(0, self.lengths[row])] if self.lengths else self.y[row]
+
+
+class Driver:
+    """A subject in evaluation mode. Items and batches go in with time first: (T, ...) and (B, T, ...).
+
+    Attributes:
+        unit: A length that the subject takes.
+        time_axis: That of its output; None if it pools time away.
+        rate: Output frames for each input frame, rounded down where the subject's stride can't be told.
+    """
+
+    def __init__(self, trial: PaddedModuleTrial) -> None:
+        self.trial, self.traits, self.function = trial, trial.traits, trial.call()
+        if not callable(self.function):
+            raise AdapterError(f"the adapter returned {brief(self.function)}, which can't be called")
+        self.modules = modules_behind(self.function).to(trial.device).eval()
+        self._magnitudes = False
+        with naming_the_layout(self.traits, lambda x, length: self._call(x.to(trial.device), [length] * 2)):
+            self.unit, (short, marks) = first_accepted(self.traits.lengths_to_try, functools.partial(self._probe, 2))
+        # What takes a logarithm or a root of its input is meant for magnitudes.
+        self._magnitudes = bool(short.isnan().any())
+        long, _ = self._probe(3, 3 * self.unit)
+        self._ndim = short.ndim
+        self.time_axis = self._find_time_axis(short, long)
+        self._marks_padding = marks is not None and marks.ndim > 1 and not marks.flatten()[0]
+        few, many = (self.frames_first(y).shape[1] for y in (short, long))
+        self._has_stride = many == 3 * few
+        self.rate = (many if self._has_stride else many - 1) / (3 * self.unit)
+        self._lengths(marks, self.frames_first(short))
+
+    def item(self, seed: int, length: int) -> Tensor:
+        """Noise with a level and an offset of its own, so that statistics differ between items, and from padding."""
+        noise = self.traits.noise(seed, 1, length).movedim(self.traits.time_axis, 1)[0]
+        item = (noise + 0.3 * noise.abs().mean() * (-1) ** seed) * (1 + seed % 3 / 2)
+        return item.abs() + 1e-3 if self._magnitudes else item
+
+    def batch(self, items: Sequence[Tensor], junk: bool = False) -> Tensor:
+        """Padded with zeros, or with loud noise. That is finite, since sound code may multiply padding by 0."""
+        width = max(map(len, items))
+        filler = 3 * self.item(50, width) if junk else items[0].new_zeros(width, *items[0].shape[1:])
+        return torch.stack([torch.cat([item, filler[len(item) :]]) for item in items])
+
+    def run(self, batch: Tensor, lengths: Sequence[int]) -> Output:
+        """Keeps a graph only if ``batch`` requires a gradient."""
+        with torch.set_grad_enabled(batch.requires_grad):
+            y, marks = self._call(self.laid_out(batch), lengths)
+            y = self.frames_first(y)
+        return Output(y, self._lengths(marks, y))
+
+    def alone(self, item: Tensor) -> Output:
+        """The item's output without padding. If the subject refuses its length, the example is dropped."""
+        try:
+            return self.run(item[None], [len(item)])
+        except Exception:
+            if len(item) % self.unit == 0:
+                raise
+            self.trial.remark("it raises on some lengths, which were left out")
+            hypothesis.reject()
+
+    def own_frames(self, item: Tensor) -> Tensor:
+        """The item's real frames alone. A last frame that is partly padding is real only if the subject counts it."""
+        output = self.alone(item)
+        if output.lengths is None and self._has_stride:
+            return output.y[0, : math.floor(len(item) * self.rate + 1e-9)]
+        return output.real(0)
+
+    def laid_out(self, batch: Tensor) -> Tensor:
+        """A copy for the subject, which may write to it."""
+        x = batch.movedim(1, self.traits.time_axis)
+        return x.clone(memory_format=torch.contiguous_format).to(self.trial.device)
+
+    def frames_first(self, y: Tensor) -> Tensor:
+        if y.ndim < self._ndim:  # A bare squeeze() takes the axis of a batch of one.
+            y = y[None]
+        return y.cpu().reshape(len(y), 1, -1) if self.time_axis is None else y.cpu().movedim(self.time_axis, 1)
+
+    def _call(self, x: Tensor, lengths: Sequence[int]) -> tuple[Tensor, Tensor | None]:
+        restart_clock(self.trial)
+        # cuDNN rounds convolutions to 10 bits, and has no backward pass for an RNN in evaluation mode.
+        with torch.backends.cudnn.flags(enabled=False):
+            result = self.function(x, torch.tensor(lengths, device=x.device))
+        # Encoders often return their states or attention weights as well.
+        y, marks = result[:2] if isinstance(result, tuple | list) and len(result) >= 2 else (result, None)
+        if not isinstance(y, Tensor):
+            raise AdapterError(f"f(x, lengths) gave {brief(result)}, not y or (y, lengths or a mask)")
+        if isinstance(marks, tuple) and not all(isinstance(mark, int) for mark in marks):
+            raise AdapterError(f"f(x, lengths) gave {brief(marks)} after y, not lengths or a mask: return y alone")
+        y = torch.view_as_real(y) if y.is_complex() else y
+        return y, None if marks is None else as_tensor(marks, "what follows y")
+
+    def _probe(self, rows: int, length: int) -> tuple[Tensor, Tensor | None]:
+        x = self.laid_out(torch.stack([self.item(row, length) for row in range(rows)]))
+        with torch.no_grad():
+            y, marks = self._call(x, [length] * rows)
+        if y.shape[:1] != (rows,):
+            raise AdapterError(f"{self._shapes(rows, length, y)}, whose first axis isn't the batch")
+        if y.numel() == 0:
+            raise ValueError(f"{self._shapes(rows, length, y)}, which is empty")
+        return y, marks
+
+    def _shapes(self, rows: int, length: int, y: Tensor) -> str:
+        shape = tuple(self.traits.noise(0, rows, length).shape)
+        return f"with layout={self.traits.layout!r}, x of shape {shape} gave y of shape {tuple(y.shape)}"
+
+    def _find_time_axis(self, short: Tensor, long: Tensor) -> int | None:
+        """The axis that grows with the input must be the declared one, counted from either end."""
+        grown = [axis for axis in range(1, min(short.ndim, long.ndim)) if short.shape[axis] != long.shape[axis]]
+        declared, own = self.traits.output_time_axis, self.traits.time_axis
+        if declared is not None and -short.ndim < declared < short.ndim and grown in ([], [declared % short.ndim]):
+            return declared % short.ndim
+        if declared is None and grown in ([], [own], [own - len(self.traits.layout) + short.ndim]):
+            return grown[0] if grown else None
+        advice = f"declare output_time_axis={grown[0]}" if len(grown) == 1 else "return one with a single time axis"
+        raise AdapterError(f"{self._shapes(3, 3 * self.unit, long)}, whose time isn't on the declared axis: {advice}")
+
+    def _lengths(self, marks: Tensor | None, y: Tensor) -> list[int] | None:
+        if marks is None or self.time_axis is None:
+            return None
+        if marks.shape == (len(y),) and marks.dtype != torch.bool and (marks == marks.long()).all():
+            return marks.long().tolist()
+        is_mask = marks.ndim > 1 and len(marks) == len(y) and ((marks == 0) | (marks == 1)).all()
+        if not is_mask or marks[0].numel() != max(marks.shape[1:]):
+            raise AdapterError(
+                f"y of {len(y)} items and {y.shape[1]} frames came with {brief(marks)} of shape "
+                f"{tuple(marks.shape)}, which is neither whole lengths (B,) nor a mask (B, T)"
+            )
+        return (marks.flatten(1).bool() != self._marks_padding).sum(1).tolist()
+
+
+@functools.lru_cache(maxsize=1)
+def driver_of(trial: PaddedModuleTrial) -> Driver:
+    """One model serves all the examples of a requirement, since a large one takes seconds to build."""
+    return Driver(trial)

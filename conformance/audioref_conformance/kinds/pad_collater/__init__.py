@@ -1,6 +1,0 @@
-"""Collaters that pad sequences of different lengths into one batch."""
-
-from audioref_conformance.kinds.pad_collater import faults, reference, requirements
-from audioref_conformance.kinds.pad_collater.contract import KIND as pad_collater
-
-__all__ = ["faults", "pad_collater", "reference", "requirements"]

@@ -1,6 +1,0 @@
-"""Vector quantisers with one learned codebook."""
-
-from audioref_conformance.kinds.quantizer import faults, hints, reference, requirements
-from audioref_conformance.kinds.quantizer.contract import KIND as quantizer
-
-__all__ = ["faults", "hints", "quantizer", "reference", "requirements"]

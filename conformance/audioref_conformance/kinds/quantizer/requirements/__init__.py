@@ -1,7 +1,0 @@
-"""The requirements of a quantiser, by topic."""
-
-# isort: off
-from audioref_conformance.kinds.quantizer.requirements import values, gradients, learning, revival, state, masks, ranks
-from audioref_conformance.kinds.quantizer.requirements import waits
-
-__all__ = ["gradients", "learning", "masks", "ranks", "revival", "state", "values", "waits"]

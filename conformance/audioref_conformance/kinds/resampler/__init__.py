@@ -1,6 +1,0 @@
-"""Resamplers: a wave at one rate to the same sound at another."""
-
-from audioref_conformance.kinds.resampler import faults, reference, requirements
-from audioref_conformance.kinds.resampler.contract import KIND as resampler
-
-__all__ = ["faults", "reference", "requirements", "resampler"]

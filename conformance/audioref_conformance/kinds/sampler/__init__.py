@@ -1,6 +1,0 @@
-"""Samplers of single indices."""
-
-from audioref_conformance.kinds.sampler import faults, reference, requirements
-from audioref_conformance.kinds.sampler.contract import KIND as sampler
-
-__all__ = ["faults", "reference", "requirements", "sampler"]

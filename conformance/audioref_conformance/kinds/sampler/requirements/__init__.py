@@ -1,5 +1,0 @@
-"""What a sampler must do."""
-
-from audioref_conformance.kinds.sampler.requirements import coverage, order, resuming, streams
-
-__all__ = ["coverage", "order", "resuming", "streams"]

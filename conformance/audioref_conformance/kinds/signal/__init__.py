@@ -1,0 +1,1 @@
+"""Kinds that transform or compare waves and spectrograms."""

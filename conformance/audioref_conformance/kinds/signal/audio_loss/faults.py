@@ -1,0 +1,106 @@
+"""Broken losses."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from audioref_conformance.kinds.signal.audio_loss.contract import KIND
+
+
+def _spectra(waves: Tensor) -> Tensor:
+    return torch.stft(waves, 256, window=torch.hann_window(256, device=waves.device), return_complex=True).flatten(1)
+
+
+def _pooled_convergence(estimate: Tensor, target: Tensor) -> Tensor:
+    return (_spectra(estimate).abs() - _spectra(target).abs()).norm() / (_spectra(target).abs().norm() + 1e-8)
+
+
+def _snr(estimate: Tensor, target: Tensor, eps: float = 1e-8) -> Tensor:
+    return 10 * ((target.square().sum(1) + eps) / ((estimate - target).square().sum(1) + eps)).log10().mean()
+
+
+@KIND.fault("least_at_target")
+def minimises_the_ratio() -> Any:
+    """Returns the signal-to-noise ratio without its minus sign."""
+    return _snr
+
+
+@KIND.fault("least_at_target")
+def power_against_magnitude() -> Any:
+    """Compares the estimate's power with the target's magnitude."""
+    return lambda estimate, target: (_spectra(estimate).abs().square() - _spectra(target).abs()).abs().mean()
+
+
+@KIND.fault("mean_over_items")
+def norms_over_the_batch() -> Any:
+    """Takes the norms of a relative error over the whole batch."""
+    return _pooled_convergence
+
+
+@KIND.fault("mean_over_items")
+def divides_by_the_batch_twice() -> Any:
+    """Divides a mean by the batch size."""
+    return lambda estimate, target: (estimate - target).abs().mean() / len(target)
+
+
+@KIND.fault("quiet_items_count", pooled=True)
+def pools_on_purpose() -> Any:
+    """Takes its norms over the whole batch, and says so."""
+    return _pooled_convergence
+
+
+@KIND.fault("ignores_batch_size")
+def sums_its_items() -> Any:
+    """Sums over the batch."""
+    return lambda estimate, target: (estimate - target).abs().mean(1).sum()
+
+
+@KIND.fault("pairs_rows")
+def broadcasts() -> Any:
+    """Subtracts (B, T) from (B, 1, T)."""
+    return lambda estimate, target: (estimate[:, None] - target).abs().mean()
+
+
+@KIND.fault("pairs_rows")
+def broadcasts_one_term() -> Any:
+    """Adds a term that broadcasts to one that doesn't."""
+    return lambda estimate, target: (estimate - target).abs().mean() + (estimate[:, None] - target).square().mean()
+
+
+@KIND.fault("finite_on_silence")
+def no_epsilon() -> Any:
+    """Takes the logarithm of the target's energy as it is."""
+    return lambda estimate, target: -_snr(estimate, target, eps=0)
+
+
+@KIND.fault("finite_gradients")
+def root_of_zero() -> Any:
+    """Takes magnitudes as the root of a sum of squares, whose slope at 0 is infinite."""
+
+    def magnitudes(waves: Tensor) -> Tensor:
+        return torch.view_as_real(_spectra(waves)).square().sum(-1).sqrt()
+
+    return lambda estimate, target: (magnitudes(estimate) - magnitudes(target)).abs().mean()
+
+
+@KIND.fault("descends")
+def detaches_the_estimate() -> Any:
+    """Detaches the estimate in place of the target."""
+    return lambda estimate, target: (estimate.detach() - target).abs().mean()
+
+
+def _real(waves: Tensor, lengths: Tensor) -> Tensor:
+    return torch.arange(waves.shape[1], device=waves.device) < lengths[:, None]
+
+
+@KIND.fault("ignores_padding")
+def averages_over_padding() -> Any:
+    """Masks the errors, but divides by the padded size."""
+    return lambda estimate, target, lengths: ((estimate - target).abs() * _real(target, lengths)).mean()
+
+
+@KIND.fault("ignores_padding")
+def masks_only_the_target() -> Any:
+    """Divides by the real samples, but leaves the estimate's padding in the sum."""
+    return lambda estimate, target, lengths: (estimate - target * _real(target, lengths)).abs().sum() / lengths.sum()

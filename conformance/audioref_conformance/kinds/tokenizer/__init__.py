@@ -1,6 +1,0 @@
-"""Quantisers and codecs of any design, judged by their tokens."""
-
-from audioref_conformance.kinds.tokenizer import faults, reference, requirements
-from audioref_conformance.kinds.tokenizer.contract import KIND as tokenizer
-
-__all__ = ["faults", "reference", "requirements", "tokenizer"]

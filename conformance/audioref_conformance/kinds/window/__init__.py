@@ -1,6 +1,0 @@
-"""Running means."""
-
-from audioref_conformance.kinds.window import faults, reference, requirements
-from audioref_conformance.kinds.window.contract import KIND as window
-
-__all__ = ["faults", "reference", "requirements", "window"]

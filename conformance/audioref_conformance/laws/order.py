@@ -1,0 +1,110 @@
+"""Laws on the order of the items, within an epoch and from one epoch to the next."""
+
+import bisect
+import itertools
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from audioref_conformance.engine.chart import Chart
+from audioref_conformance.engine.errors import NotApplicable, Skipped, Violation
+from audioref_conformance.expectations import brief, expect
+from audioref_conformance.laws.shares import items_by_rank
+
+CORRELATED_EPOCHS = 24
+STRONG_CORRELATION = 0.8
+
+
+def reshuffles(orders: Sequence[Sequence[object]], unit: str = "epoch") -> None:
+    """No two of ``orders`` are the same. The caller makes them long enough that fair shuffles never agree."""
+    for (first, early), (second, late) in itertools.combinations(enumerate(orders), 2):
+        expect(early != late, f"{unit} {second} repeats the order of {unit} {first}: {brief(late)}")
+
+
+def decorrelates(
+    orders: Iterable[Sequence[Hashable]],
+    unit: str = "epoch",
+    sort_keys: Mapping[str, Callable[[Any], float]] | None = None,
+    strong: float = STRONG_CORRELATION,
+) -> None:
+    """An item's place in the first of ``orders`` doesn't predict its place in all of the next 23.
+
+    A fair shuffle of two or more units (items, batches, shards, buckets) is as likely to give them in one order as in
+    the reverse, and at most one of those two is strongly correlated with the first epoch, unless a single unit holds
+    over 85% of the items. So whatever happens within the units, the false-alarm rate is at most 2⁻²³, or 1.2e-7.
+
+    Args:
+        orders: One rank's items in each epoch, of which there should be many more than a shuffle buffer holds. Pass
+            a generator: it is read only until an epoch differs, which is usually the second.
+        sort_keys: What an order may follow on purpose, by name: ``{"the items' lengths": length_of}``. If it follows
+            one of them, upwards or downwards, the law is not applicable.
+        strong: The correlation that counts as strong. At 0.5, no single unit may hold over 75% of the items.
+    """
+    epochs = iter(orders)
+    first = last = next(epochs)
+    correlations = []
+    for last in itertools.islice(epochs, CORRELATED_EPOCHS - 1):
+        places = {item: place for place, item in enumerate(last)}
+        both = [(place, places[item]) for place, item in enumerate(first) if item in places]
+        # A rank that is dealt other items has a new epoch, wherever they come.
+        if len(both) < 0.9 * len(first) or correlation(both) < strong:
+            return
+        correlations.append(correlation(both))
+    if len(correlations) < CORRELATED_EPOCHS - 1:
+        raise Skipped(f"it takes {CORRELATED_EPOCHS} orders to tell a frozen shuffle from chance")
+    for name, key in (sort_keys or {}).items():
+        if abs(correlation(list(enumerate(map(key, first))))) >= strong:
+            raise NotApplicable(f"it shuffles only locally, and otherwise follows {name}")
+    series = {"items": ([early for early, _ in both], [late for _, late in both])}
+    raise Violation(
+        f"an item's place in {unit} 0 predicts its place in each of the next {len(correlations)}, with a correlation "
+        f"of {min(correlations):.2f} or more: the first begins {brief(list(first))} and the last {brief(list(last))}",
+        Chart("Where each item comes", series, x_label="first epoch", y_label="last epoch", style="points"),
+    )
+
+
+def reshards(shares: Iterable[Sequence[Hashable]], unit: str = "epoch") -> None:
+    """A rank isn't dealt the same items, but for a tenth, in all of 24 epochs. ``shares`` holds its items in each.
+
+    In a fair deal another rank is as likely to get them, so the false-alarm rate is at most 2⁻²³, even with two shards.
+    Pass a generator: it is read only until an epoch differs.
+    """
+    epochs = iter(shares)
+    first, count = set(next(epochs)), 1
+    for later in itertools.islice(epochs, CORRELATED_EPOCHS - 1):
+        if not first or len(first.intersection(later)) < 0.9 * len(first):
+            return
+        count += 1
+    if count < CORRELATED_EPOCHS:
+        raise Skipped(f"it takes {CORRELATED_EPOCHS} orders to tell a fixed share from chance")
+    raise Violation(f"the items of {unit} 0 come again in each of the next {count - 1}: {brief(list(first))}")
+
+
+def ordered(shares: Sequence[Sequence[int]], padded: bool = False, streams: int = 1, note: str = "") -> None:
+    """Each rank reads its items, given as their places in the dataset, in ascending order.
+
+    Args:
+        padded: Whether items may be repeated to fill the tail. Those that come twice may then come anywhere.
+        streams: How many ascending streams a rank may interleave, as workers that each read their own shards do.
+    """
+    counts = Counter(itertools.chain(*shares))
+    for rank, share in enumerate(shares):
+        ends: list[int] = []  # The last item of each of as few streams as explain the share so far, ascending.
+        for item in share:
+            if padded and counts[item] > 1:
+                continue
+            if behind := bisect.bisect_right(ends, item):
+                ends[behind - 1] = item
+            else:
+                ends.insert(0, item)
+        if len(ends) > streams:
+            found = f"rank {rank} yields {brief(list(share))}, which is not the dataset's order"
+            raise Violation(f"{found}, {note}" if note else found, items_by_rank(shares))
+
+
+def correlation(points: Sequence[tuple[float, float]]) -> float:
+    """Pearson's, or 0 if either coordinate is constant."""
+    coordinates = np.array(points, dtype=np.float64).T
+    return np.asarray(np.corrcoef(coordinates)).item(1) if len(points) and coordinates.std(axis=1).all() else 0.0
