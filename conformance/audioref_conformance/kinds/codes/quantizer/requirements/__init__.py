@@ -10,6 +10,6 @@ from audioref_conformance.kinds.codes.quantizer.requirements import (
     masks,
     ranks,
 )
-from audioref_conformance.kinds.codes.quantizer.requirements import state, masks, ranks, waits
+from audioref_conformance.kinds.codes.quantizer.requirements import waits
 
 __all__ = ["gradients", "learning", "masks", "ranks", "revival", "state", "values", "waits"]
