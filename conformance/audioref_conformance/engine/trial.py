@@ -134,6 +134,19 @@ class Trial(Generic[TraitsT]):
     def step(self, action: str) -> None:
         """Add an action to the current example's description, before taking it. This restarts the clock."""
         self.example = f"{self.example}; {action}" if self.example else action
+        self.restart_clock()
+
+    @contextlib.contextmanager
+    def during(self, action: str) -> Iterator[None]:
+        """A step that is named only while it lasts, such as one epoch of many. An exception leaves it named."""
+        example = self.example
+        self.step(action)
+        yield
+        self.example = example
+        self.restart_clock()
+
+    def restart_clock(self) -> None:
+        """For an example that calls the subject many times, where only a single slow call should count as a hang."""
         self._supervisor.announce(self.example)
 
     def remark(self, text: str) -> None:
