@@ -55,10 +55,15 @@ def gaussian(seed: int, *shape: int) -> Tensor:
     return torch.randn(shape, generator=torch.Generator().manual_seed(seed + 987_654_321))
 
 
-def restart_clock(trial: Trial) -> None:
-    """An example calls a large model many times, and only a single call that is slow should count as a hang."""
-    example, trial.example = trial.example, ""
-    trial.step(example)
+@contextlib.contextmanager
+def without_cudnn() -> Iterator[None]:
+    """cuDNN rounds convolutions to 10 bits, and has no backward pass for an RNN in evaluation mode."""
+    # Not cudnn.flags(), which reads the old TF32 switch and so raises once a target has used the new one.
+    enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = enabled
 
 
 def first_accepted(lengths: Sequence[int], attempt: Callable[[int], T]) -> tuple[int, T]:

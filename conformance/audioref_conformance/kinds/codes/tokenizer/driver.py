@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from audioref_conformance.kinds.codes.tokenizer.traits import TokenizerTrial
-from audioref_conformance.kinds.model_calls import first_accepted, gaussian, naming_the_layout, restart_clock
+from audioref_conformance.kinds.model_calls import first_accepted, gaussian, naming_the_layout
 from audioref_conformance.kinds.toolkit import AdapterError, NotApplicable, as_tensor, brief
 
 _KEYS = ("module", "encode", "decode", "forward")
@@ -118,7 +118,7 @@ class Driver:
 
     def _given(self, x: Tensor) -> Tensor:
         """A copy for the subject, which may write to it."""
-        restart_clock(self.trial)
+        self.trial.restart_clock()
         return x.to(self.trial.device, copy=True)
 
     def _values(self, call: str, values: Any, x: Tensor) -> Tensor:

@@ -9,7 +9,12 @@ import hypothesis
 import torch
 from torch import Tensor
 
-from audioref_conformance.kinds.model_calls import first_accepted, modules_behind, naming_the_layout, restart_clock
+from audioref_conformance.kinds.model_calls import (
+    first_accepted,
+    modules_behind,
+    naming_the_layout,
+    without_cudnn,
+)
 from audioref_conformance.kinds.models.padded_module.traits import PaddedModuleTrial
 from audioref_conformance.kinds.toolkit import AdapterError, as_tensor, brief
 
@@ -101,9 +106,8 @@ class Driver:
         return y.cpu().reshape(len(y), 1, -1) if self.time_axis is None else y.cpu().movedim(self.time_axis, 1)
 
     def _call(self, x: Tensor, lengths: Sequence[int]) -> tuple[Tensor, Tensor | None]:
-        restart_clock(self.trial)
-        # cuDNN rounds convolutions to 10 bits, and has no backward pass for an RNN in evaluation mode.
-        with torch.backends.cudnn.flags(enabled=False):
+        self.trial.restart_clock()
+        with without_cudnn():
             result = self.function(x, torch.tensor(lengths, device=x.device))
         # Encoders often return their states or attention weights as well.
         y, marks = result[:2] if isinstance(result, tuple | list) and len(result) >= 2 else (result, None)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from audioref_conformance.kinds.model_calls import first_accepted, gaussian, modules_behind, restart_clock
+from audioref_conformance.kinds.model_calls import first_accepted, gaussian, modules_behind
 from audioref_conformance.kinds.signal.audio_loss.traits import AudioLossTrial
 from audioref_conformance.kinds.toolkit import AdapterError, brief
 
@@ -72,7 +72,7 @@ class Driver:
         arguments = [estimate.clone(), target.clone()]
         if lengths is not None or self._needs_lengths:
             arguments.append(torch.tensor(lengths or [target.shape[1]] * len(target)))
-        restart_clock(self.trial)
+        self.trial.restart_clock()
         self.trial.seed_global_rngs(seed)
         result = self.function(*(argument.to(self.trial.device) for argument in arguments))
         result = torch.tensor(result) if isinstance(result, float) else result

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from audioref_conformance.kinds.model_calls import gaussian, restart_clock
+from audioref_conformance.kinds.model_calls import gaussian
 from audioref_conformance.kinds.signal.span_masker.contract import masked, shortest_length
 from audioref_conformance.kinds.signal.span_masker.traits import SpanMaskerTrial
 
@@ -54,7 +54,7 @@ class Driver:
         x = self.batch(lengths, constant=self.warps)
         for call in range(calls):
             if call % 50 == 0:
-                restart_clock(self.trial)
+                self.trial.restart_clock()
             y = masked(self.trial, x, lengths).float()
             pairs = ((each[row, :, : lengths[row]].numpy() for each in (x, y)) for row in rows or range(len(x)))
             yield [Draw(before, after, ~(np.abs(after - before) <= _ROUNDING)) for before, after in pairs]

@@ -132,12 +132,11 @@ def keywords(trial: DataParallelTrial, devices: Devices, rows: int) -> None:
 
     module = Probe(behaviour).to(devices[0])
     x, offset = numbered_rows(rows, devices[0]), numbered_rows(rows, devices[0])
-    wrapper, example = trial.call(module, devices), trial.example
+    wrapper = trial.call(module, devices)
     calls: dict[str, dict[str, Any]] = {"power=2": {"power": 2}, "offset=tensor": {"offset": offset}}
     for words, kwargs in calls.items():
-        trial.example = example
-        trial.step(f"wrapper(x, {words})")
-        expect_close(wrapper(x, **kwargs), module(x, **kwargs), "the output", TOLERANCE)
+        with trial.during(f"wrapper(x, {words})"):
+            expect_close(wrapper(x, **kwargs), module(x, **kwargs), "the output", TOLERANCE)
 
 
 @in_tiers(KIND.must)
