@@ -50,6 +50,15 @@ def prepare_process(options: Options) -> None:
         simulated.turn_on(options.simulated_devices)
 
 
+def use_full_precision() -> None:
+    """Turn TF32 off, which cuDNN uses by default and scripts often ask for: tolerances are those of float32."""
+    torch.set_float32_matmul_precision("highest")
+    torch.backends.cudnn.allow_tf32 = False
+    if hasattr(torch.backends, "fp32_precision"):  # From torch 2.9 on, these would still inherit it.
+        cudnn: Any = torch.backends.cudnn
+        cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "ieee"
+
+
 def first_device(options: Options) -> torch.device:
     if options.simulated_devices or options.device == "cuda":
         return torch.device("cuda", 0)
@@ -66,6 +75,7 @@ def rank_device(options: Options, rank: int, world_size: int) -> torch.device:
 
 def start_group(options: Options, store: Any, rank: int, world_size: int) -> None:
     """Join a process group, and pay for starting CUDA and NCCL now, not within the first example's time limit."""
+    use_full_precision()
     device = rank_device(options, rank, world_size)
     if device.type == "cuda":
         torch.cuda.set_device(device)
@@ -120,6 +130,7 @@ def judge_on_devices(judge: Callable[..., Outcome], trial: "Trial", *args: Any) 
     if trial.options.simulated_devices and (reason := simulated.why_unavailable()):
         return Outcome("skipped", reason)
     simulated.take_refusal()
+    use_full_precision()
     outcome = judge(trial, *args)
     was_simulated = simulated.is_on() or trial.has_simulated
     lacks_gpu = outcome.status in ("fail", "error") and simulated.needs_real_gpu(outcome.message)

@@ -160,3 +160,15 @@ def test_a_torch_that_cannot_simulate_skips_with_the_reason(monkeypatch):
     monkeypatch.setattr(simulated, "why_unavailable", lambda: "the self-test failed")
     trial = Trial(data_parallel, Options(device="simulated"), None)
     assert devices.judge_on_devices(lambda trial: Outcome("pass"), trial) == Outcome("skipped", "the self-test failed")
+
+
+@pytest.mark.parametrize("requirement", ["alone", "on_ranks"])
+def test_checks_run_without_tf32_though_the_target_asks_for_it(check, requirement):
+    subject = """
+torch.set_float32_matmul_precision("high")
+
+@step()
+def exact(x):
+    assert not (torch.backends.cudnn.allow_tf32 or torch.backends.cuda.matmul.allow_tf32)
+"""
+    assert [result.status for result in check(subject, requirement, device="cpu")] == ["pass"]
