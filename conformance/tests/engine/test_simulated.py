@@ -135,10 +135,14 @@ def test_what_cuda_refuses_is_refused(cuda, code):
 
 
 WAITING = ["one.item()", "bool(one)", "f'{one:.1f}'", "x.tolist()", "x.cpu()", "cpu_x.cuda()", "x.nonzero()", "x[mask]"]
-WAITING += ["x[cpu_index]", "x[[0, 1]]", "x[index[0]]", "x.unique()", "index.bincount()", "torch.equal(x, x)"]
-WAITING += ["x.new_tensor(1)", "x[:2].repeat_interleave(index)", "F.one_hot(index)", "torch.cuda.synchronize()"]
+WAITING += ["x[cpu_index]", "x[[0, 1]]", "x[index[0]]", "x.unique()", "index.bincount()", "torch.equal(x, x + 0)"]
+WAITING += ["x.new_tensor(1)", "x[:2].repeat_interleave(index)", "F.one_hot(index)"]
+WAITING += ["torch.cuda.current_stream().synchronize()"]
 NOT_WAITING = ["x[index]", "x.sum() * cpu_one", "x.__setitem__(mask, 0)", "F.one_hot(index, 3)", "x.new_full((), 1)"]
 NOT_WAITING += ["cpu_x.cuda(non_blocking=True)", "x.repeat_interleave(2)", "torch.where(mask, x, 0)", "cpu_one.item()"]
+NOT_WAITING += ["torch.equal(x, x)", "torch.equal(x, x.detach())", "torch.equal(x, x[1:])"]
+# These do wait, but CUDA doesn't report them.
+NOT_WAITING += ["torch.cuda.synchronize()", "torch.cuda.current_stream().record_event().synchronize()"]
 
 
 @pytest.mark.parametrize("code", WAITING + NOT_WAITING)
@@ -273,6 +277,19 @@ def test_a_device_has_random_numbers_of_its_own(cuda):
     assert isinstance(generator, torch.Generator)
     for each in (copy.deepcopy(generator), generator):
         assert torch.rand(4, device="cuda", generator=each).tolist() == first[:4]
+
+
+@pytest.mark.skipif(simulated.why_unavailable() is not None, reason="devices can't be simulated")
+def test_devices_start_from_random_seeds_unless_torch_was_seeded_before_they_came(monkeypatch):
+    def draws():
+        with simulated.devices(2):
+            return {torch.rand(4, device=index).sum().item() for index in range(2)}
+
+    monkeypatch.setattr(torch.cuda, "_initialized", False)
+    monkeypatch.setattr(torch.cuda, "_lazy_seed_tracker", type(torch.cuda._lazy_seed_tracker)())
+    assert len(draws() | draws()) == 4
+    torch.manual_seed(1)
+    assert len(draws() | draws()) == 1
 
 
 def test_autocast_follows_the_lists_of_cuda_and_leaves_the_host_alone(cuda):

@@ -69,6 +69,19 @@ class DeviceGenerator(CpuGenerator):
         return hash((self._seed, self._offset))
 
 
+def default_generator(place: int) -> DeviceGenerator:
+    """Unlike one that ``torch.Generator`` makes, a device's own generator starts from a random seed."""
+    generator = DeviceGenerator(place)
+    generator.seed()
+    return generator
+
+
+def apply_waiting_seeds() -> None:
+    """torch holds back the seeds that it is given before CUDA starts."""
+    for seed_devices, _ in filter(None, torch.cuda._lazy_seed_tracker.get_calls()):
+        seed_devices()
+
+
 def make_generator(device: Any = "cpu") -> torch.Generator:
     place = place_named(device)
     return CpuGenerator(device) if place == HOST else DeviceGenerator(place)

@@ -19,7 +19,7 @@ _CROSS_DEVICES = {"copy_", "copy", "_foreach_copy_", "resize_as_", "is_same_size
 _REFUSE_HOST_SCALARS = {"cat", "stack", "equal", "index_select", "gather", "embedding"}
 # Their result is a Python value, or its shape depends on values.
 _READ_VALUES = {
-    *("_local_scalar_dense", "equal", "allclose", "_linalg_check_errors", "_linalg_eigh", "_linalg_svd"),
+    *("_local_scalar_dense", "allclose", "_linalg_check_errors", "_linalg_eigh", "_linalg_svd"),
     *("nonzero", "masked_select", "bincount", "_unique", "_unique2", "unique_dim", "unique_consecutive"),
 }
 _NEED_FLOATS = {"mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "dot", "convolution"}
@@ -76,9 +76,16 @@ def makes_host_wait(name: str, given: Given) -> bool:
         return place_of(given["self"]) == HOST
     if name == "repeat_interleave":
         return given.get("output_size") is None
+    if name == "equal":
+        first, second = given["self"], given["other"]
+        return first.shape == second.shape and first.numel() > 0 and not _same_view(first, second)
     if name == "histc":
         return given.get("min", 0) == given.get("max", 0)
     return name in _READ_VALUES
+
+
+def _same_view(first: torch.Tensor, second: torch.Tensor) -> bool:
+    return (first.data_ptr(), first.dtype, first.stride()) == (second.data_ptr(), second.dtype, second.stride())
 
 
 def _indexing_waits(given: Given) -> bool:

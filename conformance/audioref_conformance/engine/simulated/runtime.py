@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from audioref_conformance.engine.simulated import streams
-from audioref_conformance.engine.simulated.generators import CpuGenerator, DeviceGenerator, make_generator
+from audioref_conformance.engine.simulated.generators import CpuGenerator, default_generator, make_generator
 from audioref_conformance.engine.simulated.state import machine, place_named, record_wait, refuse, thread
 
 # An object, and the attributes to give it while devices are simulated.
@@ -72,7 +72,7 @@ def _cuda_module() -> dict[str, Any]:
         "_maybe_exchange_device": _exchange_device,
         "device_count": _device_count,
         "get_device_properties": _properties,
-        "default_generators": tuple(DeviceGenerator(index) for index in range(machine.device_count)),
+        "default_generators": tuple(default_generator(index) for index in range(machine.device_count)),
         "Stream": _class_like(torch.cuda.Stream, streams.Stream, streams.Stream),
         "Event": _class_like(torch.cuda.Event, streams.Event, streams.Event),
         "CUDAGraph": _class_like(torch.cuda.CUDAGraph, _refusal("CUDA graphs"), torch.cuda.CUDAGraph),
@@ -99,7 +99,7 @@ def _exchange_device(index: int) -> int:
 
 
 def _synchronize(device: int | None = None) -> None:
-    record_wait("synchronize")
+    record_wait("synchronize", reported=False)
 
 
 def _properties(device: Any = None) -> SimpleNamespace:

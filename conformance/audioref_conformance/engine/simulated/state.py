@@ -137,16 +137,17 @@ def record_operation() -> None:
             counts.operations += 1
 
 
-def record_wait(what: str) -> None:
+def record_wait(what: str, reported: bool = True) -> None:
+    """Count a wait. ``reported`` says whether CUDA tells ``set_sync_debug_mode`` of it."""
     use_device()
     if machine.counts:
         cause = f"{what} at {caller()}"
         with _counting:
             for counts in machine.counts:
                 counts.causes[cause] += 1
-    if machine.sync_debug_mode == 2:
+    if reported and machine.sync_debug_mode == 2:
         raise RuntimeError("called a synchronizing CUDA operation")
-    if machine.sync_debug_mode == 1:
+    if reported and machine.sync_debug_mode == 1:
         warnings.warn_explicit("called a synchronizing CUDA operation", UserWarning, *_caller_line())
 
 

@@ -34,7 +34,7 @@ class Event:
         return True
 
     def synchronize(self) -> None:
-        record_wait("Event.synchronize")
+        record_wait("Event.synchronize", reported=False)
 
     def elapsed_time(self, end_event: Any) -> float:
         raise refuse("timings")

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import _pop_mode, _push_mode
 
-from audioref_conformance.engine.simulated import collectives, gradients, runtime, transfers
+from audioref_conformance.engine.simulated import collectives, generators, gradients, runtime, transfers
 from audioref_conformance.engine.simulated.calls import Calls
 from audioref_conformance.engine.simulated.operations import Operations
 from audioref_conformance.engine.simulated.state import NotSimulated, count, is_on, machine, thread
@@ -95,6 +95,7 @@ def _simulation(number: int) -> Iterator[None]:
                 for name, value in attributes.items():
                     stack.enter_context(_replaced(owner, name, value))
         stack.enter_context(_replaced(threading.Thread, "_bootstrap_inner", start_in_modes))
+        generators.apply_waiting_seeds()
         stack.enter_context(_modes())
         yield
 
