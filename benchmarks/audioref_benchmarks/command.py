@@ -17,8 +17,7 @@ import pytest
 
 from audioref_benchmarks.terminal import Progress, print_rows
 from audioref_conformance.engine.errors import UsageError
-from audioref_conformance.report import pages
-from audioref_conformance.report.files import check_writable, write_whole
+from audioref_conformance.report import files, pages
 from audioref_conformance.report.wording import INDENT, printable
 
 if TYPE_CHECKING:
@@ -34,7 +33,7 @@ def bench(arguments: Namespace) -> int:
     timed = not arguments.device.startswith("simulated")
     if not timed and (arguments.json or arguments.html):
         raise UsageError("simulated devices are never timed, so there would be nothing for --json or --html")
-    check_writable([arguments.json, arguments.html], map(Path, arguments.targets))
+    files.check_outputs([(arguments.json, files.TIMINGS), (arguments.html, files.HTML)], map(Path, arguments.targets))
     with tempfile.TemporaryDirectory(prefix="audioref-bench-") as folder:
         saved = Path(folder, "this run")
         output = [f"--benchmark-json={saved}"] if timed else ["--benchmark-disable"]
@@ -114,9 +113,9 @@ def _report(saved: Path, arguments: Namespace) -> list[str]:
     verdicts = [row["extra_info"].get("verdict") for row in json.loads(text)["benchmarks"]]
     try:
         if arguments.json:
-            write_whole(arguments.json, text)
+            files.write_output(arguments.json, files.TIMINGS, text)
         if arguments.html:
-            write_whole(arguments.html, pages.render_html(results))
+            files.write_output(arguments.html, files.HTML, pages.render_html(results))
     finally:
         print_rows(results.benchmarks[0], but_notes=verdicts)
     return list(dict.fromkeys(filter(None, verdicts)))

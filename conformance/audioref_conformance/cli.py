@@ -26,7 +26,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         from audioref_conformance.commands import COMMANDS
 
-        return COMMANDS[arguments.command](arguments)
+        code = COMMANDS[arguments.command](arguments)
+        print(end="", flush=True)
+        return code
     except UsageError as error:
         from audioref_conformance.report.wording import printable
 
@@ -36,9 +38,22 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("audioref: interrupted", file=sys.stderr)
         return 130
     except BrokenPipeError:
-        # As in `audioref list | head`. Without this, the flush at exit fails again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # As in `audioref list | head`.
+        _drop_unwritable_output()
         return 141
+    except OSError as error:
+        # Such as a full disk. Python's own exit code, 1, would say that a must failed.
+        _drop_unwritable_output()
+        print(f"audioref: {error}", file=sys.stderr)
+        return 2
+
+
+def _drop_unwritable_output() -> None:
+    """Without this, the flush at exit fails again."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -50,14 +65,8 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("targets", nargs="*", metavar="TARGET", help=f"{_TARGET} (default: the whole reference)")
     check.add_argument("--only", action="append", default=[], metavar="GLOB", help="requirement ids; may repeat")
     _add_run_options(check)
-    check.add_argument("--strict", action="store_true", help="a failed should fails the run too")
-    check.add_argument("--known", type=Path, metavar="FILE", help="a TOML file of known failures")
-    check.add_argument("--strict-known", action="store_true", help="a known failure that passes fails the run")
-    check.add_argument("--write-known", type=Path, metavar="FILE", help="add this run's failures to a known file")
     check.add_argument("--jobs", type=int, metavar="N", help="subjects at a time (default: the cores, up to 4)")
-    for flag, form in (("--json", "JSON"), ("--junit", "JUnit XML"), ("--html", "one HTML page")):
-        check.add_argument(flag, type=Path, metavar="FILE", help=f"write the results as {form}")
-    check.add_argument("-v", "--verbose", action="store_true", help="show every result, not only those to act on")
+    add_verdict_options(check)
 
     diff = commands.add_parser(
         "diff",
@@ -104,6 +113,17 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("--html", "-o", type=Path, metavar="FILE", help="write one self-contained page")
     report.add_argument("--markdown", type=Path, metavar="FILE", help="write Markdown (default: to standard output)")
     return parser
+
+
+def add_verdict_options(command: argparse.ArgumentParser) -> None:
+    """The options that ``run_outputs`` handles."""
+    command.add_argument("--strict", action="store_true", help="a failed should fails the run too")
+    command.add_argument("--known", type=Path, metavar="FILE", help="a TOML file of known failures")
+    command.add_argument("--strict-known", action="store_true", help="a known failure that passes fails the run")
+    command.add_argument("--write-known", type=Path, metavar="FILE", help="add this run's failures to a known file")
+    for flag, form in (("--json", "JSON"), ("--junit", "JUnit XML"), ("--html", "one HTML page")):
+        command.add_argument(flag, type=Path, metavar="FILE", help=f"write the results as {form}")
+    command.add_argument("-v", "--verbose", action="store_true", help="show every result, not only those to act on")
 
 
 def _add_run_options(command: argparse.ArgumentParser) -> None:

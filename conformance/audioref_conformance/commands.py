@@ -1,7 +1,6 @@
 """What each command of the command line does. Each returns the exit code."""
 
 import contextlib
-import json
 import sys
 import textwrap
 from argparse import Namespace
@@ -9,9 +8,9 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from audioref_conformance import run_outputs
 from audioref_conformance.engine.errors import UsageError, suggestion
 from audioref_conformance.engine.kind import Kind
-from audioref_conformance.engine.known import read_known
 from audioref_conformance.engine.options import Options
 from audioref_conformance.engine.plan import SubjectPlan, select
 from audioref_conformance.engine.registry import kind_names, load_kind, load_plugins, usable_kinds
@@ -21,10 +20,8 @@ from audioref_conformance.engine.runner import SubjectRunner
 from audioref_conformance.engine.session import Session
 from audioref_conformance.engine.targets import REFERENCE, load_kinds
 from audioref_conformance.peers import find_target, peer_names
-from audioref_conformance.report import known_file, spec
-from audioref_conformance.report.files import check_writable, write_whole
-from audioref_conformance.report.junit import render_junit
-from audioref_conformance.report.terminal import LiveProgress, print_run
+from audioref_conformance.report import files, spec
+from audioref_conformance.report.terminal import LiveProgress
 from audioref_conformance.report.wording import INDENT, LABELS, printable
 
 
@@ -33,28 +30,16 @@ def check(arguments: Namespace) -> int:
     if arguments.jobs is not None and arguments.jobs < 1:
         raise UsageError(f"--jobs must be at least 1, got {arguments.jobs}")
     targets = [find_target(name) for name in arguments.targets or [REFERENCE]]
-    known = read_known(arguments.known) if arguments.known else []
-    outputs, inputs = [arguments.json, arguments.junit, arguments.html], [*map(Path, arguments.targets)]
-    check_writable(outputs, [arguments.known, arguments.write_known, *inputs])
-    check_writable([arguments.write_known], inputs)
-    recorded = known_file.text_to_extend(arguments.write_known) if arguments.write_known else ""
+    known = run_outputs.prepare(arguments, [*map(Path, arguments.targets)])
     with contextlib.closing(Session()) as session, LiveProgress() as progress:
         environment = session.environment(options)
-        _warn(session.plugin_problems(options))
+        run_outputs.warn(session.plugin_problems(options))
         everything = plan_run(session, targets, options, known=known)
         plans = select(everything, arguments.only, arguments.subject)
         progress.begin(plans)
         run = Run(environment, check_subjects(session, plans, options, known, progress, arguments.jobs))
-    outdated = known_file.outdated_globs(known, everything, run)
-    try:
-        _save(run, arguments)
-        if arguments.write_known:
-            write_whole(arguments.write_known, known_file.with_failures(recorded, arguments.write_known, run))
-    finally:
-        print_run(run, arguments.verbose)
-        _warn([*known_file.unmatched(known, everything), *outdated])
-    passed_unexpectedly = outdated or any(result.unexpected_pass for result in run.results)
-    return run.exit_code(arguments.strict) or int(arguments.strict_known and bool(passed_unexpectedly))
+    planned = [(plan.name, rule.id) for plan in everything for rule in plan.rules]
+    return run_outputs.conclude(run, known, planned, arguments)
 
 
 def diff(arguments: Namespace) -> int:
@@ -147,13 +132,13 @@ def report(arguments: Namespace) -> int:
     from audioref_conformance.report import pages
 
     # Only a folder has anything to glob. One without results is refused by name.
-    files = [file for path in arguments.files for file in sorted(path.glob("*.json")) or [path]]
-    check_writable([arguments.html, arguments.markdown], files)
-    results = pages.load_results(files)
+    saved = [file for path in arguments.files for file in sorted(path.glob("*.json")) or [path]]
+    files.check_outputs([(arguments.html, files.HTML), (arguments.markdown, files.MARKDOWN)], saved)
+    results = pages.load_results(saved)
     if arguments.html:
-        write_whole(arguments.html, pages.render_html(results))
+        files.write_output(arguments.html, files.HTML, pages.render_html(results))
     if arguments.markdown:
-        write_whole(arguments.markdown, pages.render_markdown(results))
+        files.write_output(arguments.markdown, files.MARKDOWN, pages.render_markdown(results))
     if not (arguments.html or arguments.markdown):
         print(pages.render_markdown(results), end="")
     return 0
@@ -162,24 +147,8 @@ def report(arguments: Namespace) -> int:
 def _kinds_of_targets(arguments: Namespace) -> dict[str, Kind]:
     """Imports the plug-ins and each ``--target``, which may also add requirements to other kinds."""
     with contextlib.redirect_stdout(sys.stderr):
-        _warn(load_plugins())
+        run_outputs.warn(load_plugins())
         return {kind.name: kind for name in arguments.target for kind in load_kinds(find_target(name))}
-
-
-def _warn(problems: list[str]) -> None:
-    for problem in problems:
-        print(f"audioref: warning: {printable(problem)}", file=sys.stderr)
-
-
-def _save(run: Run, arguments: Namespace) -> None:
-    if arguments.json:
-        write_whole(arguments.json, json.dumps(run.to_json(), indent=1) + "\n")
-    if arguments.junit:
-        write_whole(arguments.junit, render_junit(run, arguments.strict, arguments.strict_known))
-    if arguments.html:
-        from audioref_conformance.report import pages
-
-        write_whole(arguments.html, pages.render_html(pages.results_from_run(run.to_json())))
 
 
 COMMANDS: dict[str, Callable[[Namespace], int]] = {

@@ -42,23 +42,23 @@ class KnownFailure:
         return any(mark in self.id for mark in "*?[")
 
     def matches(self, subject: str, requirement_id: str) -> bool:
-        return fnmatchcase(requirement_id, self.id) and fnmatchcase(subject, self.subject)
+        return fnmatchcase(requirement_id, self.id) and (subject == self.subject or fnmatchcase(subject, self.subject))
 
 
 def read_known(path: Path) -> list[KnownFailure]:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        data = path.read_bytes()
     except OSError as error:
         raise UsageError(f"can't read the known-failures file {path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        raise UsageError(f"the known-failures file {path} is not TOML, which is UTF-8: {error}") from None
-    return parse_known(text, path)
+    return parse_known(data, path)
 
 
-def parse_known(text: str, path: Path) -> list[KnownFailure]:
+def parse_known(data: bytes, path: Path) -> list[KnownFailure]:
     name = f"the known-failures file {path}"
     try:
-        document = msgspec.toml.decode(text)
+        document = msgspec.toml.decode(data.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{name} is not TOML, which is UTF-8: {error}") from None
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise UsageError(f"{name} is not TOML: {error}. {_FORM}.") from None
     if document.get("schema") != SCHEMA:

@@ -120,7 +120,7 @@ def select(plans: Sequence[SubjectPlan], only: Sequence[str] = (), subjects: Seq
 def _matching(flag: str, globs: Sequence[str], names: Sequence[str], what: str) -> set[str]:
     matched = set() if globs else set(names)
     for glob in globs:
-        if not (found := {name for name in names if name == glob or fnmatchcase(name, glob)}):
+        if not (found := {glob} if glob in names else {name for name in names if fnmatchcase(name, glob)}):
             whole_kinds = {f"{name.partition('.')[0]}.*" for name in names if "." in name}
             raise UsageError(f"{flag} {glob!r} matches no {what}.{suggestion(glob, {*names, *whole_kinds})}")
         matched |= found
