@@ -197,7 +197,7 @@ def test_a_recording_longer_than_a_block_is_read_whole_and_resampled(tmp_path):
     samples = np.random.default_rng(0).integers(-30000, 30000, (600000, 2), dtype=np.int16)
     sf.write(tmp_path / "a.wav", samples, 48000)
     np.testing.assert_array_equal(read_recording(tmp_path / "a.wav", 48000), samples[:, 0] / 32768)
-    resampled = read_recording(tmp_path / "a.wav", 16000, channel="mean")
+    resampled = read_recording(tmp_path / "a.wav", 16000, channel="mean", resampler="fft")
     assert resampled.dtype == np.float32
     np.testing.assert_allclose(resampled, scipy.signal.resample(samples.mean(axis=1) / 32768, 200000), atol=1e-6)
 

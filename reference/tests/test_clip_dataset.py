@@ -10,7 +10,7 @@ import soundfile as sf
 import soxr
 import torch
 
-from audioref import ClipDataset, compat
+from audioref import ClipDataset, MelDataset, compat
 from audioref.datasets import open_files
 
 RATE = 8000
@@ -53,15 +53,40 @@ def test_a_channel_or_the_mean_can_be_chosen(clips, noise):
         clips(0, channel=2)[0]
 
 
-def test_by_default_clips_are_resampled_by_fft_and_standardised(tmp_path, noise):
+def test_the_fft_can_be_chosen_and_is_the_old_spellings(tmp_path, noise):
     expected = scipy.signal.resample(noise[6000:10000, 0], 3000)
-    clip, _ = ClipDataset({"fn": ["noise.wav"], "pos": [1]}, tmp_path, 6000, 0.5)[0]
-    np.testing.assert_allclose(clip, (expected - expected.mean()) / expected.std(), atol=5e-6)
+    arguments = {"fn": ["noise.wav"], "pos": [1]}, tmp_path, 6000, 0.5
+    for dataset in (ClipDataset(*arguments, resampler="fft"), compat.Dataset(*arguments)):
+        np.testing.assert_allclose(dataset[0][0], (expected - expected.mean()) / expected.std(), atol=5e-6)
 
 
-def test_soxr_can_be_chosen(clips, noise):
-    expected = soxr.resample(noise[6000:10000, 0].astype(np.float32), RATE, 6000)
-    np.testing.assert_array_equal(clips(1, rate=6000, resampler="soxr")[0][0], expected)
+@pytest.mark.parametrize("rate", [1000, 6000, 7999, 44100])
+def test_by_default_a_clip_is_a_stretch_of_the_resampled_recording(clips, noise, rate):
+    expected = soxr.resample(noise[:, 0], RATE, rate)[rate : rate + round(rate / 2)]
+    np.testing.assert_allclose(clips(1.25, rate=rate)[0][0], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("position", [0, 0.251, 1.5, 3])
+def test_a_large_offset_makes_no_click_at_a_clips_ends(tmp_path, clips, noise, position):
+    sf.write(tmp_path / "hydrophone.wav", 0.3 + noise / 1000, RATE, "FLOAT")
+    assert (clips(position, name="hydrophone.wav", rate=6000)[0][0] - 0.3).abs().max() < 0.002
+
+
+@pytest.mark.parametrize("gains", [(0, 1), (1e-3, 1), (0, 1e-3), (0, 0, 0, 0.1)])
+@pytest.mark.parametrize("offset", [0, 0.05])
+def test_sound_that_is_only_on_another_channel_asks_for_one(tmp_path, clips, noise, gains, offset):
+    sf.write(path := tmp_path / "right.wav", noise[:, :1] * gains + offset, RATE, "FLOAT")
+    for dataset in (clips(1, name=path.name), MelDataset(path)):
+        with pytest.raises(ValueError, match=rf"right\.wav has its sound on .* channel={len(gains) - 1}"):
+            dataset[0]
+    assert clips(1, name=path.name, channel=0)[0][0].std() < 1e-3
+    assert compat.Dataset({"fn": [path.name], "pos": [1]}, tmp_path, RATE, 0.5)[0] is not None
+
+
+@pytest.mark.parametrize("gains", [(0, 0), (0, 1e-4), (1e-3, 0.05), (1, 0), (1e-3, 1e-3, 1e-3)])
+def test_silence_dither_and_a_fainter_microphone_are_read_from_channel_0(tmp_path, clips, noise, gains):
+    sf.write(tmp_path / "quiet.wav", noise[:, :1] * gains, RATE, "FLOAT")
+    np.testing.assert_allclose(clips(0, name="quiet.wav")[0][0], noise[:4000, 0] * gains[0], rtol=1e-6)
 
 
 @pytest.mark.parametrize("resampler", ["fft", "soxr"])

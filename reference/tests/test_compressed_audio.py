@@ -3,6 +3,7 @@
 import gc
 import os
 from contextlib import closing, suppress
+from dataclasses import replace
 from fractions import Fraction
 
 import av
@@ -14,6 +15,8 @@ from audioref import ClipDataset, MelDataset
 from audioref.datasets.audio import read_recording
 from audioref.datasets.audio_file import AudioFile
 from audioref.datasets.decoding import compressed
+from audioref.datasets.decoding.packet_index import index_packets
+from audioref.datasets.decoding.packet_reader import PacketReader
 from audioref.datasets.decoding.stream import Stream
 from audioref_conformance.kinds.recordings import decode
 
@@ -171,6 +174,42 @@ def test_ogg_keeps_the_rate_and_channel_order_that_libsndfile_gives(tmp_path, su
     # Opus's speech mode, used at low rates, settles more slowly still.
     tolerance = 0.003 if rate < RATE else OPUS_TOLERANCE
     assert_windows_match(path, sf.read(path, dtype="float32", always_2d=True)[0], tolerance=tolerance)
+
+
+def test_low_rate_opus_whose_packets_cross_pages(tmp_path):
+    """At a high bit rate, FFmpeg fills a page before a second is over, and libsndfile refuses such a file."""
+    samples = np.random.default_rng(0).uniform(-0.3, 0.3, (24_000, 2)).astype(np.float32)
+    path = tmp_path / "a.opus"
+    with av.open(path, "w", container_options={"page_duration": "9000000"}) as output:
+        stream = output.add_stream("libopus", 24_000, {"b": "512000", "vbr": "off"}, layout="stereo")
+        frame = av.AudioFrame.from_ndarray(np.tile(samples, (3, 1)).reshape(1, -1), "flt", "stereo")
+        frame.sample_rate, frame.pts = 24_000, 0
+        output.mux([*stream.encode(frame), *stream.encode(None)])
+    assert np.corrcoef(read_recording(path, 24_000), np.tile(samples[:, 0], 3))[0, 1] > 0.99
+
+
+@pytest.mark.parametrize("channels", [8, 9])
+def test_the_mean_of_many_channels(tmp_path, channels):
+    sf.write(path := tmp_path / "a.ogg", signal(0, 0.2, channels), RATE)
+    np.testing.assert_allclose(read_recording(path, RATE, channel="mean"), sf.read(path)[0].mean(axis=1), atol=1e-6)
+
+
+def test_aac_with_an_upper_band_of_its_own_is_decoded_from_seconds_before(tmp_path):
+    """FFmpeg can't encode HE-AAC, so the index is told that this is some."""
+    stream = Stream(str(encode(tmp_path / "a.m4a", signal(0, 4, 1))))
+    index = index_packets(stream)
+    plain, extended = (
+        PacketReader(stream, replace(index, profile=profile)).packets_for(3 * RATE, 1)[0][0][1]
+        for profile in (index.profile, "HE-AAC")
+    )
+    assert (plain > 2.9 * RATE, extended) == (True, 0)
+
+
+def test_joined_webm_is_read_and_joined_mp4_is_refused(tmp_path):
+    webm, mp4 = (encode(tmp_path / f"a.{suffix}", signal(0, 1)) for suffix in ("webm", "m4a"))
+    assert len(read_recording(concatenate(tmp_path / "b.webm", webm, webm), RATE)) >= 2 * len(full_decode(webm))
+    with pytest.raises(ValueError, match=r"b\.m4a holds several MP4 files"):
+        read_recording(concatenate(tmp_path / "b.m4a", mp4, mp4), RATE)
 
 
 @pytest.mark.parametrize("suffix", ["flac", "mp3", "ogg", "aac"])

@@ -109,7 +109,7 @@ def test_channel_resampler_and_features_are_used(corpus):
     wave, features = MelDataset(corpus, channel="mean", features=torch.neg)[0]
     torch.testing.assert_close(wave, torch.from_numpy(STEREO.mean(1)))
     assert torch.equal(features, -wave)
-    assert not torch.equal(MelDataset(corpus, resampler="soxr")[1][0], MelDataset(corpus)[1][0])
+    assert not torch.equal(MelDataset(corpus, resampler="fft")[1][0], MelDataset(corpus)[1][0])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -63,4 +63,9 @@ def test_bad_arguments_are_named(arguments, error, message):
 
 def test_a_long_fft_of_awkward_length_warns_and_names_the_remedy():
     with pytest.warns(UserWarning, match='resampler="soxr"'):
-        resample(np.zeros(13 * 2**19, np.float32), 64000, 8000)
+        resample(np.zeros(13 * 2**19, np.float32), 64000, 8000, "fft")
+
+
+def test_by_default_a_loud_end_leaves_a_silent_start_silent():
+    wave = np.concatenate([np.zeros(4410), np.full(4410, 0.9)])
+    assert np.abs(resample(wave, 44100, 16000)[:1000]).max() < 1e-6

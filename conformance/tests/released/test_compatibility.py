@@ -14,6 +14,9 @@ from audioref_conformance.cli import main
 RECORDER = runpy.run_path(str(Path(__file__).parents[3] / "tools" / "record_release.py"))
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/surface.json"))
 
+# Defaults that gave wrong results, and what they are now. The changelog gives the upgrade step for each.
+MENDED_DEFAULTS = {"resampler='fft'": "resampler='soxr'", "method='fft'": "method='soxr'"}
+
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
 def release(request):
@@ -32,6 +35,7 @@ def then(release):
 
 def test_every_call_still_binds_the_same_way(then, now):
     for name, old in then["signatures"].items():
+        old = [p.replace(p.lstrip("*"), MENDED_DEFAULTS.get(p.lstrip("*"), p.lstrip("*"))) for p in old]
         # A default may become None, so that "left out" can be told from it. The parts' own tests hold what that does.
         was = {f"{parameter.partition('=')[0]}=None": parameter for parameter in old}
         new = [was.get(parameter, parameter) for parameter in now["signatures"][name]]

@@ -13,14 +13,17 @@ __all__ = ["Dataset", "norm"]
 
 
 class Dataset(ClipDataset):
-    """``ClipDataset`` with ``on_error="skip"``: ``(clip, row id)``, the label too with ``retType``, or None."""
+    """``ClipDataset`` with channel 0, the FFT resampler and ``on_error="skip"``, as in the copied code.
+
+    An item is ``(clip, row id)``, has the label too with ``retType``, or is None.
+    """
 
     def __init__(
         self, df: Any, audiopath: str | os.PathLike[str], sr: float, sampleDur: float, retType: bool = False
     ) -> None:
         # The copied code takes a rate such as 16e3.
         rate: Any = int(sr) if isinstance(sr, float) and sr.is_integer() else sr
-        super().__init__(df, audiopath, rate, sampleDur, bool(retType), on_error="skip")
+        super().__init__(df, audiopath, rate, sampleDur, bool(retType), channel=0, resampler="fft", on_error="skip")
         self.df, self.audiopath, self.sr, self.sampleDur, self.retType = df, audiopath, sr, sampleDur, retType
 
 

@@ -17,8 +17,10 @@ SUFFIXES = _PCM_SUFFIXES | {".aac", ".flac", ".m4a", ".mka", ".mp3", ".oga", ".o
 _MOST_UPSAMPLING = 256
 
 
-def check_channel(channel: object) -> int | str:
-    """``channel`` as an index from 0, or "mean"."""
+def check_channel(channel: object) -> int | str | None:
+    """``channel`` as an index from 0, "mean" or None."""
+    if channel is None:
+        return None
     if isinstance(channel, str):
         if channel != "mean":
             raise ValueError(f"channel must be an index from 0 or 'mean', got {channel!r}")
@@ -27,13 +29,13 @@ def check_channel(channel: object) -> int | str:
 
 
 def read_recording(
-    path: str | os.PathLike[str], sample_rate: int, *, channel: int | str = 0, resampler: str = "fft"
+    path: str | os.PathLike[str], sample_rate: int, *, channel: int | str | None = None, resampler: str = "soxr"
 ) -> np.ndarray:
     """A whole file as mono float32 (n,) at ``sample_rate`` Hz, full scale ±1.
 
     Args:
-        channel: An index from 0, or "mean".
-        resampler: "fft" (scipy) or "soxr".
+        channel: An index from 0, or "mean". By default 0, and an error if the sound is only on another channel.
+        resampler: "soxr", or "fft" (scipy).
 
     Raises:
         OSError: The file is missing or may not be read.
@@ -49,7 +51,7 @@ def read_recording(
         if sample_rate > _MOST_UPSAMPLING * file.rate:
             raise ValueError(f"{path} has a sample rate of {file.rate} Hz, too low to resample to {sample_rate} Hz")
         samples = file.read(0, file.frames, channel)
-    return resample(samples, file.rate, sample_rate, resampler)
+    return samples if file.rate == sample_rate else resample(samples, file.rate, sample_rate, resampler)
 
 
 def find_recordings(folder: str | os.PathLike[str]) -> list[Path]:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from audioref.datasets.decoding.headers import check_container, id3_size, read_at
 from audioref.datasets.decoding.pcm import PcmReader, open_pcm
-from audioref.datasets.decoding.truncation import TRUNCATED, is_truncated
 
 if TYPE_CHECKING:
     from audioref.datasets.decoding.compressed import CompressedReader
@@ -15,7 +15,11 @@ if TYPE_CHECKING:
 # The rate sizes the zero padding of a short window. The fastest ultrasound recorders stay under 2 MHz.
 _HIGHEST_RATE = 4_000_000
 # How most compressed files begin. It only saves asking libsndfile first.
-_COMPRESSED_STARTS = (b"OggS", b"fLaC", b"ID3", b"\xff")
+_COMPRESSED_STARTS = (b"OggS", b"fLaC", b"\xff")
+# An input with nothing plugged in hisses some 50 dB below a live one. Two microphones in one place differ far less.
+_DEAD_CHANNEL_RATIO = 100
+# From trough to peak, eight steps of 16-bit audio: more than dither.
+_FAINTEST_SOUND = 2**-12
 
 
 class AudioFile:
@@ -42,11 +46,17 @@ class AudioFile:
         if self.frames == 0:
             raise ValueError(f"{path} is empty: it holds no frames of audio")
 
-    def read(self, start: int, count: int, channel: int | str) -> np.ndarray:
+    def read(self, start: int, count: int, channel: int | str | None) -> np.ndarray:
         """Frames ``start`` to ``start + count`` of a channel (or their "mean") as float32 (n,), full scale ±1.
 
-        Fewer come back only where the recording ends first.
+        Fewer come back only where the recording ends first. With None it reads channel 0, and raises if the
+        sound is only on another.
         """
+        if channel is None:
+            samples = self.read(start, count, 0)
+            if self.channels > 1:
+                self._check_other_channels(start, samples)
+            return samples
         if isinstance(channel, int) and channel >= self.channels:
             raise ValueError(f"{self.path} has {self.channels} channel(s), counted from 0, so no channel {channel}")
         count = min(count, self.frames - start)
@@ -68,6 +78,28 @@ class AudioFile:
         if hasattr(self, "_reader"):
             self.close()
 
+    def _check_other_channels(self, start: int, first: np.ndarray) -> None:
+        """Raises if ``first``, which is channel 0 from frame ``start``, is dead beside another channel."""
+        # Nothing within full scale outdoes a channel that is this loud, and a glance usually shows it.
+        if any(_swing(samples) * _DEAD_CHANNEL_RATIO >= 2 for samples in (first[:: len(first) // 64 + 1], first)):
+            return
+        limit = max(_swing(first) * _DEAD_CHANNEL_RATIO, _FAINTEST_SOUND)
+        # One more read for all the channels, and not one for each.
+        if self.channels > 2 and _swing(self.read(start, len(first), "mean")) * self.channels <= limit:
+            return
+        for channel in range(1, self.channels):
+            if _swing(self.read(start, len(first), channel)) > limit:
+                raise ValueError(
+                    f"{self.path} has its sound on channel {channel} from {start / self.rate:.3f} s to "
+                    f"{(start + len(first)) / self.rate:.3f} s, where channel 0 is silent or 40 dB fainter. "
+                    f"Choose with channel={channel}, channel='mean' or channel=0"
+                )
+
+
+def _swing(samples: np.ndarray) -> float:
+    """From trough to peak, so that a constant offset doesn't count as sound."""
+    return float(samples.max()) - float(samples.min()) if len(samples) else 0.0
+
 
 def _open_reader(path: str) -> "PcmReader | CompressedReader":
     """The messages of a reader's ValueErrors say what the file is or does, and are to follow its name."""
@@ -77,13 +109,13 @@ def _open_reader(path: str) -> "PcmReader | CompressedReader":
     if status.st_size == 0:
         raise ValueError("is empty (0 bytes)")
     with open(path, "rb") as file:
-        start, truncated = file.read(4), is_truncated(file)
-    reader = None if start.startswith(_COMPRESSED_STARTS) else open_pcm(path)
-    if truncated and (reader is None or reader.frames):  # one with no frames at all is called empty
-        raise ValueError(TRUNCATED)
-    if reader:
-        return reader
+        origin = id3_size(file.read(10))
+        magic = read_at(file, origin, 4)
+        if not magic.startswith(_COMPRESSED_STARTS):
+            check_container(file, status.st_size)
+            if reader := open_pcm(path, file, origin, status.st_size):
+                return reader
     # Here, so that workers that read only WAV never load FFmpeg.
     from audioref.datasets.decoding.compressed import CompressedReader
 
-    return CompressedReader(path, is_ogg=start == b"OggS")
+    return CompressedReader(path, is_ogg=magic == b"OggS")

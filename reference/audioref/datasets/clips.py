@@ -13,7 +13,7 @@ from audioref._arguments import check_choice, check_int, check_positive
 from audioref.datasets.audio import check_channel
 from audioref.datasets.audio_file import AudioFile
 from audioref.datasets.open_files import shared_open_files
-from audioref.datasets.resampling import RESAMPLERS, fit_length, resample_to_length
+from audioref.datasets.resampling import RESAMPLERS, context_frames, fit_length, resample_to_length, resample_window
 from audioref.datasets.standardizing import standardize_clip
 from audioref.datasets.tables import read_table
 
@@ -40,9 +40,10 @@ class ClipDataset(torch.utils.data.Dataset[Item]):
         sample_rate: The clips' rate in Hz.
         duration: The clips' length in seconds: at most an hour, and 2²⁸ samples.
         with_label: Whether items hold the row's label.
-        channel: An index from 0, or "mean". By default a Raven table's ``Channel``, and otherwise 0.
+        channel: An index from 0, or "mean". By default a Raven table's ``Channel``, and otherwise 0, with an
+            error for a clip whose sound is only on another channel.
         standardize: Whether to scale each clip to mean 0 and deviation 1. A constant clip becomes zeros.
-        resampler: "fft" (scipy) or "soxr".
+        resampler: "soxr", or "fft" (scipy).
         on_error: What an unreadable row does: "raise", or "skip" to warn and give None.
         recording: The file that every row lies in, for tables that name none.
         label_column: The column of labels, if it isn't ``label``, ``annotation`` or ``species``.
@@ -63,7 +64,7 @@ class ClipDataset(torch.utils.data.Dataset[Item]):
         *,
         channel: int | str | None = None,
         standardize: bool = True,
-        resampler: str = "fft",
+        resampler: str = "soxr",
         on_error: str = "raise",
         recording: str | os.PathLike[str] | None = None,
         label_column: str | None = None,
@@ -80,7 +81,7 @@ class ClipDataset(torch.utils.data.Dataset[Item]):
                 f"{sample_rate} Hz, got {duration!r}. If that counts samples, pass {self.duration / sample_rate:g}"
             )
         self.with_label = check_choice("with_label", with_label, (False, True))
-        self.channel = 0 if channel is None else check_channel(channel)
+        self.channel = check_channel(channel)
         self.standardize = check_choice("standardize", standardize, (False, True))
         self.resampler = check_choice("resampler", resampler, RESAMPLERS)
         self.on_error = check_choice("on_error", on_error, ("raise", "skip"))
@@ -111,8 +112,9 @@ class ClipDataset(torch.utils.data.Dataset[Item]):
     def __getitem__(self, index: int) -> Item:
         index = operator.index(index)
         row = self.table[index]
+        channel = (self.table.channel(index) or None) if self.channel is None else self.channel
         try:
-            clip = torch.from_numpy(self._read_clip(row.file, row.position, self.table.channel(index) or self.channel))
+            clip = torch.from_numpy(self._read_clip(row.file, row.position, channel))
         except (OSError, ValueError) as error:
             cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else error
             message = f"{self.table.describe(index)}: {cause}"
@@ -122,18 +124,27 @@ class ClipDataset(torch.utils.data.Dataset[Item]):
             return None
         return (clip, row.id, row.label) if self.with_label else (clip, row.id)
 
-    def _read_clip(self, name: str, position: float, channel: int | str) -> np.ndarray:
+    def _read_clip(self, name: str, position: float, channel: int | str | None) -> np.ndarray:
         if not name:
             raise ValueError("the file name is blank")
         if not math.isfinite(position):
             raise ValueError(f"the position in {name} is {'blank or NaN' if math.isnan(position) else position}")
         with self._open_files.borrow(self._locate(name)) as file:
-            window = self._read_window(file, position, channel)
+            start, count = self._place_window(file, position)
+            context = context_frames(file.rate, self.sample_rate) if self.resampler == "soxr" else 0
+            before = min(context, start)
+            samples = file.read(start - before, before + count + context, channel)
+        if len(samples) < before + count:
+            samples = fit_length(samples, before + count)
+        window = samples[before : before + count]
         length = round(self.duration * self.sample_rate)
         # Tested before resampling, whose ripple on a constant would be blown up to full scale.
         if self.standardize and window[0] == window[-1] and window.min() == window.max():
             return np.zeros(length, np.float32)
-        clip = resample_to_length(window, file.rate, self.sample_rate, length, self.resampler)
+        if context:
+            clip = resample_window(samples, before, file.rate, self.sample_rate, length)
+        else:
+            clip = resample_to_length(window, file.rate, self.sample_rate, length, self.resampler)
         return standardize_clip(clip) if self.standardize else clip
 
     def _locate(self, name: str) -> str:
@@ -143,7 +154,8 @@ class ClipDataset(torch.utils.data.Dataset[Item]):
             return below_root if os.path.exists(below_root) else name
         return os.path.join(self.audio_root, name)
 
-    def _read_window(self, file: AudioFile, position: float, channel: int | str) -> np.ndarray:
+    def _place_window(self, file: AudioFile, position: float) -> tuple[int, int]:
+        """The window's first frame and its number of frames."""
         count = max(1, round(self.duration * file.rate))
         if count > _MOST_SAMPLES:
             raise ValueError(
@@ -155,4 +167,4 @@ class ClipDataset(torch.utils.data.Dataset[Item]):
             side = "before the start of" if position < 0 else f"past the end ({seconds:.3f} s) of"
             raise ValueError(f"position {position:g} s is {side} {file.path}")
         start = max(0.0, min(position - self.duration / 2, seconds - self.duration))
-        return fit_length(file.read(int(start * file.rate), count, channel), count)
+        return int(start * file.rate), count

@@ -28,8 +28,8 @@ class MelDataset(Dataset[Item | None]):
         sample_rate: The rate that every recording is brought to, in Hz.
         audio_root: Where relative paths begin. Default: a list file's folder, or else the working directory.
         features: Maps a wave to its mel. Default: ``LogMel(sample_rate)``.
-        channel: A channel's index, or ``"mean"``.
-        resampler: ``"fft"`` or ``"soxr"``.
+        channel: A channel's index, or ``"mean"``. Default: 0, and an error if the sound is only on another.
+        resampler: ``"soxr"`` or ``"fft"``.
         on_error: ``"raise"``, or ``"skip"`` to warn and give None for a file that can't be read.
 
     Attributes:
@@ -43,13 +43,13 @@ class MelDataset(Dataset[Item | None]):
         *,
         audio_root: PathLike | None = None,
         features: FrontEnd | None = None,
-        channel: int | Literal["mean"] = 0,
-        resampler: Literal["fft", "soxr"] = "fft",
+        channel: int | Literal["mean"] | None = None,
+        resampler: Literal["fft", "soxr"] = "soxr",
         on_error: Literal["raise", "skip"] = "raise",
     ) -> None:
         self.sample_rate = check_int("sample_rate", sample_rate, 1)
         self.features = _front_end(features, self.sample_rate)
-        self.channel = channel if channel == "mean" else check_int("channel", channel, 0)
+        self.channel = channel if channel is None or channel == "mean" else check_int("channel", channel, 0)
         self.resampler = check_choice("resampler", resampler, ["fft", "soxr"])
         self.on_error = check_choice("on_error", on_error, ["raise", "skip"])
         self.paths = list_recordings(source, audio_root)

@@ -1,5 +1,6 @@
 """Band-limited resampling to an exact length."""
 
+import math
 import warnings
 from fractions import Fraction
 from typing import TypeVar
@@ -14,11 +15,13 @@ __all__ = ["resample"]
 RESAMPLERS = ("fft", "soxr")
 # From here, an FFT whose length has a large prime factor needs hundreds of MiB, and soon gigabytes.
 _LONG_FFT = 2**22
+# How far soxr's filter reaches to each side, in samples at the lower rate.
+_FILTER_REACH = 128
 
 Wave = TypeVar("Wave", np.ndarray, torch.Tensor)
 
 
-def resample(wave: Wave, source_rate: int, target_rate: int, method: str = "fft") -> Wave:
+def resample(wave: Wave, source_rate: int, target_rate: int, method: str = "soxr") -> Wave:
     """``wave`` (..., n) at ``source_rate`` Hz as a new wave (..., m) at ``target_rate`` Hz, with no delay.
 
     m is n · target_rate / source_rate, computed exactly and rounded half to even, and at least 1 unless n is 0.
@@ -26,8 +29,8 @@ def resample(wave: Wave, source_rate: int, target_rate: int, method: str = "fft"
     Args:
         wave: A floating-point array or tensor. The result has its type, dtype and device. The work is done on the CPU,
             and passes no gradient.
-        method: "fft" takes the wave for one period of a periodic signal, and keeps all that lies below the lower
-            Nyquist frequency. "soxr" takes it to lie between silences, and suits long waves.
+        method: "soxr" takes the wave to lie between silences. "fft" takes it for one period of a periodic signal, so
+            that each end rings with the other, and keeps all that lies below the lower Nyquist frequency.
     """
     source_rate = check_int("source_rate", source_rate, 1)
     target_rate = check_int("target_rate", target_rate, 1)
@@ -77,6 +80,32 @@ def resample_to_length(samples: np.ndarray, source_rate: int, target_rate: int, 
             stacklevel=3,
         )
     return scipy.signal.resample(samples, length).astype(samples.dtype, copy=False)
+
+
+def context_frames(source_rate: int, target_rate: int) -> int:
+    """How many frames ``resample_window`` wants on each side of a window."""
+    if source_rate == target_rate:
+        return 0
+    return math.ceil(_FILTER_REACH * source_rate / min(source_rate, target_rate))
+
+
+def resample_window(samples: np.ndarray, start: int, source_rate: int, target_rate: int, length: int) -> np.ndarray:
+    """The (length,) samples at ``target_rate`` Hz that begin at frame ``start`` of ``samples`` (n,), by soxr.
+
+    A window that is resampled alone has a step at each end, and rings there. So ``samples`` holds the frames around it
+    too. Where the recording has none, its first or last value is held.
+    """
+    # The window must begin on a frame at which the two rates' samples coincide.
+    period = source_rate // math.gcd(source_rate, target_rate)
+    context = context_frames(source_rate, target_rate)
+    lead = context + -context % period
+    padded = np.empty(lead + math.ceil(length * source_rate / target_rate) + context, samples.dtype)
+    first = lead - start
+    samples = samples[: len(padded) - first]
+    end = first + len(samples)
+    padded[:first], padded[first:end], padded[end:] = samples[0], samples, samples[-1]
+    skipped = lead * target_rate // source_rate
+    return resample_to_length(padded, source_rate, target_rate, skipped + length, "soxr")[skipped:]
 
 
 def fit_length(samples: np.ndarray, length: int) -> np.ndarray:

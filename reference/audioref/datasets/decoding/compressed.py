@@ -8,12 +8,12 @@ import av
 import numpy as np
 
 from audioref.datasets.decoding import ogg
+from audioref.datasets.decoding.headers import TRUNCATED, announced_mp3_frames
 from audioref.datasets.decoding.low_rate_opus import decoding_rate, read_low_rate
 from audioref.datasets.decoding.mono import joined
 from audioref.datasets.decoding.packet_index import PacketIndex, changed_rate, index_packets
 from audioref.datasets.decoding.packet_reader import PacketReader
 from audioref.datasets.decoding.stream import Stream
-from audioref.datasets.decoding.truncation import TRUNCATED, announced_mp3_frames
 
 # Indexes outlive open files, since counting an hour again would cost as much as a hundred clips.
 _MOST_INDEXES = 256

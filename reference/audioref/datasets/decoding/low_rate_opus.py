@@ -32,7 +32,8 @@ def read_low_rate(reader: PacketReader, rate: int, start: int, count: int, chann
     # The packets become a small file of their own, which is decoded from its start.
     index, pre_skip = reader.index, int.from_bytes(reader.stream.header[10:12], "little")
     buffer = io.BytesIO()
-    with av.open(buffer, "w", format="ogg") as output:
+    # One packet on each page: libsndfile refuses a stream whose first page ends inside a packet.
+    with av.open(buffer, "w", format="ogg", container_options={"page_duration": "1"}) as output:
         stream = output.add_stream_from_template(reader.stream.audio)
         time = -pre_skip
         for number, _, packet in packets:

@@ -5,7 +5,7 @@ import struct
 from collections import Counter
 from dataclasses import dataclass, field
 
-from audioref.datasets.decoding.truncation import TRUNCATED
+from audioref.datasets.decoding.headers import TRUNCATED
 
 _PAGE_HEADER = struct.Struct("<4sxBqI8xB")
 _BEGINS_STREAM, _ENDS_STREAM = 2, 4

@@ -11,8 +11,8 @@ import av
 import numpy as np
 
 from audioref.datasets.decoding.flac import holds_whole_frames
+from audioref.datasets.decoding.headers import TRUNCATED
 from audioref.datasets.decoding.stream import Stream
-from audioref.datasets.decoding.truncation import TRUNCATED
 
 _SAMPLES_BETWEEN_LANDMARKS = 2**14
 _LANDMARK = np.dtype([(name, np.int64) for name in ("sample", "packet", "byte", "time", "checksum")])
@@ -26,6 +26,7 @@ class PacketIndex:
 
     Attributes:
         channels: The fewest that any packet has.
+        profile: FFmpeg's name for the codec's variant, such as "HE-AAC".
         counts: (packets,) the samples that each packet adds to the recording, without delay and padding.
         longest: The largest of those.
         delays: For each trimmed packet by its number, the samples to drop from its front.
@@ -35,6 +36,7 @@ class PacketIndex:
 
     rate: int
     channels: int
+    profile: str | None
     frames: int
     counts: np.ndarray
     longest: int
@@ -102,7 +104,7 @@ def index_packets(stream: Stream, keep_padding: bool = False) -> PacketIndex:
     longest = int(np.max(counts, initial=0))
     narrow_counts = np.asarray(counts).astype(np.min_scalar_type(longest))
     table = np.frombuffer(landmarks, _LANDMARK)
-    return PacketIndex(counter.rate, counter.channels, total, narrow_counts, longest, delays, table)
+    return PacketIndex(counter.rate, counter.channels, counter.profile, total, narrow_counts, longest, delays, table)
 
 
 def _follows(previous: av.Packet, packet: av.Packet) -> bool:
@@ -171,13 +173,14 @@ def _stated_trim(packet: av.Packet) -> tuple[int, int]:
 
 
 class _DecodingCounter:
-    """Counts a packet's samples by decoding it, and notes the rate and channels that it meets."""
+    """Counts a packet's samples by decoding it, and notes the rate, channels and profile that it meets."""
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
         self._decoder = stream.fresh_decoder()
         self._last_decoded: av.Packet | None = None
         self.rate = self.channels = 0
+        self.profile: str | None = None
 
     def count(self, packet: av.Packet, previous: av.Packet | None) -> int:
         try:
@@ -194,7 +197,7 @@ class _DecodingCounter:
             rate = self._decoder.sample_rate  # an MP3 frame is labelled with the rate of the frame before
             if self.rate not in (0, rate):
                 raise changed_rate(self.rate, rate)
-            self.rate = rate
+            self.rate, self.profile = rate, self._decoder.profile
             self.channels = min(self.channels or frame.layout.nb_channels, frame.layout.nb_channels)
         return sum(frame.samples for frame in frames)
 

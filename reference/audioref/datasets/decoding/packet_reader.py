@@ -5,12 +5,12 @@ import itertools
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 import av
 import numpy as np
 
-from audioref.datasets.decoding.mono import joined, to_mono
+from audioref.datasets.decoding.frames import frame_to_mono
+from audioref.datasets.decoding.mono import joined
 from audioref.datasets.decoding.packet_index import PacketIndex
 from audioref.datasets.decoding.stream import Stream
 
@@ -20,6 +20,9 @@ _LEAD_IN = {"opus": 19_200, "aac": 3072, "vorbis": 1, "flac": 0, "alac": 0, "mp3
 _OTHER_LEAD_IN = 4096
 # Below 32 kHz an MP3 frame may hold a single byte of its bit reservoir.
 _LOW_RATE_MP3_LEAD_IN = 258 * 576
+# HE-AAC's upper band and stereo wait for headers of their own, and xHE-AAC for a frame that stands alone. Encoders
+# repeat them every half second to two seconds, so that a listener can tune in.
+_EXTENDED_AAC_LEAD_IN_SECONDS = 3
 # FFmpeg rearranges these codecs' channels. By their number: where it puts each channel of the file.
 _VORBIS_ORDER = {
     3: (0, 2, 1),
@@ -65,8 +68,7 @@ class PacketReader:
 
     def packets_for(self, start: int, count: int) -> tuple[list[Placed], Iterator[Placed]]:
         """The packets to decode and discard, and then those that hold the window."""
-        is_mp3, rate = self.stream.codec == "mp3", self.index.rate
-        needed = _LOW_RATE_MP3_LEAD_IN if is_mp3 and rate < 32_000 else _LEAD_IN.get(self.stream.codec, _OTHER_LEAD_IN)
+        needed = self._lead_in()
         # The window's first packet begins no earlier than the longest packet's length before it.
         packets = self._placed_packets(start - needed - self.index.longest if needed else start, start + count)
         before: list[Placed] = []
@@ -77,13 +79,21 @@ class PacketReader:
             before.append(placed)
         else:
             return [], packets
-        if is_mp3:
-            first = _first_in_reservoir(before, rate)
+        if self.stream.codec == "mp3":
+            first = _first_in_reservoir(before, self.index.rate)
         elif sample <= needed:
             first = 0
         else:
             first = bisect.bisect_right(before, sample - needed, key=lambda earlier: earlier[1]) - 1
         return before[max(0, first) :] if needed else [], itertools.chain([placed], packets)
+
+    def _lead_in(self) -> int:
+        codec, index = self.stream.codec, self.index
+        if codec == "mp3" and index.rate < 32_000:
+            return _LOW_RATE_MP3_LEAD_IN
+        if codec == "aac" and (index.profile != "LC" or index.longest > 1024):
+            return _EXTENDED_AAC_LEAD_IN_SECONDS * index.rate
+        return _LEAD_IN.get(codec, _OTHER_LEAD_IN)
 
     def _placed_packets(self, start: int, end: int) -> Iterator[Placed]:
         """The packets from the last landmark before sample ``start`` up to sample ``end``."""
@@ -121,7 +131,7 @@ class PacketReader:
         """What a packet adds to the recording, as float32 (n,)."""
         number, sample, packet = placed
         try:
-            samples = joined([_frame_to_mono(frame, channel) for frame in decoder.decode(packet)])
+            samples = joined([frame_to_mono(frame, channel) for frame in decoder.decode(packet)])
         except av.FFmpegError:
             samples = joined([])
         count = self.index.counts.item(number)
@@ -140,19 +150,3 @@ def _first_in_reservoir(packets: list[Placed], rate: int) -> int:
         first -= 1
         reservoir -= packets[first][2].size - header_bytes
     return first
-
-
-def _frame_to_mono(frame: av.AudioFrame, channel: int | str) -> np.ndarray:
-    """Float32 (n,), which may share the frame's memory."""
-    planes: Any = frame.planes  # PyAV's types don't say that planes are buffers
-    name = frame.format.name
-    if name == "fltp" and isinstance(channel, int):  # most lossy codecs
-        return np.frombuffer(planes[channel], np.float32, frame.samples)
-    if name == "flt" and isinstance(channel, int):  # Opus
-        channels = frame.layout.nb_channels
-        return np.frombuffer(planes[0], np.float32, frame.samples * channels)[channel::channels]
-    dtype = av.audio.frame.format_dtypes[name]
-    if len(planes) > 1:
-        return to_mono(np.stack([np.frombuffer(plane, dtype, frame.samples) for plane in planes]).T, channel)
-    values = np.frombuffer(planes[0], dtype, frame.samples * frame.layout.nb_channels)
-    return to_mono(values.reshape(frame.samples, -1), channel)

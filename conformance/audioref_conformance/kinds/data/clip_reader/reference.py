@@ -38,8 +38,8 @@ def clip_dataset(path: str, center: float, duration: float, sample_rate: int) ->
 
 
 @KIND.reference(standardized=False, channel="mean")
-def clip_dataset_soxr_mean(path: str, center: float, duration: float, sample_rate: int) -> Any:
-    return _clip(path, center, duration, sample_rate, standardize=False, channel="mean", resampler="soxr")
+def clip_dataset_fft_mean(path: str, center: float, duration: float, sample_rate: int) -> Any:
+    return _clip(path, center, duration, sample_rate, standardize=False, channel="mean", resampler="fft")
 
 
 # Float32 FFTs of this length round to about 1e-6 of the peak. A different resampler or start shows far above that.
@@ -64,6 +64,12 @@ def _beside_the_reference(
     with written(trial, tracks, file_rate) as path:
         clip = read(trial, path, center, duration, sample_rate)
         options = {"standardize": traits.standardized, "channel": traits.channel or 0}
-        expected = _clip(str(path), center, duration, sample_rate, **options)
-    scale = 1 if traits.standardized else traits.full_scale or 1
-    return None if clip is None else clip.samples, expected * scale
+        scale = 1 if traits.standardized else traits.full_scale or 1
+        by_soxr, by_fft = (
+            _clip(str(path), center, duration, sample_rate, resampler=name, **options) * scale
+            for name in ("soxr", "fft")
+        )
+    if clip is None or len(clip.samples) != len(by_soxr):
+        return clip and clip.samples, by_soxr
+    # Either of the reference's resamplers is right, so the subject is compared with the nearer.
+    return clip.samples, min(by_soxr, by_fft, key=lambda ours: np.abs(np.asarray(ours) - clip.samples).max())
