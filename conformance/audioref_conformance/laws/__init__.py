@@ -1,37 +1,99 @@
-"""Laws that kinds share. A kind makes the observation, and the law judges it, raising ``Violation`` if it is broken."""
+"""Laws that kinds share. A kind makes the observation, and the law judges it, raising ``Violation`` if it is broken.
 
-from audioref_conformance.laws.draws import FEWEST_DRAWS, distinct_draws
+A law that has seen too little raises ``Skipped``. The names in capitals hold a law's rule and harm, or its threshold.
+"""
+
+from audioref_conformance.laws.draws import (
+    DISTINCT_EPOCHS,
+    DISTINCT_RANKS,
+    DISTINCT_ROWS,
+    DISTINCT_WORKERS,
+    DRAWS_IGNORE_PLACE,
+    FEWEST_DRAWS,
+    FEWEST_OFFSETS,
+    distinct_draws,
+    distinct_rows,
+    draws_ignore_place,
+    epochs_draw_apart,
+    offsets_reach_all,
+    ranks_draw_apart,
+    workers_draw_apart,
+)
 from audioref_conformance.laws.order import (
     CORRELATED_EPOCHS,
+    DECORRELATES,
+    ORDERED,
+    RESHARDS,
+    RESHUFFLES,
     STRONG_CORRELATION,
     correlation,
     decorrelates,
+    epochs_reshuffle,
     ordered,
     reshards,
     reshuffles,
 )
-from audioref_conformance.laws.resuming import resumes, same_steps
-from audioref_conformance.laws.shares import covers, disjoint, equal_steps, ranks_differ
+from audioref_conformance.laws.resuming import RESUMES, resumes, same_steps
+from audioref_conformance.laws.shares import (
+    COVERS,
+    DISJOINT,
+    EQUAL_STEPS,
+    RANKS_DIFFER,
+    covers,
+    disjoint,
+    epochs_are_disjoint,
+    epochs_cover,
+    epochs_have_equal_steps,
+    equal_steps,
+    ranks_differ,
+    readers_differ,
+)
 from audioref_conformance.laws.state import eval_is_pure, finite, inputs_untouched, ranks_agree
 
 __all__ = [
     "CORRELATED_EPOCHS",
+    "COVERS",
+    "DECORRELATES",
+    "DISJOINT",
+    "DISTINCT_EPOCHS",
+    "DISTINCT_RANKS",
+    "DISTINCT_ROWS",
+    "DISTINCT_WORKERS",
+    "DRAWS_IGNORE_PLACE",
+    "EQUAL_STEPS",
     "FEWEST_DRAWS",
+    "FEWEST_OFFSETS",
+    "ORDERED",
+    "RANKS_DIFFER",
+    "RESHARDS",
+    "RESHUFFLES",
+    "RESUMES",
     "STRONG_CORRELATION",
     "correlation",
     "covers",
     "decorrelates",
     "disjoint",
     "distinct_draws",
+    "distinct_rows",
+    "draws_ignore_place",
+    "epochs_are_disjoint",
+    "epochs_cover",
+    "epochs_draw_apart",
+    "epochs_have_equal_steps",
+    "epochs_reshuffle",
     "equal_steps",
     "eval_is_pure",
     "finite",
     "inputs_untouched",
+    "offsets_reach_all",
     "ordered",
     "ranks_agree",
     "ranks_differ",
+    "ranks_draw_apart",
+    "readers_differ",
     "reshards",
     "reshuffles",
     "resumes",
     "same_steps",
+    "workers_draw_apart",
 ]

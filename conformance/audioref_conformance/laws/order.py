@@ -10,17 +10,81 @@ import numpy as np
 
 from audioref_conformance.engine.chart import Chart
 from audioref_conformance.engine.errors import NotApplicable, Skipped, Violation
-from audioref_conformance.expectations import brief, expect
+from audioref_conformance.expectations import brief
 from audioref_conformance.laws.shares import items_by_rank
+from audioref_conformance.laws.wording import Wording
+from audioref_conformance.traces import Epoch, Trace
 
 CORRELATED_EPOCHS = 24
-STRONG_CORRELATION = 0.8
+# A shuffle buffer that holds a sixth of the items leaves 0.6 of a frozen order.
+STRONG_CORRELATION = 0.5
+
+RESHUFFLES = Wording(
+    "Each epoch has an order of its own, on every rank.",
+    "The model meets the same batches in the same order for ever, and with `drop_last` never sees the same last items.",
+)
+DECORRELATES = Wording(
+    "An item's place in one epoch doesn't predict its place in all later ones. It fails only if "
+    f"{CORRELATED_EPOCHS - 1} epochs in a row have a correlation of {STRONG_CORRELATION} or more with the first, which "
+    "for a fair shuffle of even two shards happens less than once in a million runs.",
+    "A frozen order of shards hides behind a shuffle buffer: each epoch meets the speakers in the same order.",
+)
+RESHARDS = Wording(
+    "A rank is dealt other items in a later epoch: the data is shuffled before it is sharded.",
+    "Items on different ranks never share a batch, and each rank's batch statistics are those of one fixed subset.",
+)
+ORDERED = Wording(
+    "Without shuffling, each rank reads its items in the dataset's order, in every epoch. Padding may repeat items.",
+    "Outputs that are matched to their files by position get the wrong names, and a corpus that is sorted by length "
+    "is batched with much padding.",
+)
+
+
+def epochs_reshuffle(trace: Trace) -> None:
+    """``RESHUFFLES``. A few shards come in the same order by chance, so there it is skipped short of 24 epochs."""
+    if len(trace.epochs) < 2:
+        raise Skipped("it takes two epochs to compare their orders")
+    for rank, epochs in enumerate(trace.ranks):
+        orders = [epoch.items for epoch in epochs]
+        if is_finely_shuffled(epochs[0]):
+            reshuffles(orders, f"rank {rank}'s epoch")
+        # The first epoch may differ from the rest, as where workers persist.
+        elif orders[-1] == orders[-2] and orders[1:].count(orders[-1]) == len(orders) - 1:
+            if trace.is_stream and trace.readers > 1 and all(map(is_one_shard, trace.shares(1))):
+                continue
+            if len(orders) < CORRELATED_EPOCHS:
+                raise Skipped("a shuffle of a few shards may repeat by chance")
+            found = f"rank {rank}'s epochs 1 to {len(orders) - 1} all have the same order: {brief(orders[1])}"
+            raise Violation(found, _orders_chart(orders, "epoch"))
+
+
+def is_finely_shuffled(epoch: Epoch) -> bool:
+    """Whether so many units were shuffled that chance never repeats the order: 12 units have 5e8 orders.
+
+    In the dataset's order, or by whole shards, the items of a batch lie a few fixed steps apart.
+    """
+    steps = {late - early for batch in epoch.item_batches for early, late in itertools.pairwise(batch)}
+    return len(steps) >= 8 or _ascending_streams(epoch.items) >= 12
+
+
+def is_one_shard(items: Sequence[int]) -> bool:
+    """Whether ``items`` go through the dataset in equal steps, which leaves a shuffle of shards nothing to do."""
+    return len({late - early for early, late in itertools.pairwise(items)}) <= 1
 
 
 def reshuffles(orders: Sequence[Sequence[object]], unit: str = "epoch") -> None:
     """No two of ``orders`` are the same. The caller makes them long enough that fair shuffles never agree."""
     for (first, early), (second, late) in itertools.combinations(enumerate(orders), 2):
-        expect(early != late, f"{unit} {second} repeats the order of {unit} {first}: {brief(late)}")
+        if early == late:
+            found = f"{unit} {second} repeats the order of {unit} {first}: {brief(late)}"
+            raise Violation(found, _orders_chart(orders, unit))
+
+
+def _orders_chart(orders: Sequence[Sequence[Any]], unit: str) -> Chart | None:
+    if not all(isinstance(item, int) for order in orders for item in order):
+        return None
+    series = {f"{unit} {number}": order for number, order in enumerate(orders[:3])}
+    return Chart("The order of the items", series, "position", "item", "points")
 
 
 def decorrelates(
@@ -33,14 +97,14 @@ def decorrelates(
 
     A fair shuffle of two or more units (items, batches, shards, buckets) is as likely to give them in one order as in
     the reverse, and at most one of those two is strongly correlated with the first epoch, unless a single unit holds
-    over 85% of the items. So whatever happens within the units, the false-alarm rate is at most 2⁻²³, or 1.2e-7.
+    over 75% of the items. So whatever happens within the units, the false-alarm rate is at most 2⁻²³, or 1.2e-7.
 
     Args:
         orders: One rank's items in each epoch, of which there should be many more than a shuffle buffer holds. Pass
             a generator: it is read only until an epoch differs, which is usually the second.
         sort_keys: What an order may follow on purpose, by name: ``{"the items' lengths": length_of}``. If it follows
             one of them, upwards or downwards, the law is not applicable.
-        strong: The correlation that counts as strong. At 0.5, no single unit may hold over 75% of the items.
+        strong: The correlation that counts as strong.
     """
     epochs = iter(orders)
     first = last = next(epochs)
@@ -91,17 +155,20 @@ def ordered(shares: Sequence[Sequence[int]], padded: bool = False, streams: int 
     """
     counts = Counter(itertools.chain(*shares))
     for rank, share in enumerate(shares):
-        ends: list[int] = []  # The last item of each of as few streams as explain the share so far, ascending.
-        for item in share:
-            if padded and counts[item] > 1:
-                continue
-            if behind := bisect.bisect_right(ends, item):
-                ends[behind - 1] = item
-            else:
-                ends.insert(0, item)
-        if len(ends) > streams:
+        if _ascending_streams(item for item in share if not (padded and counts[item] > 1)) > streams:
             found = f"rank {rank} yields {brief(list(share))}, which is not the dataset's order"
             raise Violation(f"{found}, {note}" if note else found, items_by_rank(shares))
+
+
+def _ascending_streams(items: Iterable[int]) -> int:
+    """The fewest ascending streams that, interleaved, give ``items``."""
+    ends: list[int] = []  # The last item of each, ascending.
+    for item in items:
+        if behind := bisect.bisect_right(ends, item):
+            ends[behind - 1] = item
+        else:
+            ends.insert(0, item)
+    return len(ends)
 
 
 def correlation(points: Sequence[tuple[float, float]]) -> float:

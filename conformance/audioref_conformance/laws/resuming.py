@@ -6,8 +6,15 @@ from typing import Any, TypeVar
 
 from audioref_conformance.engine.errors import Violation
 from audioref_conformance.expectations import brief
+from audioref_conformance.laws.wording import Wording
 
 Step = TypeVar("Step")
+
+RESUMES = Wording(
+    "A new one that loads another's `state_dict` goes on as an unbroken run would have, also after a second restart.",
+    "After each restart, some items are trained on twice and others not at all, and a failure can't be reproduced from "
+    "its checkpoint.",
+)
 
 
 def same_steps(got: list[Any], expected: list[Any], resumed: str) -> None:

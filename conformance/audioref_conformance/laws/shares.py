@@ -1,15 +1,100 @@
 """Laws on who reads what. *Shares* are the ids of the items that each rank read in one epoch, in rank order."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
 from audioref_conformance.engine.chart import Chart
-from audioref_conformance.engine.errors import Violation
+from audioref_conformance.engine.errors import Skipped, Violation
 from audioref_conformance.expectations import brief, expect
+from audioref_conformance.laws.wording import Wording
+from audioref_conformance.traces import Epoch, Trace
 
 Shares = Sequence[Sequence[Hashable]]
+
+DISJOINT = Wording(
+    "Within an epoch no item is read twice, by one rank or worker or by two, beyond what a padded tail needs.",
+    "Repeated items weigh double, and ranks that share items compute the same gradients, so more GPUs buy less data "
+    "than they seem to.",
+)
+COVERS = Wording(
+    "In an epoch the ranks together read every item, but for what a dropped tail leaves out.",
+    "The model never trains on the missing items, and an evaluation scores another set than it claims to.",
+)
+EQUAL_STEPS = Wording(
+    "Every rank takes the same number of steps in an epoch.",
+    "Ranks that take different numbers of steps hang in the last all-reduce.",
+)
+RANKS_DIFFER = Wording(
+    "Where items repeat on purpose, the ranks still don't all read the same items in the same order.",
+    "A weighted sampler with one seed and no sharding gives every GPU the same batch, so eight train as one.",
+)
+
+# Two fair draws of so many items, out of 47 or more, agree with a chance of 1e-20.
+_TELLING_ITEMS = 12
+
+
+def epochs_are_disjoint(trace: Trace, tail: str = "pad") -> None:
+    """``DISJOINT``. ``tail`` is what happens where the ranks don't divide the items: "pad", "drop" or "exact"."""
+    # Under a loader that drops its last batch, DistributedSampler still pads the shares.
+    allowed = {"pad": _longest_tail(trace, padded=True), "drop": len(trace.ranks) - 1, "exact": 0}[tail]
+    for number, ranks in enumerate(trace.epochs):
+        note = f"in epoch {number}, where a tail needs at most {allowed}"
+        disjoint([epoch.items for epoch in ranks], allowed, note=note)
+
+
+def epochs_cover(trace: Trace, held_out: float = 0) -> None:
+    """``COVERS``, in the epochs that ended. ``held_out`` is the share of the items that is set aside on purpose."""
+    tail = _longest_tail(trace, padded=False)
+    allowed = tail + math.ceil(held_out * len(trace.items))
+    for number, ranks in _ended_epochs(trace):
+        note = f"in epoch {number}, where a tail has at most {tail}"
+        covers([epoch.items for epoch in ranks], trace.items, allowed, note=note)
+
+
+def epochs_have_equal_steps(trace: Trace) -> None:
+    """``EQUAL_STEPS``, in the epochs that ended."""
+    for number, ranks in _ended_epochs(trace):
+        equal_steps([epoch.batches for epoch in ranks], f"batches in epoch {number}")
+
+
+def readers_differ(trace: Trace) -> None:
+    """``RANKS_DIFFER``. Of a stream, no two ranks or workers may be alike."""
+    if not trace.is_stream:
+        # Repeated augmentation gives some ranks copies of the same items.
+        ranks_differ([[item for epoch in epochs for item in epoch.items] for epochs in trace.ranks])
+        return
+    workers = trace.readers // len(trace.ranks)
+    names = [f"rank {n // workers}" + f"'s worker {n % workers}" * (workers > 1) for n in range(trace.readers)]
+    for (one, items), (other, other_items) in itertools.combinations(zip(names, trace.shares(0), strict=True), 2):
+        items = items[: len(other_items)]
+        # Streams that share out the windows of each file go through the files alike.
+        is_varied = len(list(itertools.groupby(items))) > 0.75 * len(items) and len(set(items)) >= _TELLING_ITEMS // 2
+        if len(items) >= _TELLING_ITEMS and is_varied and items == other_items[: len(items)]:
+            raise Violation(f"{one} and {other} read the same {len(items)} items in the same order: {brief(items)}")
+
+
+def _ended_epochs(trace: Trace) -> list[tuple[int, tuple[Epoch, ...]]]:
+    ended = [(number, ranks) for number, ranks in enumerate(trace.epochs) if all(epoch.ended for epoch in ranks)]
+    if not ended:
+        raise Skipped("no epoch came to its end")
+    return ended
+
+
+def _longest_tail(trace: Trace, padded: bool) -> int:
+    """The most items that are repeated, or else left out, when each reader gets as many whole shards and batches."""
+    size, readers, batch = len(trace.items), trace.readers, trace.largest_batch
+    tails = [readers * max(batch, trace.shard_size) - 1]
+    for shard in range(2, trace.shard_size + 1):
+        shards = math.ceil(size / shard)
+        # The reader with the fewest shards may also have the last one, which is short.
+        shortest = max(0, min(shards // readers * shard - -size % shard, size // shard // readers * shard))
+        longest = math.ceil(shards / readers) * shard
+        share = math.ceil(longest / batch) * batch if padded else shortest // batch * batch
+        tails.append(abs(size - readers * share))
+    return max(tails)
 
 
 def disjoint(shares: Shares, allowed: float = 0, weigh: Callable[[list[Any]], float] = len, note: str = "") -> None:

@@ -112,7 +112,7 @@ def _correlated_epochs(trial: LoaderTrial, setup: Setup) -> tuple[Violation | No
 def decorrelates(trial: LoaderTrial, **layout: Any) -> None:
     """An item's place in one epoch doesn't predict its place in all later ones.
 
-    It fails only if 23 epochs in a row have a correlation of 0.8 or more with the first, which for a fair shuffle of
+    It fails only if 23 epochs in a row have a correlation of 0.5 or more with the first, which for a fair shuffle of
     even two shards happens less than once in a million runs. An order that follows the items' indices or lengths is
     left to `loader.mixes`.
 

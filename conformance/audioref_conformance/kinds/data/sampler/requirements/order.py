@@ -146,7 +146,7 @@ def _orders(trial: SamplerTrial, size: int, world_size: int) -> Iterator[list[in
 def decorrelates(trial: SamplerTrial) -> None:
     """An item's place in one epoch doesn't predict its place in all later ones.
 
-    It fails only if 23 epochs in a row have a correlation of 0.8 or more with the first, which for a fair shuffle of
+    It fails only if 23 epochs in a row have a correlation of 0.5 or more with the first, which for a fair shuffle of
     even two blocks happens less than once in a million runs.
 
     A frozen order of shards or blocks hides behind a local shuffle: each epoch meets the speakers in the same order.
