@@ -22,7 +22,6 @@ def read(tmp_path):
     return read
 
 
-@pytest.mark.filterwarnings("ignore:.*is read as UTF-16")
 @pytest.mark.parametrize(
     "content",
     [
@@ -53,10 +52,14 @@ def test_names_and_labels_stay_text(read):
     assert [(row.file, row.label) for row in rows] == expected
 
 
-def test_a_legacy_encoding_is_read_with_a_warning_or_as_told(read):
-    with pytest.warns(UserWarning, match="t.txt is not UTF-8, and is read as Windows-1252"):
-        assert read("fn,pos\né.wav,1".encode("cp1252"))[0].file == "é.wav"
-    assert read("fn,pos\nкит.wav,1".encode("cp1251"), encoding="cp1251")[0].file == "кит.wav"
+@pytest.mark.parametrize(
+    ("encoding", "label"), [("cp1252", "Mésange"), ("cp1251", "Синица"), ("gbk", "麻雀"), ("shift_jis", "雀")]
+)
+def test_an_encoding_other_than_unicode_is_never_guessed(read, encoding, label):
+    content = f"fn,pos,label\na.wav,1,{label}".encode(encoding)
+    with pytest.raises(ValueError, match=r"t\.txt, line 2 is not Unicode text.*encoding='cp1252'"):
+        read(content)
+    assert read(content, encoding=encoding)[0].label == label
     with pytest.raises(ValueError, match="encoding must name a text encoding, got 'nope'"):
         read(CLEAN, encoding="nope")
 
@@ -84,12 +87,16 @@ def test_a_number_with_two_readings_follows_the_option_the_table_or_custom(read,
     ("content", "options", "message"),
     [
         (" \n", {}, " is empty"),
-        (b"PK\x03\x04...", {}, " is a workbook or ZIP archive; save the sheet as CSV"),
-        (b"RIFF\xff\x81\0\0WAVE", {}, " is not a text table"),
-        (b"fn,pos\n\x81,12", {}, r" is not .* text \(byte 7\); pass its encoding="),
+        (b"PK\x03\x04\0\xa0", {}, ", line 1 is not Unicode text. A workbook.* must be saved as CSV"),
+        (b"RIFF\1\1\0\0WAVE", {}, " is not text: it holds NUL bytes"),
         ("fn,pos,label\na.wav,1," + "x" * 200_000, {}, ", line 2: a cell is too long"),
         ("fn,time,label\na.wav,1,pos\nb.wav,2,3", {}, r" has no column 'pos' \(its columns: 'fn', 'time'"),
-        ("label,fn,pos\n#1,a.wav,1\nx,a.wav,2", {}, ", line 2: '#1' could be a label or a comment"),
+        ("label,fn,pos\n#1,a.wav,1\nx,a.wav,2", {}, ", line 2: '#1' could begin a row or a comment"),
+        ("id,fn,pos\n1,a.wav,1\n#2,a.wav,2", {}, ", line 3: '#2' could begin a row or a comment"),
+        ("label,pos\nx,1\n# y,2", {}, ", line 3: '# y' could begin a row or a comment"),
+        ("label,pos\nx,1\ny,2\nTotal,3", {}, ", line 4: 'Total' could begin a row or a sum"),
+        ("fn,pos,Begin Time (s),End Time (s)\na.wav,1,4,6", {}, ", line 2: pos is 1, outside the selection"),
+        (f"{RAVEN}\tBegin File\n1\tW\t1\t2\ta\n2\tW\t14\t15\tb", {}, ", line 3 names a second file.*File Offset"),
         ("fn,time\na.wav,1", {}, r" has no column 'pos' \(its columns: 'fn', 'time'\)"),
         ("Title\npath;time\na.wav;1", {}, r" has no column 'pos' \(its columns: 'path', 'time'\)"),
         ("id,time,path\n1,2.5,a.wav", {"recording": "a.wav"}, " has no column 'pos'"),
@@ -125,7 +132,7 @@ def test_raven_gives_one_row_per_selection_at_its_offset_in_its_file(read):
         "1\tWaveform 1\t1\t2\ta.wav\t1\n"
         "1\tSpectrogram 1\t1\t2\ta.wav\t1\tWOTH\n"
         "2\tWaveform 1\t64\t65\tb.wav\t4\tEATO\n"
-        "2\tSpectrogram 1\t64\t65\tb.wav\t4\tother\n"
+        "2\tSpectrogram 1\t64\t65\tb.wav\t4\tEATO\n"
         "3\tWaveform 1\t64\t65\tb.wav\t4\tLOWA\n"
         "1\tWaveform 1\t1\t2\tc.wav\t1\n"
     )
@@ -133,10 +140,32 @@ def test_raven_gives_one_row_per_selection_at_its_offset_in_its_file(read):
     assert read(content) == expected
 
 
-def test_raven_paths_from_another_machine_give_their_names_and_missing_offsets_a_warning(read):
-    content = f"{RAVEN}\tBegin Path\tCall\n1\tW\t1\t2\tC:\\field\\a.wav\tx\n2\tW\t3\t5\t/no/such/b.wav\ty\n"
-    with pytest.warns(UserWarning, match=r"names several files but has no column 'File Offset \(s\)'"):
-        assert read(content, label_column="call") == [("a.wav", 1.5, "x", 0), ("b.wav", 4, "y", 1)]
+def test_raven_paths_from_another_machine_give_their_names(read):
+    rows = "1\tW\t1\t2\t1\tC:\\field\\a.wav\tx\n2\tW\t3\t5\t3\t/no/such/b.wav\ty\n"
+    content = f"{RAVEN}\tFile Offset (s)\tBegin Path\tCall\n{rows}"
+    assert read(content, label_column="call") == [("a.wav", 1.5, "x", 0), ("b.wav", 4, "y", 1)]
+
+
+def test_a_column_named_pos_never_overrides_ravens_times(read):
+    assert read(f"Pos\t{RAVEN}\nnoun\t1\tW\t4\t6", recording="r")[0].position == 5
+    assert read("fn,pos,Begin Time (s),End Time (s)\na.wav,4.5,4,6")[0].position == 4.5
+
+
+@pytest.mark.parametrize("joint", ["", f"{RAVEN}\tChannel\tSpecies\n"])
+@pytest.mark.parametrize("views", [["Spectrogram 1"], ["Waveform 1", "Spectrogram 1"]])
+@pytest.mark.parametrize(("channel", "species"), [(1, "WOTH"), (1, "BCCH"), (2, "WOTH")])
+def test_joined_raven_tables_keep_every_selection(read, joint, views, channel, species):
+    first = f"{RAVEN}\tChannel\tSpecies\n1\tSpectrogram 1\t0\t3\t1\tWOTH\n"
+    second = "".join(f"1\t{view}\t0\t3\t{channel}\t{species}\n" for view in views)
+    assert [row.label for row in read(first + joint + second, recording="r", needs_channels=True)] == ["WOTH", species]
+
+
+@pytest.mark.parametrize("label", ["total", "Grand Total", "#"])
+def test_a_label_that_looks_like_a_remark_is_data(read, label):
+    rows = read(
+        f"label,pos,score\nthe,1,0.9\n{label},1.4,0.8\nis,2,0.9\n# checked, all, of, them\nTotal,,2.6", recording="r"
+    )
+    assert [row.label for row in rows] == ["the", label, "is"]
 
 
 @pytest.mark.filterwarnings("error")
@@ -152,12 +181,14 @@ def test_a_label_is_never_taken_for_the_header(read, label):
 
 
 def test_rows_that_were_commented_out_are_left_out(read, tmp_path):
-    with pytest.warns(UserWarning, match="line 3: rows that begin with '#' are left out"):
-        assert read("id,fn,pos\n1,a.wav,1\n#2,b.wav,2\n") == [("a.wav", 1, "", 0)]
+    assert read("id,fn,pos\n1,a.wav,1\n# 2,missing.wav,2\n") == [("a.wav", 1, "", 0)]
     assert len(read("id,fn,pos\n#1,a.wav,1\n#2,b.wav,2\n")) == 2
     (tmp_path / "b.wav").touch()
     (tmp_path / "#c.wav").touch()
     assert read("fn,pos\n#b.wav,1\n#c.wav,2\n", audio_root=tmp_path) == [("#c.wav", 2, "", 0)]
+    (tmp_path / "# d.wav").touch()
+    assert read("pos,fn\n#1,b.wav\n2,# d.wav\n", audio_root=tmp_path) == [("# d.wav", 2, "", 0)]
+    assert read("fn,pos\n# b.wav,1\n# d.wav,2\n", audio_root=tmp_path) == [("# d.wav", 2, "", 0)]
 
 
 def test_species_stands_in_for_a_blank_annotation_unless_the_two_differ(read):

@@ -126,10 +126,14 @@ def test_relative_paths_begin_at_the_root_and_survive_a_change_of_directory(corp
         assert MelDataset(source, audio_root=root).paths == [str(corpus / "sub/é.flac")]
 
 
-def test_a_list_saved_by_windows_is_read_with_a_warning(corpus):
+def test_a_list_saved_by_windows_needs_its_encoding(corpus):
     (corpus / "train.txt").write_bytes("a b.wav\r\nsub\\é.flac".encode("cp1252"))
-    with pytest.warns(UserWarning, match="is read as Windows-1252; if that is wrong, save it as UTF-8"):
-        assert MelDataset(corpus / "train.txt").paths == [str(corpus / "a b.wav"), str(corpus / "sub/é.flac")]
+    with pytest.raises(ValueError, match=r"line 2 is not Unicode text.*encoding='cp1252'"):
+        MelDataset(corpus / "train.txt")
+    assert MelDataset(corpus / "train.txt", encoding="cp1252").paths == [
+        str(corpus / "a b.wav"),
+        str(corpus / "sub/é.flac"),
+    ]
 
 
 @pytest.mark.parametrize(

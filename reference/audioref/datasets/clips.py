@@ -48,7 +48,7 @@ class ClipDataset(torch.utils.data.Dataset[Item]):
         recording: The file that every row lies in, for tables that name none.
         label_column: The column of labels, if it isn't ``label``, ``annotation`` or ``species``.
         decimal: "." or ",", for a table whose numbers could be read both ways.
-        encoding: The table's encoding, if it isn't UTF-8, UTF-16, UTF-32 or Windows-1252.
+        encoding: The table's encoding, if it isn't UTF-8, UTF-16 or UTF-32.
 
     Attributes:
         table: The rows as read: ``table[i]`` has ``file``, ``position``, ``label`` and ``id``.

@@ -3,8 +3,10 @@
 import os
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
-from audioref.datasets.text_files import BinaryFile, read_text
+from audioref.datasets.folders import find_recordings, sound_in
+from audioref.datasets.text_files import read_text
 
 PathLike = str | os.PathLike[str]
 
@@ -14,19 +16,19 @@ _QUOTED_PATH = re.compile(r"""(["'])(?P<path>(?:(?!\1).|\1\1)*)\1\s*(?:[,;|\t ]|
 _END_OF_PATH = re.compile(rf"{_SUFFIX}(?=[,;\s])")
 
 
-def list_recordings(source: PathLike | Iterable[PathLike], audio_root: PathLike | None) -> list[str]:
-    """Absolute paths, at least one. The files themselves are not opened."""
-    from audioref.datasets.audio import SUFFIXES, find_recordings
-
+def list_recordings(
+    source: PathLike | Iterable[PathLike], audio_root: PathLike | None, encoding: str | None = None
+) -> list[str]:
+    """Absolute paths, at least one. ``encoding`` is that of a list file."""
     if not isinstance(source, str | os.PathLike):
         paths = _check_paths(source)
     elif os.path.isdir(source):
         paths = list(find_recordings(os.path.abspath(source)))
-    elif os.path.splitext(source)[1].lower() in SUFFIXES and os.path.isfile(source):
+    elif os.path.isfile(source) and sound_in(Path(source)):
         paths = [os.path.abspath(source)]
     else:
         audio_root = os.path.dirname(source) if audio_root is None else audio_root
-        paths = _read_list(os.fspath(source), os.fspath(audio_root))
+        paths = _read_list(os.fspath(source), os.fspath(audio_root), encoding)
     if not paths:
         raise ValueError(f"source holds no recordings: {source}")
     return [os.path.abspath(os.path.join(audio_root or "", path)) for path in paths]
@@ -42,13 +44,8 @@ def _check_paths(source: Iterable[PathLike]) -> list[PathLike]:
     return paths
 
 
-def _read_list(path: str, root: str) -> list[PathLike]:
-    try:
-        text = read_text(path, advice="save it as UTF-8")
-    except BinaryFile:
-        if path.lower().endswith((".txt", ".csv", ".tsv")):
-            raise
-        return [os.path.abspath(path)]  # a recording with an unusual suffix
+def _read_list(path: str, root: str, encoding: str | None) -> list[PathLike]:
+    text = read_text(path, encoding)
     names: list[PathLike] = []
     first_title = None
     # Not splitlines(): it also breaks at characters that transcripts may hold.

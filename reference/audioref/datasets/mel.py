@@ -31,6 +31,7 @@ class MelDataset(Dataset[Item | None]):
         channel: A channel's index, or ``"mean"``. Default: 0, and an error if the sound is only on another.
         resampler: ``"soxr"`` or ``"fft"``.
         on_error: ``"raise"``, or ``"skip"`` to warn and give None for a file that can't be read.
+        encoding: A list file's encoding, if it isn't UTF-8, UTF-16 or UTF-32.
 
     Attributes:
         paths: Each item's file.
@@ -46,13 +47,14 @@ class MelDataset(Dataset[Item | None]):
         channel: int | Literal["mean"] | None = None,
         resampler: Literal["fft", "soxr"] = "soxr",
         on_error: Literal["raise", "skip"] = "raise",
+        encoding: str | None = None,
     ) -> None:
         self.sample_rate = check_int("sample_rate", sample_rate, 1)
         self.features = _front_end(features, self.sample_rate)
         self.channel = channel if channel is None or channel == "mean" else check_int("channel", channel, 0)
         self.resampler = check_choice("resampler", resampler, ["fft", "soxr"])
         self.on_error = check_choice("on_error", on_error, ["raise", "skip"])
-        self.paths = list_recordings(source, audio_root)
+        self.paths = list_recordings(source, audio_root, encoding)
 
     def __len__(self) -> int:
         return len(self.paths)

@@ -2,20 +2,18 @@
 
 import csv
 import io
-import os
 import re
-import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from audioref.datasets.tables.remarks import may_be_remark, without_remarks
 from audioref.datasets.tables.seconds import is_seconds
-from audioref.datasets.tables.sheet import BEGIN, END, FILES, LABELS, POSITION, Sheet, column_key
+from audioref.datasets.tables.sheet import BEGIN, END, FILES, POSITION, Sheet, column_key
 
 _DELIMITERS = "\t;,|"
 _MOST_LINES_ABOVE_HEADER = 100
-_TIME_KEYS = {column_key(name) for name in (POSITION, BEGIN, END)}
+_TIME_KEYS = [column_key(name) for name in (BEGIN, END, POSITION)]
 _KNOWN_KEYS = {*_TIME_KEYS, *FILES, "label", "selection"}
-_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # "#N/A" and "#DIV/0!" are a spreadsheet's errors
 _QUOTED_CELL = re.compile(r'(?<![^\t\n]) *"(?:(?:[^"\t]|"")*|(?:[^"\n]|"")*)"(?![^\t\n])')
 
 
@@ -34,22 +32,23 @@ def sheet_from_text(text: str, source: str, audio_root: str) -> Sheet:
     delimiter, skipped, header = _find_header(text)
     # Audacity's labels have no header. They are given a Raven table's, since the columns mean the same.
     names = header or [BEGIN, END, "label"]
-    time = next((i for i, name in enumerate(names) if column_key(name) in _TIME_KEYS), 0)
+    keys = [column_key(name) for name in names]
+    time = next((keys.index(key) for key in _TIME_KEYS if key in keys), 0)
     columns: list[list[str]] = [[] for _ in names]
     lines = []
     for line, cells in _records(text, delimiter, skipped, source):
         cells += [""] * (len(names) - len(cells))
-        # Tables that were joined end to end repeat their header.
-        if cells[: len(names)] == header or _is_remark(cells, time):
+        # Tables that were joined end to end repeat their header. Audacity's lines of frequencies begin with "\".
+        if cells[: len(names)] == header or (cells[0] == "\\" and time == 0):
             continue
         if header is None:
             cells[2:] = [delimiter.join(cells[2:]).strip(delimiter)]
-        elif len(cells) > len(names):
+        elif len(cells) > len(names) and (is_seconds(cells[time]) or not may_be_remark(cells[0])):
             _check_extra_cells(cells, len(names), time, delimiter, f"{source}, line {line}")
         for column, cell in zip(columns, cells, strict=False):
             column.append(cell)
         lines.append(line)
-    return _without_commented_rows(Sheet(source, names, columns, lines=lines, delimiter=delimiter), audio_root)
+    return without_remarks(Sheet(source, names, columns, lines=lines, delimiter=delimiter), time, audio_root)
 
 
 def _find_header(text: str) -> tuple[str, int, list[str] | None]:
@@ -109,37 +108,6 @@ def _records(text: str, delimiter: str, skipped: int, source: str) -> Iterator[t
     except csv.Error as error:
         cause = "is too long" if skipped + reader.line_num == line else 'has a quotation mark (") that is not closed'
         raise ValueError(f"{source}, line {line}: a cell {cause} ({error})") from None
-
-
-def _is_remark(cells: list[str], time: int) -> bool:
-    """Whether the record is a comment in words, Audacity's line of frequencies, or a spreadsheet's total."""
-    if _COMMENT.match(cells[0]) or cells[0].startswith("```"):
-        return not is_seconds(cells[time])
-    if cells[0].casefold() in ("total", "grand total"):
-        return not any(character.isalpha() for cell in cells[1:] for character in cell)
-    return cells[0] == "\\" and time == 0
-
-
-def _without_commented_rows(sheet: Sheet, root: str) -> Sheet:
-    """Leaves out whole rows that have "#" before them. A file's name, an id or a label may begin with it too."""
-    cells, first = sheet.columns[0], column_key(sheet.names[0])
-    comments = {row for row, cell in enumerate(cells) if _COMMENT.match(cell)}
-    joined = sorted(row for row in comments if cells[row].lstrip("#")[:1].strip())  # no space follows the mark
-    if first in FILES:
-        for row in joined:
-            marked, bare = (os.path.isfile(os.path.join(root, name)) for name in (cells[row], cells[row].lstrip("#")))
-            if marked or not bare:
-                comments.remove(row)
-    elif len(joined) == len(cells):
-        return sheet
-    elif joined and first in LABELS:
-        raise ValueError(
-            f"{sheet.place(joined[0])}: {cells[joined[0]]!r} could be a label or a comment; "
-            "put a space after a comment's '#', or move the labels out of the first column"
-        )
-    elif joined:
-        warnings.warn(f"{sheet.place(joined[0])}: rows that begin with '#' are left out as comments", stacklevel=5)
-    return sheet.only([row for row in range(len(cells)) if row not in comments]) if comments else sheet
 
 
 def _check_extra_cells(cells: list[str], width: int, time: int, delimiter: str, place: str) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import re
-import warnings
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,22 @@ from audioref._arguments import check_choice
 from audioref.datasets.moved_files import find_moved
 from audioref.datasets.tables.delimited import sheet_from_text
 from audioref.datasets.tables.seconds import read_seconds
-from audioref.datasets.tables.sheet import BEGIN, END, FILES, LABELS, POSITION, Sheet, is_blank, sheet_from_memory
+from audioref.datasets.tables.sheet import (
+    BEGIN,
+    END,
+    FILES,
+    LABELS,
+    POSITION,
+    RAVEN_FILE,
+    RAVEN_PATH,
+    Sheet,
+    is_blank,
+    sheet_from_memory,
+)
 from audioref.datasets.tables.table import ClipTable
 from audioref.datasets.text_files import read_text
 
-_RAVEN_FILE, _RAVEN_PATH, _OFFSET = "Begin File", "Begin Path", "File Offset (s)"
+_OFFSET = "File Offset (s)"
 
 
 def read_table(
@@ -42,12 +53,16 @@ def read_table(
     else:
         sheet = sheet_from_memory(table)
 
-    has_selections = not sheet.find(POSITION) and sheet.find(BEGIN, END)
-    positions = _selection_centres(sheet, decimal) if has_selections else read_seconds(sheet, [POSITION], decimal)[0]
+    is_raven = sheet.find("Selection", RAVEN_PATH, RAVEN_FILE) and not sheet.find(*FILES)
+    # In a Raven table, "Pos" is one of the annotator's own columns.
+    has_selections = bool(sheet.find(BEGIN, END) and (is_raven or not sheet.find(POSITION)))
+    positions = _selection_centres(sheet, decimal) if has_selections else _positions(sheet, decimal)
     files = _files(sheet, audio_root, None if recording is None else os.fspath(recording), len(positions))
+    if has_selections:
+        _check_times_count_from_each_file(sheet, files)
     labels = _labels(sheet, label_column, needs_labels, len(positions))
     if has_selections and sheet.find("Selection"):
-        rows = _one_row_per_selection(sheet, files, positions, labels)
+        rows = _one_row_per_selection(sheet, files, positions, labels, needs_channels)
         files, positions, labels = [files[row] for row in rows], positions[rows], [labels[row] for row in rows]
         sheet = sheet.only(rows)
     channels = _channels(sheet) if needs_channels and has_selections and sheet.find("Channel") else None
@@ -57,27 +72,33 @@ def read_table(
 
 def _files(sheet: Sheet, root: str, recording: str | None, count: int) -> list[str]:
     """Each row's file, absolute or from ``root``, and "" where it is blank."""
-    column = sheet.find(*FILES, _RAVEN_PATH, _RAVEN_FILE)
+    column = sheet.find(*FILES, RAVEN_PATH, RAVEN_FILE)
     if column is None and recording is None and (count or sheet.find(POSITION)):
         advice = "pass recording= to name the file that it annotates"
         if sheet.find(POSITION, "Selection"):
-            raise sheet.missing("'fn' or 'filename'" if sheet.find(POSITION) else repr(_RAVEN_FILE), f"; or {advice}")
+            raise sheet.missing("'fn' or 'filename'" if sheet.find(POSITION) else repr(RAVEN_FILE), f"; or {advice}")
         raise ValueError(f"{sheet.source} names no recording; {advice}")
     names = _names(sheet, column) if column else []
     if recording is not None:
         if len(distinct := set(names) - {""}) > 1:
             raise ValueError(f"{sheet.source} names {len(distinct)} files, so recording={recording!r} can't apply")
         return [recording] * count
-    if column == _RAVEN_PATH:
-        own_names = _names(sheet, _RAVEN_FILE) if sheet.find(_RAVEN_FILE) else [""] * count
+    if column == RAVEN_PATH:
+        own_names = _names(sheet, RAVEN_FILE) if sheet.find(RAVEN_FILE) else [""] * count
         names = find_moved(root, names, own_names, sheet.source)
-    if column in (_RAVEN_PATH, _RAVEN_FILE) and not sheet.find(_OFFSET, POSITION) and len(set(names)) > 1:
-        warnings.warn(
-            f"{sheet.source} names several files but has no column {_OFFSET!r}, so its times are taken to count "
-            "from the start of each file. If Raven showed the files in a row they don't: export that column too",
-            stacklevel=4,
-        )
     return names
+
+
+def _check_times_count_from_each_file(sheet: Sheet, files: list[str]) -> None:
+    if sheet.find(_OFFSET, *FILES):
+        return
+    first = next(filter(None, files), "")
+    for row in (row for row, name in enumerate(files) if name not in ("", first)):
+        raise ValueError(
+            f"{sheet.place(row)} names a second file, but there is no column {_OFFSET!r}, so the times may count "
+            f"from the start of the first. Export that column too; or, if they count from the start of each file, "
+            f"copy {BEGIN!r} into it"
+        )
 
 
 def _names(sheet: Sheet, column: str) -> list[str]:
@@ -86,21 +107,58 @@ def _names(sheet: Sheet, column: str) -> list[str]:
     return [names[cell] for cell in cells]
 
 
+def _positions(sheet: Sheet, decimal: str | None) -> np.ndarray:
+    """The column ``pos``. Where the rows have a begin and an end too, it must agree with them."""
+    (positions,) = read_seconds(sheet, [POSITION], decimal)
+    if sheet.find(BEGIN) and sheet.find(END):
+        begin, end, *offset = _selection_times(sheet, decimal)
+        start = offset[0] if offset else begin
+        # A millisecond allows for rounding.
+        for row in np.flatnonzero((positions < start - 1e-3) | (positions > start + end - begin + 1e-3))[:1]:
+            raise ValueError(
+                f"{sheet.place(row)}: {POSITION} is {positions[row]:g}, outside the selection from {BEGIN!r} to "
+                f"{END!r}; remove or rename the columns that don't give the clip's time"
+            )
+    return positions
+
+
+def _selection_times(sheet: Sheet, decimal: str | None) -> list[np.ndarray]:
+    return read_seconds(sheet, [BEGIN, END, _OFFSET] if sheet.find(_OFFSET) else [BEGIN, END], decimal)
+
+
 def _selection_centres(sheet: Sheet, decimal: str | None) -> np.ndarray:
-    begin, end, *offset = read_seconds(sheet, [BEGIN, END, _OFFSET] if sheet.find(_OFFSET) else [BEGIN, END], decimal)
+    begin, end, *offset = _selection_times(sheet, decimal)
     for row in np.flatnonzero(end < begin)[:1]:
         raise ValueError(f"{sheet.place(row)}: the selection ends at {end[row]:g} s, before it begins ({begin[row]:g})")
     # Where Raven shows several files in a row, only the offset counts from the start of the selection's own file.
     return offset[0] + (end - begin) / 2 if offset else (begin + end) / 2
 
 
-def _one_row_per_selection(sheet: Sheet, files: list[str], positions: np.ndarray, labels: list[Any]) -> list[int]:
-    """Raven writes a row for each view. The first is kept, or the first with a label."""
+def _one_row_per_selection(
+    sheet: Sheet, files: list[str], positions: np.ndarray, labels: list[Any], by_channel: bool
+) -> list[int]:
+    """Raven writes a row for each view. Rows are merged where they differ only in that, or in a blank label."""
+    has_views = bool(sheet.find("View"))
+    views = sheet.cells("View") if has_views else list(range(len(files)))
+    channels = sheet.cells("Channel") if sheet.find("Channel") else [None] * len(files)
+    selections = list(zip(sheet.cells("Selection"), files, positions.tolist(), map(str, channels), strict=True))
+    labelled: dict[object, dict[object, int]] = {}
+    for row, selection in enumerate(selections):
+        if not is_blank(labels[row]):
+            labelled.setdefault(selection, {}).setdefault(views[row], row)
+
+    sightings: Counter[object] = Counter()
     kept: dict[object, int] = {}
-    # The number alone won't do: each of several joined tables counts from 1.
-    for row, key in enumerate(zip(sheet.cells("Selection"), files, positions.tolist(), strict=True)):
-        if is_blank(labels[kept.setdefault(key, row)]) and not is_blank(labels[row]):
-            kept[key] = row
+    for row, selection in enumerate(selections):
+        by_view = labelled.get(selection, {})
+        source = row if views[row] in by_view else next(iter(by_view.values()), row)
+        label = str(labels[source])
+        # Each of several joined tables counts from 1, so a selection that comes again in one view is another's.
+        # Without views, the rows of one selection are those that follow one another.
+        sighting = selection, label, views[row] if has_views else None
+        if has_views or not sightings[sighting] or selection != selections[row - 1]:
+            sightings[sighting] += 1
+        kept.setdefault((selection if by_channel else selection[:-1], label, sightings[sighting]), source)
     return list(kept.values())
 
 

@@ -8,6 +8,7 @@ from typing import Any
 FILES, LABELS = ("fn", "filename"), ("label", "annotation", "species")
 POSITION = "pos"
 BEGIN, END = "Begin Time (s)", "End Time (s)"
+RAVEN_FILE, RAVEN_PATH = "Begin File", "Begin Path"
 
 
 def column_key(name: object) -> str:

@@ -57,7 +57,7 @@ class ClipTable:
         self._files, self._labels, self._ids = _Column(files), _Column(labels), _Column(ids)
         self._positions = positions
         self._lines = None if lines is None else np.array(lines, np.int64)
-        self._channels = np.array(channels, np.int16) if channels and any(channels) else None
+        self._channels = None if channels is None else np.array(channels, np.int16)
         self._incomplete = np.flatnonzero(~np.isfinite(positions) | np.array([not name for name in files], bool))
 
     def __len__(self) -> int:
@@ -68,9 +68,9 @@ class ClipTable:
             raise IndexError(f"index {index} is out of range for the {len(self)} rows of {self._source}")
         return ClipRow(self._files[index], self._positions.item(index), self._labels[index], self._ids[index])
 
-    def channel(self, index: int) -> int:
-        """The channel that a row was marked in, as an index from 0."""
-        return 0 if self._channels is None else self._channels.item(index)
+    def channel(self, index: int) -> int | None:
+        """The channel that a row was marked in, as an index from 0, or None if the table marks none."""
+        return None if self._channels is None else self._channels.item(index)
 
     def incomplete_rows(self) -> list[int]:
         """The indices of the rows without a file name or a finite position."""
