@@ -83,6 +83,11 @@ def test_sound_that_is_only_on_another_channel_asks_for_one(tmp_path, clips, noi
     assert compat.Dataset({"fn": [path.name], "pos": [1]}, tmp_path, RATE, 0.5)[0] is not None
 
 
+def test_a_pause_on_channel_0_is_no_error(tmp_path, clips, noise):
+    sf.write(tmp_path / "turns.wav", noise * np.repeat([[0, 1], [0, 1], [1, 0]], RATE, axis=0), RATE)
+    assert not clips(1, name="turns.wav")[0][0].any()
+
+
 @pytest.mark.parametrize("gains", [(0, 0), (0, 1e-4), (1e-3, 0.05), (1, 0), (1e-3, 1e-3, 1e-3)])
 def test_silence_dither_and_a_fainter_microphone_are_read_from_channel_0(tmp_path, clips, noise, gains):
     sf.write(tmp_path / "quiet.wav", noise[:, :1] * gains, RATE, "FLOAT")

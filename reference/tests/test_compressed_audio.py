@@ -15,6 +15,7 @@ from audioref import ClipDataset, MelDataset
 from audioref.datasets.audio import read_recording
 from audioref.datasets.audio_file import AudioFile
 from audioref.datasets.decoding import compressed
+from audioref.datasets.decoding.clean import reader
 from audioref.datasets.decoding.packet_index import index_packets
 from audioref.datasets.decoding.packet_reader import PacketReader
 from audioref.datasets.decoding.stream import Stream
@@ -25,6 +26,11 @@ CODECS = {"flac": "flac", "mp3": "libmp3lame", "opus": "libopus", "webm": "libop
 SUFFIXES = [*CODECS, "ogg"]
 # Opus approaches the state of a full decode, and never reaches it.
 OPUS_TOLERANCE = 1e-4
+
+
+@pytest.fixture
+def without_the_fast_path(monkeypatch):
+    monkeypatch.setattr(reader, "open_clean", lambda path, status: None)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -259,6 +265,7 @@ def test_a_window_has_the_same_bits_whatever_was_read_before(tmp_path, suffix):
 
 
 @pytest.mark.parametrize("suffix", ["flac", "m4a", "ogg"])
+@pytest.mark.usefixtures("without_the_fast_path")
 def test_a_seek_that_lands_elsewhere_is_noticed(tmp_path, monkeypatch, suffix):
     path = encode(tmp_path / f"a.{suffix}", signal(0))
     seek = Stream.seek
@@ -266,6 +273,7 @@ def test_a_seek_that_lands_elsewhere_is_noticed(tmp_path, monkeypatch, suffix):
     assert_windows_match(path, full_decode(path))
 
 
+@pytest.mark.usefixtures("without_the_fast_path")
 def test_a_file_is_counted_once_unless_it_changes(tmp_path, monkeypatch):
     counted, index_packets = [], compressed.index_packets
     monkeypatch.setattr(compressed, "index_packets", lambda stream: counted.append(1) or index_packets(stream))

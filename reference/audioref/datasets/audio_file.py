@@ -10,6 +10,7 @@ from audioref.datasets.decoding.headers import check_container, id3_size, read_a
 from audioref.datasets.decoding.pcm import PcmReader, open_pcm
 
 if TYPE_CHECKING:
+    from audioref.datasets.decoding.clean.reader import CleanReader
     from audioref.datasets.decoding.compressed import CompressedReader
 
 # The rate sizes the zero padding of a short window. The fastest ultrasound recorders stay under 2 MHz.
@@ -20,6 +21,8 @@ _COMPRESSED_STARTS = (b"OggS", b"fLaC", b"\xff")
 _DEAD_CHANNEL_RATIO = 100
 # From trough to peak, eight steps of 16-bit audio: more than dither.
 _FAINTEST_SOUND = 2**-12
+# So many seconds, spread over the recording, tell a dead channel from one that pauses.
+_SECONDS_HEARD = 64
 
 
 class AudioFile:
@@ -36,6 +39,7 @@ class AudioFile:
 
     def __init__(self, path: str) -> None:
         self.path = path
+        self._first_is_live = False
         try:
             self._reader = _open_reader(path)
         except ValueError as error:
@@ -50,11 +54,11 @@ class AudioFile:
         """Frames ``start`` to ``start + count`` of a channel (or their "mean") as float32 (n,), full scale ±1.
 
         Fewer come back only where the recording ends first. With None it reads channel 0, and raises if the
-        sound is only on another.
+        recording's sound is only on another.
         """
         if channel is None:
             samples = self.read(start, count, 0)
-            if self.channels > 1:
+            if self.channels > 1 and not self._first_is_live:
                 self._check_other_channels(start, samples)
             return samples
         if isinstance(channel, int) and channel >= self.channels:
@@ -79,7 +83,7 @@ class AudioFile:
             self.close()
 
     def _check_other_channels(self, start: int, first: np.ndarray) -> None:
-        """Raises if ``first``, which is channel 0 from frame ``start``, is dead beside another channel."""
+        """Raises if ``first``, which is channel 0 from frame ``start``, is faint beside another, and stays so."""
         # Nothing within full scale outdoes a channel that is this loud, and a glance usually shows it.
         if any(_swing(samples) * _DEAD_CHANNEL_RATIO >= 2 for samples in (first[:: len(first) // 64 + 1], first)):
             return
@@ -88,10 +92,13 @@ class AudioFile:
         if self.channels > 2 and _swing(self.read(start, len(first), "mean")) * self.channels <= limit:
             return
         for channel in range(1, self.channels):
-            if _swing(self.read(start, len(first), channel)) > limit:
+            if (sound := _swing(self.read(start, len(first), channel))) > limit:
+                seconds = range(0, self.frames, max(self.rate, self.frames // _SECONDS_HEARD))
+                if any(_swing(self.read(second, self.rate, 0)) * _DEAD_CHANNEL_RATIO >= sound for second in seconds):
+                    self._first_is_live = True
+                    return
                 raise ValueError(
-                    f"{self.path} has its sound on channel {channel} from {start / self.rate:.3f} s to "
-                    f"{(start + len(first)) / self.rate:.3f} s, where channel 0 is silent or 40 dB fainter. "
+                    f"{self.path} has its sound on channel {channel}, and channel 0 is silent or 40 dB fainter. "
                     f"Choose with channel={channel}, channel='mean' or channel=0"
                 )
 
@@ -101,7 +108,7 @@ def _swing(samples: np.ndarray) -> float:
     return float(samples.max()) - float(samples.min()) if len(samples) else 0.0
 
 
-def _open_reader(path: str) -> "PcmReader | CompressedReader":
+def _open_reader(path: str) -> "PcmReader | CleanReader | CompressedReader":
     """The messages of a reader's ValueErrors say what the file is or does, and are to follow its name."""
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
@@ -111,11 +118,14 @@ def _open_reader(path: str) -> "PcmReader | CompressedReader":
     with open(path, "rb") as file:
         origin = id3_size(file.read(10))
         magic = read_at(file, origin, 4)
-        if not magic.startswith(_COMPRESSED_STARTS):
+        is_compressed = magic.startswith(_COMPRESSED_STARTS)
+        if not is_compressed:
             check_container(file, status.st_size)
             if reader := open_pcm(path, file, origin, status.st_size):
                 return reader
     # Here, so that workers that read only WAV never load FFmpeg.
+    from audioref.datasets.decoding.clean.reader import open_clean
     from audioref.datasets.decoding.compressed import CompressedReader
 
-    return CompressedReader(path, is_ogg=magic == b"OggS")
+    clean = open_clean(path, status) if is_compressed else None
+    return clean or CompressedReader(path, is_ogg=magic == b"OggS")

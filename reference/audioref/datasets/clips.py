@@ -41,7 +41,7 @@ class ClipDataset(torch.utils.data.Dataset[Item]):
         duration: The clips' length in seconds: at most an hour, and 2²⁸ samples.
         with_label: Whether items hold the row's label.
         channel: An index from 0, or "mean". By default a Raven table's ``Channel``, and otherwise 0, with an
-            error for a clip whose sound is only on another channel.
+            error for a recording whose sound is only on another channel.
         standardize: Whether to scale each clip to mean 0 and deviation 1. A constant clip becomes zeros.
         resampler: "soxr", or "fft" (scipy).
         on_error: What an unreadable row does: "raise", or "skip" to warn and give None.
@@ -112,7 +112,7 @@ class ClipDataset(torch.utils.data.Dataset[Item]):
     def __getitem__(self, index: int) -> Item:
         index = operator.index(index)
         row = self.table[index]
-        channel = (self.table.channel(index) or None) if self.channel is None else self.channel
+        channel = self.table.channel(index) if self.channel is None else self.channel
         try:
             clip = torch.from_numpy(self._read_clip(row.file, row.position, channel))
         except (OSError, ValueError) as error:

@@ -16,7 +16,7 @@ from audioref.datasets.decoding.packet_reader import PacketReader
 from audioref.datasets.decoding.stream import Stream
 
 # Indexes outlive open files, since counting an hour again would cost as much as a hundred clips.
-_MOST_INDEXES = 256
+MOST_INDEXES = 256
 _LONGEST_VORBIS_PACKET = 4096
 
 
@@ -32,6 +32,11 @@ class _Part:
 _recent_parts: dict[tuple[object, ...], list[_Part]] = {}
 
 
+def identity_of(status: os.stat_result) -> tuple[int, ...]:
+    """What changes when a file is replaced or rewritten."""
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 class CompressedReader:
     """Reads windows of one file, of which one part is open at a time."""
 
@@ -40,14 +45,13 @@ class CompressedReader:
     def __init__(self, path: str, is_ogg: bool) -> None:
         self._path = path
         self._stream: Stream | None = None
-        status = os.stat(path)
-        identity = (path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        identity = (path, *identity_of(os.stat(path)))
         try:
             self._parts = _recent_parts.pop(identity, []) or (self._index_chain() if is_ogg else self._index_whole())
         except av.FFmpegError as error:
             raise ValueError(f"is damaged or truncated: {error.strerror}") from None
         _recent_parts[identity] = self._parts
-        for oldest in list(_recent_parts)[:-_MOST_INDEXES]:
+        for oldest in list(_recent_parts)[:-MOST_INDEXES]:
             _recent_parts.pop(oldest, None)
 
         rates = [part.index.rate for part in self._parts]

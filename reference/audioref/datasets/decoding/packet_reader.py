@@ -9,8 +9,7 @@ from contextlib import suppress
 import av
 import numpy as np
 
-from audioref.datasets.decoding.frames import frame_to_mono
-from audioref.datasets.decoding.mono import joined
+from audioref.datasets.decoding.frames import frames_to_mono
 from audioref.datasets.decoding.packet_index import PacketIndex
 from audioref.datasets.decoding.stream import Stream
 
@@ -19,7 +18,7 @@ from audioref.datasets.decoding.stream import Stream
 _LEAD_IN = {"opus": 19_200, "aac": 3072, "vorbis": 1, "flac": 0, "alac": 0, "mp3": 13 * 1152}
 _OTHER_LEAD_IN = 4096
 # Below 32 kHz an MP3 frame may hold a single byte of its bit reservoir.
-_LOW_RATE_MP3_LEAD_IN = 258 * 576
+LOW_RATE_MP3_LEAD_IN = 258 * 576
 # HE-AAC's upper band and stereo wait for headers of their own, and xHE-AAC for a frame that stands alone. Encoders
 # repeat them every half second to two seconds, so that a listener can tune in.
 _EXTENDED_AAC_LEAD_IN_SECONDS = 3
@@ -80,7 +79,7 @@ class PacketReader:
         else:
             return [], packets
         if self.stream.codec == "mp3":
-            first = _first_in_reservoir(before, self.index.rate)
+            first = len(before) - mp3_lead_in([packet.size for _, _, packet in before], self.index.rate)
         elif sample <= needed:
             first = 0
         else:
@@ -90,7 +89,7 @@ class PacketReader:
     def _lead_in(self) -> int:
         codec, index = self.stream.codec, self.index
         if codec == "mp3" and index.rate < 32_000:
-            return _LOW_RATE_MP3_LEAD_IN
+            return LOW_RATE_MP3_LEAD_IN
         if codec == "aac" and (index.profile != "LC" or index.longest > 1024):
             return _EXTENDED_AAC_LEAD_IN_SECONDS * index.rate
         return _LEAD_IN.get(codec, _OTHER_LEAD_IN)
@@ -131,9 +130,9 @@ class PacketReader:
         """What a packet adds to the recording, as float32 (n,)."""
         number, sample, packet = placed
         try:
-            samples = joined([frame_to_mono(frame, channel) for frame in decoder.decode(packet)])
+            samples = frames_to_mono(decoder.decode(packet), channel)
         except av.FFmpegError:
-            samples = joined([])
+            samples = np.empty(0, np.float32)
         count = self.index.counts.item(number)
         if number in self.index.delays:
             samples = samples[self.index.delays[number] :][:count]
@@ -142,11 +141,14 @@ class PacketReader:
         return samples
 
 
-def _first_in_reservoir(packets: list[Placed], rate: int) -> int:
-    """Where an MP3's lead-in starts: two frames for the filter banks, after those that their data may begin in."""
+def mp3_lead_in(sizes: list[int], rate: int) -> int:
+    """How many of the frames before a window, which have these sizes in bytes, an MP3's decoder must hear.
+
+    Its filter banks need two, and the data of those may begin in earlier ones.
+    """
     reservoir, header_bytes = (511, 38) if rate >= 32_000 else (255, 23)
-    first = max(0, len(packets) - 2)
-    while first > 0 and reservoir > 0:
-        first -= 1
-        reservoir -= packets[first][2].size - header_bytes
-    return first
+    count = min(2, len(sizes))
+    while count < len(sizes) and reservoir > 0:
+        count += 1
+        reservoir -= sizes[-count] - header_bytes
+    return count

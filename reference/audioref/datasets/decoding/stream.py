@@ -99,14 +99,19 @@ class Stream:
         if decoder.is_open:
             decoder.flush_buffers()
         else:
-            decoder.thread_count = 1
-            decoder.options = {"flags2": "+skip_manual"}
-            if self.codec == "opus":
-                decoder.options["request_sample_fmt"] = "flt"
-            if self.codec == "flac":
-                decoder.options["err_detect"] = "crccheck+explode"
+            configure_decoder(decoder, self.codec)
         self._decoder = decoder
         return decoder
 
     def close(self) -> None:
         self._input.close()
+
+
+def configure_decoder(decoder: av.AudioCodecContext, codec: str) -> None:
+    """Sets a decoder that isn't open yet to one thread, to trimming nothing, and to noticing damage where it can."""
+    decoder.thread_count = 1
+    decoder.options = {"flags2": "+skip_manual"}
+    if codec == "opus":
+        decoder.options["request_sample_fmt"] = "flt"
+    if codec == "flac":
+        decoder.options |= {"err_detect": "crccheck+explode", "request_sample_fmt": "s16p"}  # wider where needed

@@ -18,7 +18,7 @@ def _log_mel() -> Any:
 
 @KIND.reference(sample_rate=RATE, audio=0, name=1, seconds=1.5)
 def clip_dataset(paths: list[str]) -> Any:
-    table = {"fn": paths, "pos": [0.005] * len(paths)}
+    table = {"fn": paths, "pos": [0.0] * len(paths)}
     return audioref.ClipDataset(table, Path(paths[0]).parent, RATE, duration=0.5)
 
 
