@@ -1,9 +1,12 @@
 """Progress and findings on the terminal."""
 
+import itertools
+import textwrap
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from types import TracebackType
+from typing import cast
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
@@ -12,8 +15,11 @@ from rich.text import Text
 
 from audioref_conformance.engine.plan import SubjectPlan
 from audioref_conformance.engine.requirement import Rule
-from audioref_conformance.engine.results import CHECKED, Result, Run, SubjectReport
-from audioref_conformance.report.wording import INDENT, LABELS, describe_result, describe_summary, printable
+from audioref_conformance.engine.results import CHECKED, Result, Run
+from audioref_conformance.report.pages.findings import Card, Findings, Hint
+from audioref_conformance.report.pages.formats import SavedRun
+from audioref_conformance.report.pages.verdicts import SubjectKey, Verdicts
+from audioref_conformance.report.wording import INDENT, LABELS, describe_evidence, describe_summary, printable
 
 SIGN_OF_LIFE_SECONDS = 20.0
 _STYLES = {"pass": "green", "fail": "bold red", "known": "yellow", "error": "bold magenta"}
@@ -68,9 +74,17 @@ class LiveProgress:
 
 def print_run(run: Run, verbose: bool) -> None:
     console = make_console()
-    for subject in run.subjects:
-        for results in _worth_showing(subject, verbose):
-            _print_results(console, subject.name, results)
+    verdicts = Verdicts([("", cast(SavedRun, run))])
+    findings = Findings(verdicts)
+    failures = [card for card in findings.cards if card.result.status == "fail"]
+    for section, cards in itertools.groupby(failures, lambda card: card.section):
+        console.print(f"{section}\n", style="bold underline")
+        for card in cards:
+            _print_card(console, card, findings.hints)
+    checked_subjects = {row.subject for row in verdicts.rows if row.worst.status in CHECKED}
+    for key, results in _beside_failures(verdicts, findings).items():
+        for group in _worth_showing(results, verbose, key in checked_subjects):
+            _print_results(console, key.name, group)
     table = Table("subject", "kind", "checked", "failed", "not applicable", "skipped", box=None, pad_edge=False)
     for subject in run.subjects:
         counts = Counter(result.status for result in subject.results)
@@ -90,29 +104,47 @@ def print_run(run: Run, verbose: bool) -> None:
         console.print("Nothing was checked.", style="bold")
 
 
-def _worth_showing(subject: SubjectReport, verbose: bool) -> list[list[Result]]:
+def _print_card(console: Console, card: Card, other_hints: list[Hint]) -> None:
+    console.print(printable(card.headline), style="bold")
+    if card.harm:
+        console.print(textwrap.fill(printable(card.harm), 110, initial_indent="  ", subsequent_indent="  "))
+    for finding in card.findings:
+        name, (result, following, blocked, _) = finding.subject.name, finding.variants[0]
+        hints = [hint.text for hint in other_hints if hint.subject == finding.subject and {*hint.ids} & {*blocked}]
+        texts = [describe_evidence(name, result, blocked, [*finding.hints, *hints], rerun=True)]
+        for text in texts + [describe_evidence(name, other) for other in following]:
+            styled = Text(textwrap.indent(text, "  "))
+            styled.stylize(_STYLES["fail"], 2, 7)
+            console.print(styled)
+    console.print()
+
+
+def _beside_failures(verdicts: Verdicts, findings: Findings) -> dict[SubjectKey, list[Result]]:
+    """Each subject's results that no failure's card has shown."""
+    others: dict[SubjectKey, list[Result]] = defaultdict(list)
+    for row in verdicts.rows:
+        for label, result in row.results.items():
+            finding = findings.of(row, label)
+            if not (finding and finding.result.status == "fail"):
+                others[row.subject].append(result)
+    return others
+
+
+def _worth_showing(results: list[Result], verbose: bool, any_checked: bool) -> list[list[Result]]:
     """Results that say something, in groups that say it once."""
-    nothing_checked = all(result.status not in CHECKED for result in subject.results)
-    groups: dict[tuple[str, ...], list[Result]] = {}
-    for result in subject.results:
+    groups: dict[tuple[str, ...], list[Result]] = defaultdict(list)
+    for result in results:
         quiet = (result.status == "pass" and not result.message) or result.status == "not_applicable"
-        if verbose or nothing_checked or result.hint or not quiet:
-            groups.setdefault((result.id,) if verbose else _group_of(result), []).append(result)
+        stands_alone = verbose or result.status in ("fail", "known") or result.unexpected_pass
+        if verbose or result.hint or not (quiet and any_checked):
+            groups[(result.id,) if stands_alone else (result.status, result.finding, result.hint)].append(result)
     return list(groups.values())
 
 
-def _group_of(result: Result) -> tuple[str, ...]:
-    if result.cause and result.status in ("fail", "skipped"):
-        return ("cause", result.cause)
-    if result.status in ("fail", "known") or result.unexpected_pass:
-        return (result.id,)
-    return result.status, result.finding, result.hint
-
-
 def _print_results(console: Console, subject: str, results: list[Result]) -> None:
-    first = min(results, key=lambda result: (result.status != "fail", result.level != "must"))
-    if len(results) == 1 or first.status == "fail":
-        text = describe_result(subject, first, [result for result in results if result is not first])
+    first = results[0]
+    if len(results) == 1:
+        text = describe_evidence(subject, first, hints=[first.hint])
     else:
         lines = [f"{LABELS[first.status]:<5} {len(results)} requirements  {subject}", first.finding]
         lines += [f"hint: {first.hint}"] if first.hint else []

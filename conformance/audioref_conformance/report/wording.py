@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Sequence
 
 from audioref_conformance.engine.results import Result, Run
+from audioref_conformance.report.headlines import headline
 
 LABELS = {
     "pass": "PASS",
@@ -24,20 +25,24 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: match.group().encode("unicode_escape").decode(), text)
 
 
-def describe_result(subject: str, result: Result, blocked: Sequence[Result] = ()) -> str:
-    """``blocked`` are the other results with the same cause. The harm is then left out: it is only one of theirs."""
+def describe_result(subject: str, result: Result) -> str:
+    """For a result that stands alone, as under pytest."""
+    lead = [headline(result), result.harm] if result.status == "fail" else []
+    evidence = describe_evidence(subject, result, hints=[result.hint], rerun=result.status == "fail")
+    return "\n".join([*map(printable, lead), evidence])
+
+
+def describe_evidence(
+    subject: str, result: Result, blocked: Sequence[str] = (), hints: Sequence[str] = (), rerun: bool = False
+) -> str:
+    """``blocked`` are the ids of the other results that met the same exception or hang."""
     label = "XPASS" if result.unexpected_pass else LABELS[result.status]
     heading = f"{label:<5} {result.id} ({result.level})  {subject}" + (f"  [{result.tier}]" if result.tier else "")
     lines = [result.finding]
-    if blocked:
-        lines += [textwrap.fill(f"also blocks: {', '.join(each.id for each in blocked)}", 110, subsequent_indent="  ")]
-    elif result.status == "fail":
-        lines += [result.harm]
-    lines += [f"hint: {hint}" for hint in dict.fromkeys(each.hint for each in (result, *blocked)) if hint]
-    if result.status == "fail":
-        lines += [f"rerun: {result.rerun}"]
-    if result.status == "known":
-        lines += [f"known: {result.known_reason}"]
+    lines += [textwrap.fill(f"also blocks: {', '.join(blocked)}", 110, subsequent_indent="  ")] if blocked else []
+    lines += [f"hint: {hint}" for hint in hints if hint]
+    lines += [f"rerun: {result.rerun}"] if rerun else []
+    lines += [f"known: {result.known_reason}"] if result.status == "known" else []
     return printable("\n".join([heading, *(textwrap.indent(line, INDENT) for line in lines if line)]))
 
 

@@ -30,11 +30,11 @@ def test_a_failure_is_shrunk_and_explained_and_its_rerun_command_repeats_it(writ
     result = run.results["train_sampler"]["sampler.equal_steps"]
     assert run.code == 1
     assert (
-        "FAIL  sampler.equal_steps (must)  train_sampler\n"
-        "      size=1, world_size=2, seed=0, shuffle=False, epoch=0: rank 0 yields 1 indices, rank 1 yields 0\n"
-        "      Ranks that take different numbers of steps hang in the last all-reduce.\n"
-        f"      hint: {result['hint']}\n"
-        f"      rerun: {result['rerun']}\n"
+        "The ranks take different numbers of steps in an epoch.\n"
+        "  Ranks that take different numbers of steps hang in the last all-reduce.\n"
+        "  FAIL  sampler.equal_steps (must)  train_sampler\n"
+        "        size=1, world_size=2, seed=0, shuffle=False, epoch=0: rank 0 yields 1 indices, rank 1 yields 0\n"
+        f"        rerun: {result['rerun']}\n"
     ) in run.out
     assert "Checked 18/23: 17 passed, 1 failed (1 must, 0 should), 5 not applicable." in run.out
     assert "noise" not in run.out + run.err

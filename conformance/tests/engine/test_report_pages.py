@@ -15,6 +15,9 @@ from markdown_it import MarkdownIt
 
 from audioref_conformance.engine.errors import UsageError
 from audioref_conformance.engine.results import Result, Run, SubjectReport
+from audioref_conformance.kinds import KIND_NAMES, load_kind
+from audioref_conformance.report import terminal
+from audioref_conformance.report.headlines import TABLES
 from audioref_conformance.report.pages import load_results, render_html, render_markdown, results_from_run
 from audioref_conformance.report.pages.evidence import LinearAxis
 from audioref_conformance.report.pages.timing_charts import LogAxis
@@ -31,7 +34,7 @@ class Page(HTMLParser):
         (self.root,) = self.open
 
     def handle_starttag(self, tag, attributes):
-        if tag not in ("meta", "wbr"):
+        if tag not in ("meta", "wbr", "br"):
             self.open.append(ElementTree.SubElement(self.open[-1], tag, {k: v or "" for k, v in attributes}))
 
     def handle_endtag(self, tag):
@@ -107,14 +110,15 @@ def test_a_failure_opens_to_its_example_harm_and_rerun_command():
         "Example": "size=3",
         "Found": "item 2 is missing",
         "Rule": "R.",
-        "Harm": "H.",
         "Rerun": "audioref check t.py",
     }
+    summary = "✗ FAIL Some of the data is left out of an epoch. H. mine · sampler.covers must"
+    assert words(page.find(".//details/summary")) == summary
     matrix = page.find(".//table[@class='matrix']")
     assert cells(matrix) == [["Requirement", "mine"], ["covers must", "✗ FAIL"], ["range must", "✓ pass"]]
     assert matrix.find(".//a").get("href") == f"#{facts.get('id')}"
     assert "1 must failure. Checked 2/2 on 1 subject." in words(page)
-    text = "example: size=3 found: item 2 is missing harm: H. rerun: audioref check t.py"
+    text = "example: size=3 found: item 2 is missing rerun: audioref check t.py"
     assert words(markdown_of(results).find(".//pre")) == text
 
 
@@ -164,7 +168,9 @@ def test_findings_are_ordered_by_urgency_and_repeats_are_merged(load):
 
     page = html_of(load(run(*results("off by 1")), run(*results("off by 2"), torch="2.16.0")))
     findings = page.findall(".//section[@id='findings']/details")
-    titles = ["3 requirements", "sampler.bug", "sampler.hazard", "sampler.mended", "sampler.known"]
+    sections = ["Checks that couldn't run", "Wrong results and crashes", "Hazards", "Known failures"]
+    assert [words(heading) for heading in page.findall(".//section[@id='findings']/h3")] == sections
+    titles = ["bad adapter", "off by 1", "sampler.hazard", "A known failure now passes.", "sampler.known"]
     assert [words(finding.find(".//b")) for finding in findings] == titles
     assert [words(each) for each in findings[1].iter("dd")] == ["torch 2.9.1", "off by 1", "torch 2.16.0", "off by 2"]
     headline = (
@@ -182,7 +188,8 @@ def test_one_cause_is_one_finding_headed_by_its_first_failing_must(load):
     results = load(run(*shared, *no_must, hit("i", "skipped", cause="3")), run(hit("a", "fail"), name="other"))
     page = html_of(results)
     for document in (page, markdown_of(results)):
-        assert re.findall(r"harm of (\w)", words(document)) == ["c", "a", "g"]
+        assert re.findall(r"harm of (\w)", words(document)) == ["a"]
+        assert words(document).count("Training stops when") == 2
         assert re.findall(r"Also blocks: ((?:sampler\.\w(?:, )?)+)", words(document)) == [
             "sampler.a, sampler.b, sampler.d, sampler.e",
             "sampler.f, sampler.h",
@@ -191,6 +198,55 @@ def test_one_cause_is_one_finding_headed_by_its_first_failing_must(load):
     assert [links[name].get("href")[-1] for name in "abcdefgh"] == list("11111333")
     assert links["i"] is None
     assert set(re.findall(r"(\w) raised", words(page))) == set("cagi")
+
+
+def test_an_unsynchronised_codebook_is_one_card_with_its_numbers_inside(load, capsys):
+    def subject(kind, *names):
+        failure = {"level": "must", "status": "fail", "harm": "They train apart."}
+        results = [{"id": f"{kind}.{name}", "message": f"{kind} {name} is -0.05", **failure} for name in names]
+        return {"name": f"my_{kind}", "kind": kind, "results": results}
+
+    subjects = [
+        subject("quantizer", "uneven_ranks", "ranks_agree", "ranks_match_joined_batch"),
+        subject("residual_quantizer", "ranks_agree", "uneven_ranks"),
+    ]
+    results, headline = load({**run(), "subjects": subjects}), "The ranks end up with different codebooks."
+    for document in (html_of(results), markdown_of(results)):
+        (card,) = (each for each in document.iter("details") if "-0.05" in words(each))
+        summary = words(card.find("summary"))
+        assert summary.index(headline) < summary.index("They train apart.")
+        assert (summary.count("-0.05"), words(card).count("-0.05")) == (0, 5)
+    terminal.print_run(results.runs[0][1], verbose=False)
+    text = capsys.readouterr().out
+    assert text.startswith(
+        f"Wrong results and crashes\n\n{headline}\n  They train apart.\n  FAIL  quantizer.ranks_agree"
+    )
+    assert (text.count("They train apart."), text.count("-0.05")) == (1, 5)
+
+
+def test_silent_wrong_results_lead_and_no_hazard_or_crash_stands_for_one(load):
+    def titles(*files):
+        return [words(each) for each in html_of(load(*files)).findall(".//section[@id='findings']/details/summary/b")]
+
+    crash = result("disjoint", "fail", message="raised KeyError: 3\n  at t.py:1", cause="x")
+    hazard, wrong = result("reshuffles", "fail", "should"), result("decorrelates", "fail")
+    assert titles(run(hazard, crash, wrong, result("covers", "fail"))) == [
+        "Items keep nearly the same place from one epoch to the next.",
+        "Some of the data is left out of an epoch.",
+        "It raised KeyError: 3",
+        "A later epoch repeats the order of an earlier one.",
+    ]
+    assert len(titles(run(wrong), run(wrong, name="other"))) == 2
+    assert len(titles(run(*(result(name, "fail", hint="passes with tail='drop'") for name in "abc")))) == 1
+
+
+def test_the_headlines_name_requirements_that_exist():
+    names = {kind: {id_.partition(".")[2] for id_ in load_kind(kind).requirements} for kind in KIND_NAMES}
+    names["shared"] = set().union(*names.values())
+    for kind, table in TABLES.headlines.items():
+        assert table.keys() <= names[kind]
+    for kind, table in TABLES.explains.items():
+        assert set(table).union(*table.values()) <= names[kind]
 
 
 def test_a_cause_is_matched_across_environments_by_its_finding_and_not_by_its_label(load):

@@ -1,36 +1,52 @@
-"""What there is to act on: one finding for each cause, the hints, and the reasons for what was not checked."""
+"""What there is to act on: one card for each cause, the hints, and the reasons for what was not checked."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from audioref_conformance.report.headlines import explains, headline, rule_headline, stops_the_run
 from audioref_conformance.report.pages.formats import SavedResult
 from audioref_conformance.report.pages.verdicts import NOTABLE, Column, Row, SubjectKey, Verdicts, state, urgency
 
 
-class Variant(NamedTuple):
-    """How a finding looked in the columns ``labels``. ``blocked`` holds the other requirements that its cause hit."""
+class Cause(NamedTuple):
+    """A subject's results that have one cause.
+
+    Attributes:
+        result: The one that stands for them all.
+        following: Other failures, each with evidence of its own.
+        blocked: The ids of those that only met the same exception, hang or malformed output.
+    """
 
     result: SavedResult
+    following: tuple[SavedResult, ...]
+    blocked: tuple[str, ...]
+
+
+class Variant(NamedTuple):
+    """How a finding looked in the columns ``labels``."""
+
+    result: SavedResult
+    following: tuple[SavedResult, ...]
     blocked: tuple[str, ...]
     labels: list[str]
 
 
 @dataclass
 class Finding:
-    """``ids`` has several entries only for an error that repeats word for word and names no cause."""
+    """One cause in one subject. ``ids`` has several entries only for an error that repeats and names no cause."""
 
     subject: SubjectKey
+    target: str
     ids: list[str] = field(default_factory=list)
-    by_column: dict[str, SavedResult] = field(default_factory=dict)
-    blocked: dict[str, list[str]] = field(default_factory=dict)
+    by_column: dict[str, Cause] = field(default_factory=dict)
     number: int = 0
 
     @property
     def result(self) -> SavedResult:
-        return next(iter(self.by_column.values()))
+        return self.variants[0].result
 
     @property
     def title(self) -> str:
@@ -38,15 +54,45 @@ class Finding:
 
     @property
     def hints(self) -> list[str]:
-        return list(dict.fromkeys(result.hint for result in self.by_column.values() if result.hint))
+        results = (result for cause in self.by_column.values() for result in (cause.result, *cause.following))
+        return _distinct(result.hint for result in results if result.hint)
 
     @property
     def variants(self) -> list[Variant]:
         distinct: dict[tuple[object, ...], Variant] = {}
-        for label, result in self.by_column.items():
-            blocked = tuple(self.blocked[label])
-            distinct.setdefault((result.finding, blocked), Variant(result, blocked, [])).labels.append(label)
+        for label, cause in self.by_column.items():
+            evidence = tuple(result.finding for result in (cause.result, *cause.following))
+            distinct.setdefault((evidence, cause.blocked), Variant(*cause, [])).labels.append(label)
         return list(distinct.values())
+
+
+@dataclass
+class Card:
+    """One thing that is wrong, with its finding in each subject that shows it."""
+
+    findings: list[Finding]
+
+    @property
+    def result(self) -> SavedResult:
+        return self.findings[0].result
+
+    @property
+    def headline(self) -> str:
+        return headline(self.result)
+
+    @property
+    def harm(self) -> str:
+        if self.result.status not in ("fail", "known"):
+            return ""
+        # The harm of the rule that happened to come first isn't that of an exception that many rules met.
+        is_general = stops_the_run(self.result) and self.findings[0].variants[0].blocked
+        return "Training stops when it meets such an input." if is_general else self.result.harm
+
+    @property
+    def section(self) -> str:
+        if self.result.status == "fail":
+            return "Wrong results and crashes" if self.result.level == "must" else "Hazards"
+        return "Checks that couldn't run" if self.result.status == "error" else "Known failures"
 
 
 class Hint(NamedTuple):
@@ -57,23 +103,24 @@ class Hint(NamedTuple):
 
 
 class Findings:
-    """``all`` has the most urgent finding first."""
+    """``cards`` has the most urgent first. Of failures, silent ones come before those that stop a run."""
 
     def __init__(self, verdicts: Verdicts) -> None:
         self._rows = verdicts.rows
         self._by_result: dict[tuple[SubjectKey, str, str], Finding] = {}
         found: dict[tuple[object, ...], Finding] = {}
         for column in verdicts.columns:
-            for subject, lead, blocked in _by_cause(column):
+            for subject, cause in _causes(column):
+                lead = cause.result
                 identity = lead.finding if lead.status == "error" and not lead.cause else lead.id
-                finding = found.setdefault((subject, state(lead), identity), Finding(subject))
-                finding.by_column.setdefault(column.label, lead)
-                finding.blocked[column.label] = blocked
+                finding = found.setdefault((subject, state(lead), identity), Finding(subject, column.targets[subject]))
+                finding.by_column.setdefault(column.label, cause)
                 if lead.id not in finding.ids:
                     finding.ids.append(lead.id)
-                self._by_result.update({(subject, id_, column.label): finding for id_ in (lead.id, *blocked)})
-        self.all = sorted(found.values(), key=lambda finding: urgency(finding.result))
-        for number, finding in enumerate(self.all, 1):
+                ids = (lead.id, *(each.id for each in cause.following), *cause.blocked)
+                self._by_result.update({(subject, id_, column.label): finding for id_ in ids})
+        self.cards = _cards(sorted(found.values(), key=lambda each: (urgency(each.result), stops_the_run(each.result))))
+        for number, finding in enumerate((finding for card in self.cards for finding in card.findings), 1):
             finding.number = number
 
     def of(self, row: Row, label: str) -> Finding | None:
@@ -104,18 +151,56 @@ class Findings:
         return {key: _distinct(ids) for key, ids in grouped.items()}
 
 
-def _by_cause(column: Column) -> list[tuple[SubjectKey, SavedResult, list[str]]]:
-    """Each result that heads a finding, after its subject, and the ids of the others that share its cause."""
-    groups = defaultdict(list)
-    for (subject, id_), result in column.results.items():
-        is_shared = result.cause and result.status in ("fail", "error", "skipped")
-        groups[subject, ("cause", result.cause) if is_shared else ("id", id_)].append(result)
-    leads = []
-    for (subject, _), results in groups.items():
-        if notable := [result for result in results if state(result) in NOTABLE]:
-            lead = next((each for each in notable if each.status == "fail" and each.level == "must"), notable[0])
-            leads.append((subject, lead, [result.id for result in results if result is not lead]))
-    return leads
+def _causes(column: Column) -> Iterator[tuple[SubjectKey, Cause]]:
+    by_subject = defaultdict(list)
+    for (subject, _), result in column.results.items():
+        by_subject[subject].append(result)
+    for subject, results in by_subject.items():
+        groups = defaultdict(list)
+        for result in results:
+            groups[_cause_key(_root(result, results))].append(result)
+        for group in groups.values():
+            if notable := [result for result in group if state(result) in NOTABLE]:
+                lead = next((each for each in notable if each.status == "fail" and each.level == "must"), notable[0])
+                yield subject, _cause(_root(lead, group), group)
+
+
+def _cause_key(result: SavedResult) -> tuple[str, str]:
+    if result.cause and result.status in ("fail", "error", "skipped"):
+        return "cause", result.cause
+    # Failures that one trait or hook would mend have that as their cause.
+    return ("hint", result.hint) if result.hint and result.status == "fail" else ("id", result.id)
+
+
+def _root(result: SavedResult, results: Sequence[SavedResult]) -> SavedResult:
+    """The failure that explains ``result``, or else itself."""
+    return next((_root(other, results) for other in results if explains(other, result)), result)
+
+
+def _cause(lead: SavedResult, group: Sequence[SavedResult]) -> Cause:
+    following, blocked = [], []
+    for other in (result for result in group if result is not lead):
+        repeats_the_lead = other.cause and (stops_the_run(lead) or other.message == lead.message)
+        if other.status == "fail" and not repeats_the_lead:
+            following.append(other)
+        else:
+            blocked.append(other.id)
+    return Cause(lead, tuple(following), tuple(blocked))
+
+
+def _cards(findings: Sequence[Finding]) -> list[Card]:
+    """A target's subjects of different kinds mostly wrap the same code, such as a quantiser and a stack of it.
+
+    So those that break the same rule share a card. Subjects of one kind are different code, and each has its own.
+    """
+    alike = defaultdict(list)
+    for finding in findings:
+        alike[finding.target, urgency(finding.result), rule_headline(finding.result) or id(finding)].append(finding)
+    cards = []
+    for group in alike.values():
+        kinds_differ = len({finding.subject.kind for finding in group}) == len(group)
+        cards += [Card(group)] if kinds_differ else [Card([finding]) for finding in group]
+    return cards
 
 
 def _distinct(texts: Iterable[str]) -> list[str]:

@@ -1,10 +1,11 @@
 """Results as GitHub-flavoured Markdown, for a pull request or a page of documentation."""
 
 import html
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from audioref_conformance.report.pages.findings import Finding, Findings, Hint
+from audioref_conformance.report.pages.findings import Card, Finding, Findings, Hint
 from audioref_conformance.report.pages.loading import Results
 from audioref_conformance.report.pages.timings import Benchmarks, Group, duration, figure, number, spread
 from audioref_conformance.report.pages.verdicts import MARKS, Grid, Row, Verdicts, counted, state, tally
@@ -26,7 +27,7 @@ def render_markdown(results: Results) -> str:
 def _text(value: str) -> str:
     """``value`` on one line: as it is where that is safe, and else as code."""
     line = " ".join(printable(value).split())
-    if _INERT.fullmatch(line) and "www." not in line.lower():
+    if _is_inert(line):
         return line
     ticks = _fence(line, 1)
     return f"{ticks} {line} {ticks}" if "`" in line else f"{ticks}{line}{ticks}"
@@ -39,6 +40,16 @@ def _fence(content: str, least: int) -> str:
 def _code_in_html(value: str) -> str:
     # A blank line would end the HTML block, and Markdown would start again inside the text.
     return f"<code>{html.escape(printable(' '.join(value.split())))}</code>"
+
+
+def _text_in_html(value: str) -> str:
+    """GitHub also finds mentions and addresses in HTML."""
+    line = " ".join(printable(value).split())
+    return line if _is_inert(line) else _code_in_html(line)
+
+
+def _is_inert(line: str) -> bool:
+    return bool(_INERT.fullmatch(line)) and "www." not in line.lower()
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]], numbers_from: int | None = None) -> str:
@@ -70,9 +81,9 @@ def _conformance(verdicts: Verdicts) -> Iterator[str]:
         )
     elif len(labels) > 1:
         yield "Wherever two environments ran the same check, they agree."
-    if findings.all:
+    if findings.cards:
         yield "### Findings"
-        yield from _within(_FINDINGS_BUDGET, [_finding(each, len(labels)) for each in findings.all], "more finding")
+        yield from _within(_FINDINGS_BUDGET, list(_cards(findings.cards, len(labels))), "more finding")
     if findings.hints:
         yield "### Hints"
         yield from _within(_HINTS_BUDGET, [_hint(each, len(labels)) for each in findings.hints], "more hint")
@@ -102,29 +113,41 @@ def _mark(key: str) -> str:
     return f"**{MARKS[key]}**" if key in ("fail", "error") else MARKS[key]
 
 
-def _finding(finding: Finding, column_count: int) -> str:
-    result = finding.result
-    level = f" ({result.level})" if len(finding.ids) == 1 else ""
-    summary = f"{MARKS[state(result)]} {_code_in_html(finding.title)}{level} {_code_in_html(finding.subject.name)}"
+def _cards(cards: Sequence[Card], column_count: int) -> Iterator[str]:
+    """One block for each card. The first of a section carries its heading."""
+    for section, members in itertools.groupby(cards, lambda card: card.section):
+        for position, card in enumerate(members):
+            lines = [f"{MARKS[state(card.result)]} <b>{_text_in_html(card.headline)}</b>"]
+            lines += [_text_in_html(_cut(card.harm))] if card.harm else []
+            lines += [_where(finding, column_count) for finding in card.findings]
+            content = printable("\n\n".join(_facts(finding, len(card.findings) > 1) for finding in card.findings))
+            fence = _fence(content, 3)
+            heading = "" if position else f"#### {section}\n\n"
+            yield heading + _folded("<br>".join(lines), f"{fence}text\n{content}\n{fence}")
+
+
+def _where(finding: Finding, column_count: int) -> str:
+    level = f" ({finding.result.level})" if len(finding.ids) == 1 else ""
+    line = f"{_code_in_html(finding.subject.name)} {_code_in_html(finding.title)}{level}"
     if len(finding.by_column) < column_count:
-        summary += f" on {_code_in_html('; '.join(finding.by_column))}"
-    for hint in finding.hints:
-        summary += f" Hint: {_code_in_html(_cut(hint))}"
-    facts = {
-        "example": result.example,
-        "found": result.message,
-        "harm": result.harm if result.status in ("fail", "known") else "",
-        "known": result.known_reason,
-        "tier": result.tier,
-    }
-    lines = [f"{term}: {_cut(text)}" for term, text in facts.items() if text]
-    if result.rerun:
-        lines.append(f"rerun: {result.rerun}")
-    if blocked := finding.variants[0].blocked:
-        lines.append(f"Also blocks: {', '.join(blocked)}")
-    content = printable("\n".join(lines))
-    fence = _fence(content, 3)
-    return _folded(summary, f"{fence}text\n{content}\n{fence}")
+        line += f" on {_code_in_html('; '.join(finding.by_column))}"
+    return line + "".join(f" Hint: {_code_in_html(_cut(hint))}" for hint in finding.hints)
+
+
+def _facts(finding: Finding, names_subject: bool) -> str:
+    result, following, blocked, _ = finding.variants[0]
+    facts = [
+        ("subject", finding.subject.name if names_subject else ""),
+        ("example", result.example),
+        ("found", result.message),
+        *((f"also fails {other.id}", other.finding) for other in following),
+        ("known", result.known_reason),
+        ("tier", result.tier),
+    ]
+    lines = [f"{term}: {_cut(text)}" for term, text in facts if text]
+    lines += [f"rerun: {result.rerun}"] if result.rerun else []
+    lines += [f"Also blocks: {', '.join(blocked)}"] if blocked else []
+    return "\n".join(lines)
 
 
 def _kind(kind: str, rows: Sequence[Row]) -> str:

@@ -50,6 +50,7 @@ class Column:
     source: str
     label: str = ""
     results: dict[tuple[SubjectKey, str], SavedResult] = field(default_factory=dict)
+    targets: dict[SubjectKey, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -163,6 +164,7 @@ def _columns(runs: Sequence[tuple[str, SavedRun]]) -> list[Column]:
     columns: list[Column] = []
     for source, run in runs:
         results: dict[tuple[SubjectKey, str], SavedResult] = {}
+        targets: dict[SubjectKey, str] = {}
         seen: Counter[SubjectKey] = Counter()
         for subject in run.subjects:
             key = _key(subject)
@@ -170,11 +172,13 @@ def _columns(runs: Sequence[tuple[str, SavedRun]]) -> list[Column]:
                 key = key._replace(name=f"{key.name} ({subject.target})")
             seen[key] += 1
             key = key._replace(name=f"{key.name} #{seen[key]}") if seen[key] > 1 else key
+            targets[key] = subject.target
             results.update({(key, result.id): result for result in subject.results})
         fitting = (c for c in columns if c.environment == run.environment and c.results.keys().isdisjoint(results))
         if (column := next(fitting, None)) is None:
             columns.append(column := Column(run.environment, source))
         column.results.update(results)
+        column.targets.update(targets)
     columns.sort(key=lambda column: [int(n) for n in re.findall(r"\d{1,9}", str(column.environment.get("torch")))])
     _label(columns)
     return columns
