@@ -3,16 +3,28 @@
 import functools
 import inspect
 import re
+import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import CodeType, FrameType
 from typing import Any
 
 from audioref_conformance.engine.errors import Interruption, UsageError, Violation
-from audioref_conformance.engine.frames import all_frames, foreign_frames, outside_libraries, place, where
+from audioref_conformance.engine.frames import (
+    all_frames,
+    foreign_frames,
+    is_foreign,
+    last_suite_frame,
+    outside_libraries,
+    place,
+    where,
+)
 
 _SUITE = __name__.partition(".")[0]
 _MOST_PARTS = 16
+# An iterator, such as a DataLoader's, is an object of its own. A backward pass runs the subject's graph.
+_RUN_A_SUBJECTS_WORK = ("__next__", "_engine_run_backward")
+_OUR_TOOLS = {"torch", "numpy", "soundfile", "soxr", "av", *sys.stdlib_module_names}
 
 
 class Boundary:
@@ -29,9 +41,9 @@ class Boundary:
         self._types: set[type] = set()
         self._code: set[CodeType | None] = {Boundary.call.__code__}
 
-    def call(self, adapter: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    def call(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         self.crossed = True
-        returned = adapter(*args)
+        returned = function(*args, **kwargs)
         parts = tuple(returned.values()) if type(returned) is dict else returned if type(returned) is tuple else ()
         for part in (returned, *parts[:_MOST_PARTS]):
             self._note(part)
@@ -48,13 +60,21 @@ class Boundary:
             self._code.add(getattr(part, "__code__", None))
         elif inspect.isgenerator(part):
             self._code.add(part.gi_code)
-        else:
+        elif not hasattr(type(part), "__array__"):  # What a requirement does with a tensor is its own doing.
             self._types.add(type(part))
 
     def _is_beyond(self, frame: FrameType) -> bool:
-        # An iterator, such as a DataLoader's, is an object of its own.
-        is_iterator = self.crossed and frame.f_code.co_name == "__next__"
-        return is_iterator or frame.f_code in self._code or type(frame.f_locals.get("self")) in self._types
+        code = frame.f_code
+        runs_its_work = self.crossed and code.co_name in _RUN_A_SUBJECTS_WORK and is_foreign(code.co_filename)
+        return runs_its_work or code in self._code or type(frame.f_locals.get("self")) in self._types
+
+
+def came_from_other_code(error: BaseException) -> bool:
+    """Whether ``error`` passed through code that only a subject can have brought into a bundled requirement."""
+    return any(
+        is_foreign(frame.f_code.co_filename) and frame.f_globals.get("__name__", "").partition(".")[0] not in _OUR_TOOLS
+        for frame, _ in traceback.walk_tb(error.__traceback__)
+    )
 
 
 def is_bundled(body: Callable[..., Any]) -> bool:
@@ -74,7 +94,10 @@ def describe(error: BaseException) -> str:
 def describe_check_error(error: BaseException, body: Callable[..., Any]) -> str:
     """For an exception of ``body``'s own making."""
     if is_bundled(body):
-        return f"this is a bug in audioref, not in the subject: {describe(error)} (at {place(all_frames(error)[-1])})"
+        return (
+            f"a bug in audioref stopped this check, which says nothing about the subject: {describe(error)}\n"
+            f"  in the check at {place(last_suite_frame(error))}"
+        )
     name = getattr(body, "__name__", body)
     return f"the fault lies with the requirement's code ({name} in {body.__module__}), which raised {describe(error)}"
 

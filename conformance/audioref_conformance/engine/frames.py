@@ -48,6 +48,10 @@ def foreign_frames(error: BaseException) -> list[Frame]:
     return [frame for frame in all_frames(error) if is_foreign(frame.file)]
 
 
+def last_suite_frame(error: BaseException) -> Frame:
+    return [frame for frame in all_frames(error) if Path(frame.file).is_relative_to(_SUITE)][-1]
+
+
 def outside_libraries(frames: list[Frame]) -> list[Frame]:
     return [f for f in frames if "-packages/" not in f.file and not Path(f.file).is_relative_to(_STANDARD_LIBRARY)]
 

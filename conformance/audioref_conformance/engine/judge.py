@@ -6,16 +6,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from audioref_conformance.engine.blame import cause_of, describe, describe_check_error, is_bundled
+from audioref_conformance.engine.blame import came_from_other_code, cause_of, describe, describe_check_error, is_bundled
 from audioref_conformance.engine.devices import left_a_tensor_behind
 from audioref_conformance.engine.errors import AdapterError, CheckError, NotApplicable, RankFault, Skipped, Violation
 from audioref_conformance.engine.explore import explore
-from audioref_conformance.engine.frames import foreign_frames
+from audioref_conformance.engine.frames import all_frames, place
 from audioref_conformance.engine.requirement import Part
 from audioref_conformance.engine.results import Outcome
 from audioref_conformance.engine.trial import Trial
-
-_OF_MALFORMED_VALUES = (AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 
 
 def judge_smoke(trial: Trial) -> Outcome:
@@ -93,13 +91,10 @@ def judge_error(trial: Trial, error: BaseException, body: Callable[..., Any]) ->
         return Outcome("fail", str(error), chart=error.chart.to_json() if error.chart else None)
     if isinstance(error, AdapterError):
         # The first call went well, so the adapter is sound.
-        return Outcome("fail" if boundary.crossed else "error", str(error))
-    if boundary.was_crossed_by(error) or (is_bundled(body) and boundary.crossed and foreign_frames(error)):
+        cause = f"malformed output, seen at {place(all_frames(error)[-1])}"
+        return Outcome("fail", str(error), cause=cause) if boundary.crossed else Outcome("error", str(error))
+    if boundary.was_crossed_by(error) or (is_bundled(body) and boundary.crossed and came_from_other_code(error)):
         return Outcome("fail", f"raised {describe(error)}", cause=cause_of(error))
-    if is_bundled(body) and boundary.crossed and isinstance(error, _OF_MALFORMED_VALUES):
-        # These requirements run on sound code in every test, so what is new is the subject's output.
-        message = f"gave something unlike what its first call gave, which the check can't use ({describe(error)})"
-        return Outcome("fail", message, cause=cause_of(error))
     if isinstance(error, AssertionError) and not is_bundled(body):
         return Outcome("fail", describe(error))
     return Outcome("error", describe_check_error(error, body))

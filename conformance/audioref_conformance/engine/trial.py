@@ -73,7 +73,11 @@ class Trial(Generic[TraitsT]):
     def call(self, *args: Any) -> Any:
         """Call the adapter. What it raises is the subject's, and so is what the things that it returns raise."""
         with unchanged_global_state():
-            return self.boundary.call(self.subject.adapter, args)
+            return self.boundary.call(self.subject.adapter, args, {})
+
+    def enter(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+        """Call something else of the subject's, such as a built-in that it returned. What that raises is its own."""
+        return self.boundary.call(function, args, kwargs)
 
     def assuming(self, **traits: Any) -> "Trial[TraitsT]":
         """This trial as if the subject had declared other traits."""

@@ -166,5 +166,5 @@ def _run_call(trial: Trial, function: Callable[..., Any], args: tuple[Any, ...],
         outcome = judge_error(trial, error, function)
         if outcome.status == "error":
             raise CheckError(outcome.message) from None
-        joint = " " if outcome.cause else ": "
+        joint = " " if outcome.message.startswith("raised ") else ": "
         raise RankFault(f"{who}{joint}{outcome.message}", outcome.cause, outcome.chart) from None

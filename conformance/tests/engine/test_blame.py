@@ -70,6 +70,23 @@ def test_blame_follows_the_call_boundary_within_one_file(statement, status, mess
     assert message in result.message
 
 
+@pytest.mark.parametrize(
+    ("bug", "raised"),
+    [("{}.get('lost').real", "AttributeError"), ("{}['lost']", "KeyError"), ("F.pad(x, (1,))", "RuntimeError")],
+)
+def test_a_bug_in_a_bundled_requirement_is_an_error(bug, raised, write, verdicts):
+    source = f"""
+        from audioref_conformance.kinds.codes.codebook_search import requirements
+        broken = compile("def _distances(x, codebook): return {bug}", requirements.__file__, "exec")
+        exec(broken, vars(requirements))
+        s = ac.codebook_search()(lambda x, codebook: audioref.nearest_code(x, codebook))
+    """
+    ((result,),) = verdicts(write("t.py", source), only=["codebook_search.nearest"]).values()
+    assert result.status == "error"
+    assert result.message.startswith("a bug in audioref")
+    assert raised in result.message
+
+
 @pytest.mark.parametrize("folder", ["exp/hypothesis", "importlib"])
 def test_a_folders_name_moves_no_blame(folder, write, verdicts):
     source = "@ac.sampler()\ndef s(size, world_size, *_):\n    return range(size // (2 - world_size))\n"
