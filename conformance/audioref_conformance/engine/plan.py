@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
+from audioref_conformance.engine.blame import is_bundled
 from audioref_conformance.engine.errors import UsageError, suggestion
 from audioref_conformance.engine.kind import Subject
 from audioref_conformance.engine.known import KnownFailure
@@ -17,7 +18,6 @@ class TraitProbe:
     """The other values of a trait, and the ids of the requirements that tell them apart."""
 
     name: str
-    meaning: str
     values: tuple[Any, ...]
     bears_on: tuple[str, ...]
 
@@ -42,6 +42,7 @@ class SubjectPlan:
         edges: The rules that cover an edge of the inputs. They run first, even if not among ``rules``.
         shoulds: The ids of all its kind's *shoulds*.
         known: The failures that its kind expects of it.
+        shares_processes: Whether it is one of our own references or faults, which leave nothing behind for the next.
     """
 
     target: Target
@@ -58,6 +59,12 @@ class SubjectPlan:
     known: tuple[KnownFailure, ...]
     trait_probes: tuple[TraitProbe, ...]
     hint_probes: tuple[HintProbe, ...]
+    shares_processes: bool
+
+    @property
+    def tenant(self) -> tuple[Target, int | None]:
+        """A process serves one tenant, so that what a subject leaves in a module's cache can't reach another."""
+        return self.target, None if self.shares_processes else self.index
 
 
 def plan_subjects(target: Target, subjects: Sequence[Subject]) -> list[SubjectPlan]:
@@ -84,6 +91,7 @@ def _plan(target: Target, subjects: Sequence[Subject], index: int) -> SubjectPla
         known=tuple(KnownFailure(subject.name, id_, why, repr(kind)) for id_, why in subject.known.items()),
         trait_probes=tuple(_trait_probes(subject)),
         hint_probes=tuple(_hint_probes(subject)),
+        shares_processes=is_bundled(kind.smoke) and subject in (*kind.references, *kind.faults),
     )
 
 
@@ -94,7 +102,7 @@ def _trait_probes(subject: Subject) -> Iterator[TraitProbe]:
         # A trait that kinds share may name requirements that only some of them have.
         ids = tuple(id_ for id_ in kind.ids(trait.bears_on) if id_ in kind.requirements)
         if others and ids:
-            yield TraitProbe(name, trait.meaning, others, ids)
+            yield TraitProbe(name, others, ids)
 
 
 def _hint_probes(subject: Subject) -> Iterator[HintProbe]:

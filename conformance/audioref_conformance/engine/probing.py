@@ -59,35 +59,37 @@ class _Prober:
     def _try_trait(self, probe: TraitProbe) -> Iterator[tuple[str, str]]:
         if not self._suspects(probe):
             return
-        partial: dict[str, str] = {}
+        best: list[str] = []
+        hint = ""
         for value in probe.values:
-            hints = self._try_value(probe, value)
-            if len(hints) == len(self._suspects(probe)):
-                self._unexplained = [id_ for id_ in self._unexplained if id_ not in hints]
-                yield from hints.items()
-                return
-            partial = max(partial, hints, key=len)
-        yield from partial.items()
+            mended, turned_off = self._try_value(probe, value)
+            explains_all = mended and len(mended) + len(turned_off) == len(self._suspects(probe))
+            if explains_all or len(mended) > len(best):
+                best, hint = mended, f"passes with {probe.name}={value!r}"
+            if explains_all:
+                self._unexplained = [id_ for id_ in self._unexplained if id_ not in mended]
+                break
+        yield from ((id_, hint) for id_ in best)
 
-    def _try_value(self, probe: TraitProbe, value: Any) -> dict[str, str]:
-        """The hint for each failure that the value mends; none if it breaks a *must* that held or was turned off."""
-        assumed, hint, suspects = {probe.name: value}, f"passes with {probe.name}={value!r}", self._suspects(probe)
+    def _try_value(self, probe: TraitProbe, value: Any) -> tuple[list[str], list[str]]:
+        """The failures that pass with the value, and those that it only turns off, which is no reason for a hint.
+
+        Both are empty if it breaks a *must* that held or was turned off.
+        """
+        assumed, suspects = {probe.name: value}, self._suspects(probe)
         if self._run(assumed, "quick", "smoke").status != "pass":
-            return {}
+            return [], []
         if self._first_call_failed:
-            hints, others = dict.fromkeys(suspects, hint), list(probe.bears_on)
+            mended, turned_off, others = suspects, [], list(probe.bears_on)
         else:
             # On the same inputs as before: fewer might just miss the bug.
             statuses = {id_: self._run(assumed, self._options.profile, "check", id_).status for id_ in suspects}
-            hints = {id_: hint for id_, status in statuses.items() if status == "pass"}
-            # Turning a check off mends nothing, unless that leaves the subject with no failure of this sort.
-            if set(statuses.values()) <= {"pass", "not_applicable"}:
-                turned_off = f"{hint}, which turns this check off; declare it only if that is meant ({probe.meaning})"
-                hints = dict.fromkeys(suspects, turned_off) | hints
+            mended = [id_ for id_ in suspects if statuses[id_] == "pass"]
+            turned_off = [id_ for id_ in suspects if statuses[id_] == "not_applicable"]
             others = [id_ for id_ in probe.bears_on if id_ not in suspects]
-        musts = (id_ for id_ in others if hints and id_ not in self._plan.shoulds)
+        musts = (id_ for id_ in others if mended and id_ not in self._plan.shoulds)
         broken = any(self._run(assumed, "quick", "check", id_).status in ("fail", "error") for id_ in musts)
-        return {} if broken else hints
+        return ([], []) if broken else (mended, turned_off)
 
     def _run(self, assumed: dict[str, Any], profile: str, job: str, *arguments: Any) -> Outcome:
         remaining = self._deadline - time.monotonic()

@@ -1,4 +1,4 @@
-"""The pool of rank processes that all multi-rank checks share."""
+"""The rank processes of multi-rank checks."""
 
 import itertools
 import time
@@ -11,25 +11,40 @@ from audioref_conformance.engine.frames import entry_of, where
 from audioref_conformance.engine.options import Options
 from audioref_conformance.engine.plan import SubjectPlan
 from audioref_conformance.engine.processes import Launcher, Lost, Worker
-from audioref_conformance.engine.targets import Target
 
 # Ranks run the same code, so once one has finished, the others get this long, plus three times what it took.
 _GRACE_SECONDS = 4.0
 _POLL_SECONDS = 0.25
+# One for each subject that is checked at a time, by default.
+_MOST_POOLS = 4
+_RENDEZVOUS = itertools.count()
 
 
-class RankPool:
-    """Processes that have imported one target. They regroup when the world size changes, and restart after a fault."""
+class RankPools:
+    """A pool for each of the latest tenants. One thread uses them at a time."""
+
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
+        self._pools: dict[object, _RankPool] = {}
+
+    def run(self, plan: SubjectPlan, options: Options, world_size: int, call: bytes) -> list[bytes]:
+        """Each rank's pickled result. Raises the ``Interruption`` that the requirement should see."""
+        key = plan.tenant, options.device
+        self._pools[key] = self._pools.pop(key, None) or _RankPool(self._launcher)
+        if len(self._pools) > _MOST_POOLS:
+            self._pools.pop(next(iter(self._pools))).close()
+        return self._pools[key].run(plan, options, world_size, call)
+
+
+class _RankPool:
+    """One tenant's processes. They regroup when the world size changes, and restart after a fault."""
 
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
         self._ranks: list[Worker] = []
-        self._target: tuple[Target, str] | None = None
         self._members = 0
-        self._rendezvous = itertools.count()
 
     def run(self, plan: SubjectPlan, options: Options, world_size: int, call: bytes) -> list[bytes]:
-        """Each rank's pickled result. Raises the ``Interruption`` that the requirement should see."""
         try:
             self._prepare(plan, options, world_size)
             ranks = self._ranks[:world_size]
@@ -43,12 +58,9 @@ class RankPool:
     def close(self) -> None:
         for rank in self._ranks:
             rank.kill()
-        self._ranks, self._target, self._members = [], None, 0
+        self._ranks, self._members = [], 0
 
     def _prepare(self, plan: SubjectPlan, options: Options, world_size: int) -> None:
-        if (plan.target, options.device) != self._target:
-            self.close()
-            self._target = plan.target, options.device
         preload = () if options.uses_real_gpus else plan.preload
         started = [self._launcher.start(preload) for _ in range(world_size - len(self._ranks))]
         self._ranks += started
@@ -61,7 +73,7 @@ class RankPool:
                 for rank in self._ranks[: self._members]:
                     rank.send("leave")
                 _gather(self._ranks[: self._members], options.start_seconds, options.start_seconds)
-                rendezvous = self._launcher.scratch / f"rendezvous-{next(self._rendezvous)}"
+                rendezvous = self._launcher.scratch / f"rendezvous-{next(_RENDEZVOUS)}"
                 for number, rank in enumerate(self._ranks[:world_size]):
                     rank.send("join", rendezvous, number, world_size, options)
                 _gather(self._ranks[:world_size], options.start_seconds, options.start_seconds)

@@ -35,7 +35,7 @@ class SubjectRunner:
 
     def __exit__(self, error_type: type | None, *_: object) -> None:
         if self._worker and error_type is None:
-            self._session.give_back(self.plan.target, self.options, self._worker)
+            self._session.give_back(self.plan, self.options, self._worker)
 
     def smoke(self) -> Outcome:
         """``fail`` means that the subject hangs or crashes on the plainest input."""

@@ -11,7 +11,7 @@ from audioref_conformance.engine.errors import UsageError
 from audioref_conformance.engine.options import NO_GPU, Options
 from audioref_conformance.engine.plan import SubjectPlan
 from audioref_conformance.engine.processes import Launcher, Lost, Worker
-from audioref_conformance.engine.ranks import RankPool
+from audioref_conformance.engine.ranks import RankPools
 from audioref_conformance.engine.registry import has_plugins
 from audioref_conformance.engine.results import Outcome
 from audioref_conformance.engine.targets import Target, check_exists
@@ -24,9 +24,9 @@ class Session:
 
     def __init__(self) -> None:
         self._launcher, self._began = Launcher(), time.monotonic()
-        self._idle: list[tuple[tuple[Target, str], Worker]] = []
+        self._idle: list[tuple[object, Worker]] = []
         self._idle_lock = threading.Lock()
-        self.ranks = RankPool(self._launcher)
+        self.ranks = RankPools(self._launcher)
         self.ranks_lock = threading.Lock()
         self.elsewhere = SecondInterpreter(self._launcher)
         self.edge_outcomes: dict[tuple[Target, int, Options, str], Outcome] = {}
@@ -53,15 +53,17 @@ class Session:
     def load(self, target: Target, options: Options) -> list[SubjectPlan]:
         check_exists(target)
         worker, plans = self._start(target, options)
-        self.give_back(target, options, worker)
+        self._keep((target, options.device), worker)
         return plans
 
     def borrow(self, plan: SubjectPlan, options: Options) -> Worker:
+        """A worker that has run this tenant before, or else one that has only imported its target."""
         with self._idle_lock:
-            for place, (prepared_for, worker) in enumerate(self._idle):
-                if prepared_for == (plan.target, options.device):
-                    del self._idle[place]
-                    return worker
+            for wanted in ((plan.tenant, options.device), (plan.target, options.device)):
+                for place, (prepared_for, worker) in enumerate(self._idle):
+                    if prepared_for == wanted:
+                        del self._idle[place]
+                        return worker
         worker, plans = self._start(plan.target, options, () if options.uses_real_gpus else plan.preload)
         if (plan.index, plan.name) not in {(each.index, each.name) for each in plans}:
             worker.kill()
@@ -71,9 +73,12 @@ class Session:
     def run_without_gpu(self, plan: SubjectPlan, options: Options, call: bytes) -> bytes:
         return run_once(self._launcher, "a process without a GPU", plan, replace(options, device=NO_GPU), call)
 
-    def give_back(self, target: Target, options: Options, worker: Worker) -> None:
+    def give_back(self, plan: SubjectPlan, options: Options, worker: Worker) -> None:
+        self._keep((plan.tenant, options.device), worker)
+
+    def _keep(self, prepared_for: object, worker: Worker) -> None:
         with self._idle_lock:
-            self._idle.append(((target, options.device), worker))
+            self._idle.append((prepared_for, worker))
             if len(self._idle) > _MOST_IDLE_WORKERS:
                 self._idle.pop(0)[1].kill()
 

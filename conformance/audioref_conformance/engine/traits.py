@@ -37,6 +37,7 @@ def trait(
         minimum: The least that a number may be.
         bears_on: The requirements, without their kind, that tell its values apart. When one of them fails, or the first
             call does, they are tried with its other values, and a value that suits the subject is given as a hint.
+            Leave it out of a trait that only narrows the inputs or loosens a check: any bug would pass with that.
         tries: The values to try, if the annotation is neither ``bool`` nor a ``Literal``.
     """
     details = {"meaning": meaning, "minimum": minimum, "bears_on": tuple(bears_on), "tries": tuple(tries)}

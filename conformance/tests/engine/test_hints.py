@@ -80,11 +80,9 @@ def hints(write, verdicts, session, monkeypatch):
     ("declared", "actual", "requirement"),
     [
         ("pad", "drop", "covers"),
-        ("pad", "exact", "equal_steps"),
         ("pad", "endless", "disjoint"),
         ("drop", "pad", "disjoint"),
         ("exact", "drop", "covers"),
-        ("endless", "exact", "endless"),
     ],
 )
 def test_the_right_tail_is_named(declared, actual, requirement, hints):
@@ -95,7 +93,6 @@ def test_the_right_tail_is_named(declared, actual, requirement, hints):
 @pytest.mark.parametrize(
     ("source", "requirement_id", "hint"),
     [
-        (BY_BLOCKS, "sampler.unbiased", "uniform=False, which turns this check off"),
         (SUMMED, "batch_sampler.within_budget", "budget='summed'"),
         (UNBOUNDED, "accumulator.mean", "bounded=False"),
         (COSINE, "codebook_search.nearest", "metric='cosine'"),
@@ -107,6 +104,15 @@ def test_the_right_tail_is_named(declared, actual, requirement, hints):
 )
 def test_the_right_value_is_named(source, requirement_id, hint, hints):
     assert hints(source, requirement_id).startswith(f"passes with {hint}")
+
+
+@pytest.mark.parametrize(
+    ("source", "requirement_id"),
+    [(BY_BLOCKS, "sampler.unbiased"), (SAMPLER.format(declared="pad", actual="exact"), "sampler.equal_steps")],
+    ids=["uniform", "tail"],
+)
+def test_a_trait_that_only_turns_the_check_off_is_no_hint(source, requirement_id, hints):
+    assert hints(source, requirement_id) == ""
 
 
 def test_a_bug_that_no_trait_explains_gets_no_hint(verdicts):

@@ -162,3 +162,23 @@ def test_a_second_interpreter_has_another_hash_seed_and_ends_with_the_run(
     assert run.code == 1
     assert message in run.results["s"]["sampler.deterministic"]["message"]
     assert survivors(tmp_path) == []
+
+
+def test_what_one_subject_leaves_in_its_module_reaches_no_other(write, verdicts):
+    source = """
+        CACHE = {}
+
+        def window(owner, size):
+            assert CACHE.setdefault("owner", owner) == owner
+            return audioref.ValueWindow(size)
+
+        @ac.window()
+        def first(size):
+            return window("first", size)
+
+        @ac.window()
+        def second(size):
+            return window("second", size)
+    """
+    reports = verdicts(write("t.py", source), only=["window.empty", "window.same_values_on_ranks"])
+    assert [result.status for report in reports.values() for result in report] == ["pass"] * 4
