@@ -181,7 +181,7 @@ def test_findings_are_ordered_by_urgency_and_repeats_are_merged(load):
 
 def test_one_cause_is_one_finding_headed_by_its_first_failing_must(load):
     def hit(name, status, level="must", cause="site 1"):
-        return result(name, status, level, cause=cause, message=f"{name} raised", harm=f"harm of {name}")
+        return result(name, status, level, cause=cause, message=f"raised {name}", harm=f"harm of {name}")
 
     shared = hit("a", "fail", "should"), hit("b", "error"), hit("c", "fail"), hit("d", "fail"), hit("e", "skipped")
     no_must = hit("f", "skipped", cause="2"), hit("g", "fail", "should", "2"), hit("h", "error", cause="2")
@@ -197,7 +197,7 @@ def test_one_cause_is_one_finding_headed_by_its_first_failing_must(load):
     links = {words(row[1])[0]: row.find(".//a") for row in page.findall(".//table[@class='matrix']/tr")}
     assert [links[name].get("href")[-1] for name in "abcdefgh"] == list("11111333")
     assert links["i"] is None
-    assert set(re.findall(r"(\w) raised", words(page))) == set("cagi")
+    assert set(re.findall(r"raised (\w)", words(page))) == set("cagi")
 
 
 def test_an_unsynchronised_codebook_is_one_card_with_its_numbers_inside(load, capsys):
@@ -233,7 +233,7 @@ def test_silent_wrong_results_lead_and_no_hazard_or_crash_stands_for_one(load):
     assert titles(run(hazard, crash, wrong, result("covers", "fail"))) == [
         "Items keep nearly the same place from one epoch to the next.",
         "Some of the data is left out of an epoch.",
-        "It raised KeyError: 3",
+        "It raises KeyError.",
         "A later epoch repeats the order of an earlier one.",
     ]
     assert len(titles(run(wrong), run(wrong, name="other"))) == 2
