@@ -37,7 +37,7 @@ class _Step:
 def straight_through(trial: QuantizerTrial, dim: int, size: int, count: int, seed: int) -> None:
     """The task gradient reaches the input unchanged, or rotated and rescaled if the subject declares that.
 
-    Without it the encoder never learns what the decoder needs, though the loss still falls.
+    The encoder never learns what the decoder needs, though the loss still falls.
     """
     step, rule = _Step(trial, dim, size, count, seed), trial.traits.gradient
     output = step.quantizer.through("project_out", passed_through(step.latents, step.codes, rule))
@@ -69,7 +69,7 @@ def commitment_gradient(trial: QuantizerTrial, dim: int, size: int, count: int, 
 def codebook_gradient(trial: QuantizerTrial, dim: int, size: int, count: int, seed: int) -> None:
     """The codebook's gradient is that of codebook_weight · (sg(x) − e)², with nothing from the task loss.
 
-    Codes otherwise lag behind the encoder, or are dragged away from the vectors that they stand for.
+    Codes lag behind the encoder, or are dragged away from the vectors that they stand for.
     """
     step, traits = _Step(trial, dim, size, count, seed), trial.traits
     parameters = step.quantizer.codebook_parameters()

@@ -35,7 +35,7 @@ def targets(quantizer: Driver, call: Call) -> tuple[Tensor, Tensor]:
 def ema_update(trial: QuantizerTrial, seed: int) -> None:
     """Each step moves a used code straight towards the mean of its vectors, as far as the declared decay implies.
 
-    Codes otherwise settle beside their vectors, or jump with every batch.
+    Codes settle beside their vectors, or jump with every batch.
     """
     quantizer = Driver(trial, size=4, data_init=True)
     calls = [quantizer.train(_clusters(seed, 0, 0))]

@@ -65,7 +65,7 @@ def _with_and_without_padding(trial: QuantizerTrial, seed: int) -> tuple[list[Dr
 def mask(trial: QuantizerTrial, seed: int) -> None:
     """Padding has no effect on how the codebook learns, by its moving averages or its gradient.
 
-    Codes are otherwise spent on padding, and the model changes with how batches are put together.
+    Codes are spent on padding, and the model changes with how batches are put together.
     """
     _expect_updates_ignore_padding(trial, seed)
 
@@ -141,7 +141,7 @@ def mask_revival(trial: QuantizerTrial, seed: int) -> None:
 def mask_gradient(trial: QuantizerTrial, seed: int) -> None:
     """The loss has no gradient on padding, and on real vectors the one that it has without a mask, but for its scale.
 
-    The encoder is otherwise trained on padding, or by another loss whenever a batch has a mask.
+    The encoder is trained on padding, or by another loss whenever a batch has a mask.
     """
     _, plain, padded = _with_and_without_padding(trial, seed)
     expected, actual = (gradients(call.objective(), [call.x]).view_as(call.x) for call in (plain, padded))

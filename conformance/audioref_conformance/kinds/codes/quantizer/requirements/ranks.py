@@ -54,7 +54,7 @@ def _expect_agreement(trial: QuantizerTrial, counts: list[int]) -> None:
 def ranks_agree(trial: QuantizerTrial, vectors: list[int]) -> None:
     """With different data and random state on each rank, codebooks are equal after every step, and no rank hangs.
 
-    Ranks otherwise train different models. Where DistributedDataParallel hides that by copying rank 0's buffers, the
+    The ranks train different models. Where DistributedDataParallel hides that by copying rank 0's buffers, the
     codebook learns from one rank's data.
     """
     _expect_agreement(trial, vectors)

@@ -64,7 +64,7 @@ def nearest(trial: QuantizerTrial, dim: int, size: int, count: int, seed: int) -
 def output_is_code(trial: QuantizerTrial, dim: int, size: int, count: int, seed: int) -> None:
     """Each output vector is the code that its index names, after any output projection.
 
-    Otherwise the decoder trains on values that it never gets from stored indices.
+    The decoder trains on values that it never gets from stored indices.
     """
     quantizer = warmed(trial, dim, size, seed)
     for context, training in _modes(quantizer).items():

@@ -44,7 +44,7 @@ def _expect_any_padding_alike(trial: ResidualQuantizerTrial, build: Callable[[],
 def mask(trial: ResidualQuantizerTrial) -> None:
     """Padding has no effect on how any stage's codebook learns.
 
-    Codes are otherwise spent on padding, and the model changes with how batches are put together.
+    Codes are spent on padding, and the model changes with how batches are put together.
     """
     _expect_updates_ignore_padding(trial)
 
@@ -76,7 +76,7 @@ def mask_start(trial: ResidualQuantizerTrial) -> None:
 def mask_gradient(trial: ResidualQuantizerTrial) -> None:
     """The loss has no gradient on padding, and on real vectors the one that it has without a mask, but for its scale.
 
-    The encoder is otherwise trained on padding, or by another loss whenever a batch has a mask.
+    The encoder is trained on padding, or by another loss whenever a batch has a mask.
     """
     calls = []
     inputs = [(batch(0), None), (_padded(0, 5.0), _REAL)]

@@ -43,7 +43,7 @@ def _magnitude(call: Call, trace: Trace) -> Tensor:
 def sums_stages(trial: ResidualQuantizerTrial, stages: int, size: int, seed: int) -> None:
     """Each stage picks the code nearest to what the earlier ones left, and the output is the sum of those codes.
 
-    Later stages otherwise add bits and no precision.
+    Later stages add bits and no precision.
     """
     stack = warmed(trial, stages, size, seed)
     for training in (False,) if trial.traits.inference_only else (False, True):
@@ -99,7 +99,7 @@ def decodes(trial: ResidualQuantizerTrial, stages: int, size: int, seed: int) ->
 def straight_through(trial: ResidualQuantizerTrial, stages: int, size: int, seed: int) -> None:
     """The task gradient crosses the stack as it would one quantiser, or once per stage if the subject declares that.
 
-    Without it the encoder doesn't learn; counted per stage, it grows with the depth, and varies under dropout.
+    With no gradient the encoder doesn't learn. One that counts per stage varies with the depth and dropout.
     """
     stack = warmed(trial, stages, size, seed)
     traceable = stack.traceable_call(seed)
