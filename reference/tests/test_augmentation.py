@@ -1,6 +1,7 @@
 import math
 import re
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings, strategies as st
@@ -64,6 +65,19 @@ def test_nothing_is_added_where_either_is_silent(speech, background):
     assert mixture is not speech
     assert torch.equal(mixture, speech)
     assert torch.equal(torch.autograd.grad(mixture.sum(), speech)[0], torch.ones_like(speech))
+
+
+@pytest.mark.parametrize("offset", [5, 10**12 - 100])
+def test_only_the_noise_that_is_used_is_touched(offset):
+    # Views of one sample, which no machine could copy whole.
+    for endless in (np.broadcast_to(np.float32(1), 10**12), torch.ones(1).half().expand(10**12)):
+        assert torch.equal(mix_at_snr(noise(900), endless, 3, offset=offset), mix_at_snr(noise(900), torch.ones(1), 3))
+
+
+@pytest.mark.parametrize("level", [1, 1e-30])
+def test_the_ratio_holds_on_a_long_steady_wave(level):
+    speech = torch.full((4_000_000,), 0.3)
+    assert snr(speech, mix_at_snr(speech, noise(999) * level, 10)) == pytest.approx(10, abs=1e-3)
 
 
 def test_the_mixer_has_true_gradients_and_takes_arrays():

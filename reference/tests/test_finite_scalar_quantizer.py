@@ -3,6 +3,7 @@ import re
 
 import pytest
 import torch
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from audioref import FiniteScalarQuantizer
 
@@ -91,6 +92,20 @@ def test_nan_shows_in_the_values_and_gives_a_token_in_range():
     assert indices.tolist() == [7]
 
 
+def test_averaging_or_emptying_a_model_changes_no_token():
+    quantizer, x = FiniteScalarQuantizer([7, 5, 6, 3]), noise(2, 4, 300)
+    averaged = AveragedModel(quantizer, multi_avg_fn=get_ema_multi_avg_fn(0.9), use_buffers=True)
+    for _ in range(50):
+        averaged.update_parameters(quantizer)
+    with torch.device("meta"):
+        emptied, assigned = FiniteScalarQuantizer([7, 5, 6, 3]), FiniteScalarQuantizer([7, 5, 6, 3])
+    for other in (averaged.module, emptied.to_empty(device="cpu"), assigned):
+        for buffer in other.buffers():
+            buffer.fill_(9)
+        torch.testing.assert_close(other(x), quantizer(x), atol=0, rtol=0)
+        assert torch.equal(other.decode(quantizer.encode(x)), quantizer(x).values)
+
+
 def test_nothing_is_read_back_from_the_device():
     assert all(y.is_meta for y in AllCalls(LEVELS).to("meta")(*(tensor.to("meta") for tensor in batch(9))))
 
@@ -128,7 +143,6 @@ def test_onnxruntime_gives_the_same_tokens_and_values(tmp_path):
         (lambda q: FiniteScalarQuantizer([1001]), ValueError, "levels must be at most 1000, got 1001"),
         (lambda q: q(noise(2, 9, 4)), ValueError, "x of shape (2, 9, 4) must have size 4 on axis 1"),
         (lambda q: q(noise(2, 4).long()), TypeError, "x must be a floating-point tensor"),
-        (lambda q: q(noise(2, 4).to("meta")), ValueError, "x is on meta, but the quantiser is on cpu"),
         (lambda q: q(noise(2, 4, 9), torch.tensor([9, 5])), TypeError, "mask must be a bool tensor"),
         (lambda q: q(noise(2, 4, 9), noise(9) > 0), ValueError, "without axis 1, got (9,)"),
         (lambda q: q.decode(torch.tensor([720])), ValueError, "between -1 and the last token, 719, got 720"),

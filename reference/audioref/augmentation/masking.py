@@ -48,6 +48,10 @@ def mask_spans(
     widths = (1 + width_draws % limits).minimum(lengths)
     starts = start_draws % (lengths - widths + 1)
 
-    positions = torch.arange(frames.shape[-1], device=x.device)
-    masked = ((positions >= starts) & (positions < starts + widths)).any(0)
-    return x.masked_fill(masked.movedim(-1, dim), value)
+    # Counting the spans that are open at each frame costs no more with many spans than with few.
+    starts, widths = starts[..., 0].movedim(0, -1), widths[..., 0].movedim(0, -1)
+    changes = starts.new_zeros((*lengths.shape[:-1], frames.shape[-1] + 1))
+    ones = torch.ones_like(starts)
+    changes.scatter_add_(-1, starts, ones).scatter_add_(-1, starts + widths, -ones)
+    masked = changes.cumsum(-1)[..., :-1] > 0
+    return torch.where(masked.movedim(-1, dim), value, x)
