@@ -6,8 +6,6 @@ import torch
 
 from audioref import VectorQuantizer
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*codes were set or loaded")
-
 CODES = torch.tensor([[0.0, 0.0], [4.0, 0.0], [0.0, 4.0]])
 X = torch.tensor([[1.0, 0.0], [0.0, 1.0], [5.0, 1.0]])  # Codes 0, 0, 1; the squared errors sum to 4.
 both_updates = pytest.mark.parametrize("update", ["ema", "gradient"])
@@ -49,6 +47,8 @@ def test_values_indices_loss_and_gradients(update, weight, training):
 
 def test_a_code_is_the_decayed_average_of_the_vectors_that_chose_it():
     quantizer = with_codes(decay=0.75)
+    quantizer(X[:0])
+    quantizer.counts.zero_()  # Codes without a past, as after a start from the batch.
     quantizer(X)
     assert quantizer.embedding.weight.tolist() == [[0.5, 0.5], [5, 1], [0, 4]]
     quantizer(torch.tensor([[-2.0, 0.5]]))
@@ -158,7 +158,7 @@ def test_a_lone_vector_has_a_scalar_index():
 
 
 def test_usage_and_perplexity():
-    quantizer = with_codes()
+    quantizer = with_codes(update="gradient")
     assert (quantizer.usage().tolist(), quantizer.perplexity().item()) == ([0, 0, 0], 1)
     quantizer(X)
     assert quantizer.usage().tolist() == pytest.approx([2 / 3, 1 / 3, 0])

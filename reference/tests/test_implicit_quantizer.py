@@ -57,7 +57,7 @@ def test_the_old_spelling_takes_dim_and_still_uses_the_last_axis():
         (torch.float64, torch.float32, torch.float64),
         (torch.float32, torch.float64, torch.float64),
         (torch.bfloat16, torch.float32, torch.float32),
-        (torch.float16, torch.float16, torch.float16),
+        (torch.bfloat16, torch.bfloat16, torch.bfloat16),
     ],
 )
 def test_the_output_has_the_promoted_dtype(given, stored, returned):
@@ -134,14 +134,14 @@ def test_vq_passes_its_commitment_on():
     assert x.grad.tolist() == [[3, 1]]
 
 
-@pytest.mark.filterwarnings("ignore:VQ's codes were set")
 @pytest.mark.parametrize("init_mode", ["normal", "first"])
 def test_an_empty_batch_neither_starts_nor_ages_the_codebook(init_mode):
-    vq = vq_with_codes(init_mode=init_mode)
+    vq = VQ(2, 3, init_mode=init_mode)
+    before = vq.embedding.weight.clone()
     codes, indices = vq(torch.zeros(0, 2, 5, requires_grad=True))
     codes.sum().backward()
     assert (codes.shape, indices.shape) == ((0, 2, 5), (0, 1, 5))
-    assert torch.equal(vq.embedding.weight, CODES)
+    assert torch.equal(vq.embedding.weight, before)
     assert not vq.embedding.weight.grad.any()
     assert (vq.initialized.item(), vq.age.tolist()) == (0, [1000] * 3)
 
@@ -245,3 +245,15 @@ def test_two_calls_can_share_a_backward_pass_though_the_second_revives_codes():
     vq = vq_with_codes(max_age=0)
     (vq(torch.tensor([[1.0, 0.0]]))[0].sum() + vq(torch.tensor([[9.0, 9.0]]))[0].sum()).backward()
     assert vq.embedding.weight.grad.tolist() == [[-1, 0], [0, 0], [0, 0]]
+
+
+@pytest.mark.parametrize("autocast", [False, True])
+@pytest.mark.parametrize("call", [lambda x: vq_with_codes()(x), lambda x: quantize(x, CODES)])
+def test_float16_evaluates_and_refuses_to_train(call, autocast):
+    x = CODES.clone().to(torch.float32 if autocast else torch.float16).requires_grad_()
+    with torch.autocast("cpu", torch.float16, enabled=autocast):
+        codes, copied = call(x)[0], compat.VectorQuantization.apply(x, CODES)[0]
+    assert torch.equal(codes, CODES)
+    with pytest.raises(RuntimeError, match=r"can't train in float16.*VectorQuantizer"):
+        codes.sum().backward()
+    assert torch.equal(torch.autograd.grad(copied.sum(), x)[0], torch.ones_like(x))

@@ -105,6 +105,23 @@ def test_silence_on_either_side_is_finite(loss, levels):
     assert all(gradient.isfinite().all() for gradient in torch.autograd.grad(value, waves))
 
 
+@pytest.mark.parametrize("level", [0, 1e-5, 1e-3])
+def test_a_silent_target_does_not_take_over_the_stft_loss(level):
+    estimate, target = (0.1 * wave for wave in pair(16, 4096, dtype=torch.float32))
+    loss, quiet = MultiResolutionSTFTLoss(), torch.cat([target[:1] * level, target[1:]])
+    usual, with_quiet = loss(estimate.requires_grad_(), target), loss(estimate, quiet)
+    assert usual < with_quiet < 3 * usual
+    (gradient,) = torch.autograd.grad(with_quiet, estimate)
+    assert gradient[0].norm() < 2 * gradient[1:].norm(dim=1).max()
+    assert (gradient[0] * estimate[0]).sum() > 0  # A step makes the estimate quieter.
+
+
+@pytest.mark.parametrize(("gain", "expected"), [(3, 2), (11, 10), (21, 15), (1001, 19.9)])
+def test_spectral_convergence_levels_off_above_ten(gain, expected):
+    target = pair(4096)[0]
+    assert MultiResolutionSTFTLoss(magnitude_weight=0)(gain * target, target).item() == pytest.approx(expected)
+
+
 @each_loss
 def test_nan_in_real_samples_shows(loss):
     estimate, target = pair(2, 200)

@@ -7,6 +7,7 @@ import warnings
 import pytest
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 from audioref import VQ, ResidualVQ, VectorQuantizer, nearest_code
 
@@ -189,41 +190,66 @@ ROUTES = {
 }
 
 
-@both_updates
 @pytest.mark.parametrize("route", ROUTES)
-def test_a_start_warns_before_it_overwrites_the_user_s_codes(route, update):
-    quantizer = VectorQuantizer(4, 8, update=update)
+@pytest.mark.parametrize("frozen_at_first", [False, True])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: VectorQuantizer(4, 8),
+        lambda: VectorQuantizer(4, 8, init_mode="normal"),
+        lambda: VectorQuantizer(4, 8, update="gradient"),
+        lambda: VQ(4, 8),
+        lambda: VQ(4, 8, init_mode="first"),
+    ],
+)
+def test_codes_that_were_set_or_loaded_are_kept(make, frozen_at_first, route):
+    quantizer = make()
     ROUTES[route](quantizer, noise(8, 4))
-    before = copy.deepcopy(quantizer.state_dict())
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        with pytest.raises(UserWarning, match=r"replaces them .* init_mode='kmeans'.*from_codebook"):
-            quantizer(noise(50, 4))
-    assert_state(quantizer, before)
+    codes = quantizer.embedding.weight.detach().clone()
+    for frozen in (frozen_at_first, False, False):
+        quantizer.freeze(frozen)(noise(2, 4, seed=1))
+    torch.testing.assert_close(quantizer.embedding.weight, codes, rtol=0, atol=0.2)
 
 
-@pytest.mark.parametrize("init_mode", ["normal", "kmeans"])
-def test_so_does_a_first_moving_average_that_has_no_past(init_mode):
-    quantizer = VectorQuantizer(4, 8, init_mode=init_mode)
-    quantizer.load_state_dict({"embedding.weight": noise(8, 4), "initialized": torch.ones(1)}, strict=False)
-    with pytest.warns(UserWarning, match="replaces each that it uses with the mean of its vectors"):
-        trained(quantizer)
+def test_loaded_codes_train_as_published_ones_do():
+    books = noise(2, 8, 4)
+    loaded = ResidualVQ(4, 8, 2)
+    loaded.load_state_dict({f"stages.{n}.embedding.weight": codes for n, codes in enumerate(books)}, strict=False)
+    assert_state(trained(loaded), trained(ResidualVQ.from_codebooks(books)).state_dict())
 
 
-@pytest.mark.filterwarnings("error")
-def test_codes_that_training_will_keep_draw_no_warning():
-    by_gradient = VectorQuantizer(4, 8, update="gradient", init_mode="normal")
-    frozen = VectorQuantizer(4, 8).freeze()
-    for quantizer in (by_gradient, frozen):
-        quantizer.embedding.weight.data.copy_(noise(8, 4))
-    for quantizer in (by_gradient, frozen, VectorQuantizer.from_codebook(noise(8, 4))):
-        torch.testing.assert_close(trained(quantizer).embedding.weight, noise(8, 4), rtol=0, atol=0.2)
-
-
-@pytest.mark.filterwarnings("error")
-def test_a_start_from_untouched_codes_is_silent():
+def test_untouched_codes_still_start_from_the_batch():
     loaded = VectorQuantizer(4, 8)
     loaded.load_state_dict(VectorQuantizer(4, 8, seed=5).state_dict())
-    rounded = VectorQuantizer(4, 8, update="gradient").bfloat16().half().double()
-    for quantizer in (loaded, rounded, VectorQuantizer(4, 8, init_mode="normal")):
-        assert trained(quantizer).initialized == 1
+    for quantizer in (loaded, VectorQuantizer(4, 8, update="gradient").bfloat16().half().double()):
+        quantizer(noise(50, 4) + 100)
+        assert quantizer.embedding.weight.min() > 90
+
+
+def checkpointed_gradient(quantizer, reentrant):
+    """With None for ``reentrant``, the gradient of the plain call."""
+
+    def block(x):
+        values, _, *loss = quantizer(x)
+        return sum(loss, values.tanh().square().mean())
+
+    x = noise(50, 4, seed=1).requires_grad_()
+    (block(x) if reentrant is None else checkpoint(block, x, use_reentrant=reentrant)).backward()
+    return x.grad
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+@pytest.mark.parametrize("name", ["VQ", "VectorQuantizer", "ResidualVQ"])
+def test_activation_checkpointing_is_refused_unless_the_codes_are_frozen(name, reentrant):
+    plain, wrapped = trained(MAKERS[name]()), trained(MAKERS[name]())
+    checkpointed_gradient(plain, None)
+    with pytest.raises(RuntimeError, match=r"activation checkpointing.*outside the checkpointed function"):
+        checkpointed_gradient(wrapped, reentrant)
+    assert_state(wrapped, plain.state_dict())
+    assert torch.equal(checkpointed_gradient(wrapped.freeze(), reentrant), checkpointed_gradient(plain.freeze(), None))
+    assert_state(wrapped, plain.state_dict())
+
+
+def test_a_frozen_stack_refuses_to_draw_its_depth_twice():
+    with pytest.raises(RuntimeError, match="could draw another depth"):
+        checkpointed_gradient(ResidualVQ.from_codebooks(noise(2, 8, 4), freeze=True, dropout=1), reentrant=True)

@@ -8,8 +8,6 @@ import torch
 from audioref import ResidualVQ, VectorQuantizer
 from audioref.quantization.explicit import LearningOptions
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*codes were set or loaded")
-
 X = torch.tensor([[[110.5, 0.25, 11.0]]])  # (B, D, T)
 
 
@@ -91,7 +89,7 @@ def test_stages_start_from_different_codes():
 
 
 def test_usage_and_perplexity_are_per_stage():
-    quantizer = decimal()
+    quantizer = decimal(decay=0)
     quantizer(X[..., :2])
     assert quantizer.usage().tolist() == [[0.5, 0.5], [0.5, 0.5], [1, 0]]
     assert quantizer.perplexity().tolist() == pytest.approx([2, 2, 1])

@@ -12,6 +12,9 @@ from audioref.features.batched import bin_energies
 from audioref.features.waves import pad_ends
 from audioref.losses._items import mean_over_items, paired_rows
 
+# An error 20 dB above its target says that the target is nearly silent, and little about the estimate.
+_KNEE = 10.0
+
 
 class MultiResolutionSTFTLoss(torch.nn.Module):
     """Spectral convergence plus log-magnitude distance, as in Parallel WaveGAN, averaged over resolutions and items.
@@ -19,6 +22,8 @@ class MultiResolutionSTFTLoss(torch.nn.Module):
     With X and Y the STFT magnitudes of one item's estimate and target, a resolution's loss is
     ``‖Y − X‖ / ‖Y‖ + mean |log Y − log X|``. Frames are centred, reflected at the ends, and under a periodic Hann
     window. It computes in float64 for float64 input and otherwise in float32, also under autocast.
+
+    A first term r above 10 counts as ``20 − 100 / r``, so that a silent target can't take over its batch.
 
     Args:
         fft_sizes: Samples in a frame, for each resolution.
@@ -84,7 +89,7 @@ class MultiResolutionSTFTLoss(torch.nn.Module):
             padding = is_padding(frames, distances.shape[1])
             errors, levels = errors.masked_fill(padding, 0), levels.masked_fill(padding, 0)
             distance = distances.masked_fill(padding, 0).sum(1) / frames[:, 0]
-        convergence = vector_norm(errors, dim=1) / vector_norm(levels, dim=1)
+        convergence = _level_off(vector_norm(errors, dim=1) / vector_norm(levels, dim=1))
         return self.convergence_weight * convergence + self.magnitude_weight * distance
 
     def _magnitudes(self, waves: Tensor, lengths: Tensor | None, window: Tensor, n_fft: int, hop_length: int) -> Tensor:
@@ -95,6 +100,11 @@ class MultiResolutionSTFTLoss(torch.nn.Module):
         covered = padded.narrow(1, margin // 2, padded.shape[1] - margin)
         spectrum = torch.fft.rfft(covered.unfold(1, len(window), hop_length) * window, n_fft)
         return bin_energies(spectrum, power=2, eps=0).clamp(min=self.eps).sqrt()
+
+
+def _level_off(ratios: Tensor) -> Tensor:
+    """Unchanged up to the knee. From there it rises, with no kink, towards twice the knee."""
+    return torch.where(ratios > _KNEE, _KNEE * (2 - _KNEE / ratios.clamp(min=_KNEE)), ratios)
 
 
 def _check_sizes(name: str, sizes: Sequence[int], minimum: int) -> tuple[int, ...]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.module_tracker import ModuleTracker
 
 
 def is_exporting() -> bool:
@@ -12,6 +13,13 @@ def is_exporting() -> bool:
     if torch.compiler.is_dynamo_compiling():
         return False
     return torch.jit.is_tracing() or getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)()
+
+
+def is_recomputing() -> bool:
+    """Whether this call is made during a backward pass, as activation checkpointing makes its second one."""
+    if torch.compiler.is_dynamo_compiling():  # A compiled graph must ask anew in each call.
+        return torch.compiler.disable(is_recomputing)()
+    return ModuleTracker().is_bw
 
 
 def as_operator(

@@ -1,6 +1,5 @@
 """The codebook under every quantiser: its start, its ages, revival, and agreement between ranks."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +11,7 @@ from typing_extensions import Self
 from audioref._arguments import check_int
 from audioref._distributed import rank, world_size
 from audioref._seeding import derive_seed, seeded_generator
+from audioref.quantization._graphs import is_recomputing
 from audioref.quantization._loading import FORMAT_VERSION, LoadsWhole
 from audioref.quantization._vectors import draw_distinct, is_broken, send, sum_over_ranks, working_dtype
 from audioref.quantization.search import nearest_code, nearest_code_unless
@@ -73,6 +73,18 @@ class Codebook(LoadsWhole):
         """(K, D). Frozen codes get no gradient, even after a ``requires_grad_()`` on the whole model."""
         return self.embedding.weight.detach() if self.frozen else self.embedding.weight
 
+    def _takes_a_step(self) -> bool:
+        """Whether this call is a step of training, which changes state."""
+        if not (self.training and is_recomputing()):
+            return self.training
+        if self.frozen:  # The first pass took the step, and left the codes as they were.
+            return False
+        raise RuntimeError(
+            f"{type(self).__name__} is being called again in the backward pass, as activation checkpointing does. Its "
+            "training call changes the codebook, so the gradient would be wrong: call it outside the checkpointed "
+            "function, or freeze() it"
+        )
+
     def _initial_codes(self, seed: int, dtype: torch.dtype) -> Tensor:
         shape = (self.num_tokens, self.latent_dim)
         return INITIAL_DEVIATION * torch.randn(shape, generator=seeded_generator(seed), dtype=dtype, device="cpu")
@@ -100,14 +112,13 @@ class Codebook(LoadsWhole):
             # Ranks may have been given different seeds, and may have no DistributedDataParallel to even them out.
             dist.broadcast(self.embedding.weight.detach(), 0)
             dist.broadcast(self.seed, 0)
-        if due.get("start"):
-            self._warn_if_codes_were_set(f"replaces them from the batch, since init_mode={self.init_mode!r}")
+        codes_were_set = (due["first call"] or due.get("start")) and not self._holds_initial_codes()
+        if codes_were_set:
+            self._keep_codes()
+        if due.get("start") and not codes_were_set:
             self._start(vectors, kmeans_iters)
-        else:
-            if due["first call"] and self._averages_without_a_past():
-                self._warn_if_codes_were_set("replaces each that it uses with the mean of its vectors")
-            if "revival" in due and due["revival"].any():
-                self._replace(send(due["revival"].nonzero()[:, 0], vectors.device), vectors)
+        elif "revival" in due and due["revival"].any():
+            self._replace(send(due["revival"].nonzero()[:, 0], vectors.device), vectors)
         return nearest_code(vectors, self.embedding.weight)
 
     def _start(self, vectors: Tensor, kmeans_iters: int) -> None:
@@ -122,17 +133,9 @@ class Codebook(LoadsWhole):
             counts, offsets = self._totals(vectors, indices, codes.index_select(0, indices))
             codes += (offsets / counts.clamp(min=1)[:, None])[:started]
 
-    def _averages_without_a_past(self) -> bool:
-        """Whether the next update of a code would forget its present value."""
-        return False
-
-    def _warn_if_codes_were_set(self, fate: str) -> None:
-        if not self._holds_initial_codes():
-            warnings.warn(
-                f"{type(self).__name__}'s codes were set or loaded, but this first training call {fate}. To keep them, "
-                "build the quantiser with VectorQuantizer.from_codebook or ResidualVQ.from_codebooks, or freeze() it.",
-                stacklevel=1,
-            )
+    def _keep_codes(self) -> None:
+        """Go on from codes that the user set or loaded, as if the codebook had started from them."""
+        self.initialized.fill_(1)
 
     def _holds_initial_codes(self) -> bool:
         """Whether the codes are still those that ``seed`` gives. Values show a write by any route, ``.data`` too."""

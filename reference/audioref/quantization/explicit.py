@@ -57,6 +57,7 @@ class VectorQuantizer(Codebook):
             optimiser.
         decay: what a training call leaves of the moving averages, from 0 to below 1.
         init_mode: ``"kmeans"`` or ``"first"`` (vectors as they are) on the first training batch, or ``"normal"``.
+            Codes that were set or loaded before that batch are kept.
         kmeans_iters: the rounds of k-means.
         max_age: a code unused for more training calls than this is replaced by a batch vector; None never replaces.
         seed: decides the initial codes and every later draw.
@@ -154,17 +155,21 @@ class VectorQuantizer(Codebook):
     def _adopt(self, codes: Tensor) -> None:
         self.to(codes.device, working_dtype(codes))
         self.embedding.weight.copy_(codes)
-        self.initialized.fill_(1)
-        # As if one vector had chosen each code in every call so far. With no past, a code's first update would take
-        # it all the way to the mean of a few vectors.
-        self.counts.fill_(1)
+        self._keep_codes()
+
+    def _keep_codes(self) -> None:
+        super()._keep_codes()
+        if self.update == "ema" and not self.counts.any():
+            # As if one vector had chosen each code in every call so far. With no past, a code's first update would
+            # take it all the way to the mean of a few vectors.
+            self.counts.fill_(1)
 
     def _quantize_rows(self, vectors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """One call, with all that training does: vectors (N, D) → detached codes (N, D), indices (N,) and the loss."""
-        fixed = vectors.detach()
+        fixed, stepping = vectors.detach(), self._takes_a_step()
 
         # Find the nearest codes. Training first starts the codebook, or replaces its dead codes, if that is due.
-        if self.training:
+        if stepping:
             indices = self._renew_and_search(fixed, self.kmeans_iters if self.init_mode == "kmeans" else 0)
         else:
             indices = nearest_code(fixed, self.embedding.weight)
@@ -177,7 +182,7 @@ class VectorQuantizer(Codebook):
             targets = torch.where(is_broken(fixed)[:, None], codes, fixed)
             loss = loss + F.mse_loss(learned_codes, targets, reduction="sum")
         loss = loss / mean_divisor(vectors)
-        if not self.training:
+        if not stepping:
             return codes, indices, loss
 
         # Count each code's vectors on all ranks, and age the codes that have none.
@@ -194,9 +199,6 @@ class VectorQuantizer(Codebook):
             rate = ((1 - self.decay) / self.counts).masked_fill_(unused, 0)
             self.embedding.weight.detach().addcmul_(offsets, rate[:, None])
         return codes, indices, loss
-
-    def _averages_without_a_past(self) -> bool:
-        return self.update == "ema" and not self.frozen and not self.counts.any()
 
     def _replace(self, codes: Tensor, vectors: Tensor) -> Tensor:
         replaced = super()._replace(codes, vectors)

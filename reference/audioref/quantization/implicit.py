@@ -12,24 +12,32 @@ from audioref.quantization.search import nearest_code
 
 __all__ = ["VQ", "quantize"]
 
+_NO_FLOAT16 = (
+    "VQ and quantize can't train in float16: they add their loss in the backward pass, where a GradScaler's factor "
+    "doesn't reach it, so the codebook would hardly learn. Use bfloat16 without a GradScaler, or use "
+    "VectorQuantizer.from_codebook(vq.embedding.weight, update='gradient') and add the loss that it returns"
+)
+
 
 class _ImplicitLoss(torch.autograd.Function):
     """Vectors and their codes, both (N, D) → the codes, straight through, plus the gradient of the VQ-VAE loss."""
 
     @staticmethod
-    def forward(ctx: Any, vectors: Tensor, codes: Tensor, commitment: float) -> Tensor:
+    def forward(ctx: Any, vectors: Tensor, codes: Tensor, commitment: float, is_scaled: bool) -> Tensor:
         ctx.save_for_backward(vectors, codes)
-        ctx.commitment = commitment
+        ctx.commitment, ctx.is_scaled = commitment, is_scaled
         # x + (e − x), in the order that gives e to the last bit and still shows a NaN in x.
         return codes + (vectors - vectors)
 
     @staticmethod
-    def backward(ctx: Any, output_gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+    def backward(ctx: Any, output_gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        if ctx.is_scaled and (ctx.commitment or ctx.needs_input_grad[1]):
+            raise RuntimeError(_NO_FLOAT16)
         vectors, codes = ctx.saved_tensors
         scale = 2 / max(vectors.numel(), 1)
         vector_gradient = output_gradient.add(vectors - codes.detach(), alpha=ctx.commitment * scale)
         code_gradient = torch.where(is_broken(vectors)[:, None], 0, scale * (codes - vectors.detach()))
-        return vector_gradient, code_gradient, None
+        return vector_gradient, code_gradient, None, None
 
 
 def quantize(inputs: Tensor, codebook: Tensor, commitment: float = 0.25) -> tuple[Tensor, Tensor]:
@@ -37,7 +45,8 @@ def quantize(inputs: Tensor, codebook: Tensor, commitment: float = 0.25) -> tupl
 
     With e the chosen codes and sg the stop-gradient, the output is ``x + sg(e − x)`` and the loss is
     ``mean((sg(x) − e)²) + commitment · mean((x − sg(e))²)``. That gradient ignores whatever scales the task loss (a
-    ``GradScaler``, gradient accumulation); ``VectorQuantizer`` returns its loss, and has no such limit.
+    ``GradScaler``, gradient accumulation); ``VectorQuantizer`` returns its loss, and has no such limit. In float16,
+    where the loss is always scaled, the backward pass raises a ``RuntimeError``.
 
     A vector that holds NaN or ±∞ gets index 0, comes out with NaN there, and adds nothing to the codebook's gradient.
 
@@ -49,6 +58,13 @@ def quantize(inputs: Tensor, codebook: Tensor, commitment: float = 0.25) -> tupl
     Returns:
         Codes (…, D), in the dtype that the two tensors promote to, and int64 indices (…, 1).
     """
+    return check_and_quantize(inputs, codebook, commitment, refuse_float16=True)
+
+
+def check_and_quantize(
+    inputs: Tensor, codebook: Tensor, commitment: float, refuse_float16: bool
+) -> tuple[Tensor, Tensor]:
+    """``quantize``, with its refusal of float16 left to the caller, since the copied code has none."""
     commitment = check_float("commitment", commitment, 0)
     check_floating("inputs", inputs)
     check_floating("codebook", codebook)
@@ -58,24 +74,32 @@ def quantize(inputs: Tensor, codebook: Tensor, commitment: float = 0.25) -> tupl
             f"for inputs of shape {tuple(inputs.shape)}"
         )
     vectors = vectors_last("inputs", inputs, -1, codebook).reshape(-1, codebook.shape[1])
-    return _pass_through(inputs, vectors, codebook, nearest_code(vectors, codebook), commitment)
+    return _pass_through(inputs, vectors, codebook, nearest_code(vectors, codebook), commitment, refuse_float16)
 
 
 def _pass_through(
-    inputs: Tensor, vectors: Tensor, codebook: Tensor, indices: Tensor, commitment: float
+    inputs: Tensor, vectors: Tensor, codebook: Tensor, indices: Tensor, commitment: float, refuse_float16: bool = True
 ) -> tuple[Tensor, Tensor]:
     """``quantize``'s result, given ``inputs`` as ``vectors`` (N, D) and their ``indices`` (N,)."""
     dtype = working_dtype(inputs, codebook)
-    codes = _ImplicitLoss.apply(vectors.to(dtype), codebook.to(dtype).index_select(0, indices), commitment)
+    is_scaled = refuse_float16 and _runs_in_float16(inputs)
+    codes = _ImplicitLoss.apply(vectors.to(dtype), codebook.to(dtype).index_select(0, indices), commitment, is_scaled)
     codes = codes.to(torch.promote_types(inputs.dtype, codebook.dtype))
     return codes.reshape(inputs.shape), indices.reshape(*inputs.shape[:-1], 1)
+
+
+def _runs_in_float16(inputs: Tensor) -> bool:
+    device = inputs.device.type
+    # Under autocast, a normalisation just before the quantiser gives float32.
+    autocasts = device in ("cpu", "cuda", "mps", "xpu") and torch.is_autocast_enabled(device)
+    return inputs.dtype == torch.float16 or (autocasts and torch.get_autocast_dtype(device) == torch.float16)
 
 
 class VQ(Codebook):
     """``quantize`` along one axis, with a learned codebook whose unused codes are replaced by batch vectors.
 
-    Its loss is implicit, so under a ``GradScaler`` at 65,536 the codebook's gradient is 65,536 times too small, and
-    with four accumulation steps four times too large. Use ``VectorQuantizer`` with either.
+    Its loss is implicit, so nothing that scales the task loss reaches it. It refuses to train in float16, and with four
+    accumulation steps its gradient is four times too large. Use ``VectorQuantizer`` with either.
 
     Args:
         latent_dim: D, the size of a vector.
@@ -85,7 +109,7 @@ class VQ(Codebook):
         init_mode: ``"normal"`` for N(0, 1.1²), or ``"first"`` for vectors of the first training batch.
         return_indices: whether a call returns ``(codes, indices)`` or only the codes.
         max_age: a code unused for more training calls than this is replaced; None never replaces. Ages start here,
-            so codes that the first batch doesn't use go at the second.
+            so codes that the first batch doesn't use go at the second. Codes that were set or loaded begin at 0.
         seed: decides the initial codes and every later draw.
     """
 
@@ -111,7 +135,7 @@ class VQ(Codebook):
         """``x`` with D on axis ``dim`` → codes of the same shape, and int64 indices with size 1 on that axis."""
         inputs = vectors_last("x", x, self.dim, self.embedding.weight).contiguous()
         vectors = inputs.view(-1, self.latent_dim)
-        if self.training:
+        if self._takes_a_step():
             indices = self._renew_and_search(vectors.detach())
             counts, _ = self._totals(vectors.detach(), indices)
             self._grow_older(counts == 0, counts.any())
@@ -120,3 +144,8 @@ class VQ(Codebook):
         codes, indices = _pass_through(inputs, vectors, self._codes(), indices, self.commitment)
         codes = last_axis_to(self.dim, codes)
         return (codes, last_axis_to(self.dim, indices)) if self.return_indices else codes
+
+    def _keep_codes(self) -> None:
+        super()._keep_codes()
+        if (self.age == (self.max_age or 0)).all():  # Ages that were loaded with the codes stay.
+            self.age.zero_()

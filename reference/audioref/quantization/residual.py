@@ -11,6 +11,7 @@ from typing_extensions import Self, Unpack
 
 from audioref._arguments import check_float, check_int
 from audioref._seeding import derive_seed
+from audioref.quantization._graphs import is_recomputing
 from audioref.quantization._layout import NO_CODE, Rows, check_indices
 from audioref.quantization._loading import LoadsWhole
 from audioref.quantization._vectors import check_codes, last_axis_to
@@ -146,6 +147,11 @@ class ResidualVQ(LoadsWhole):
     def _draw_depth(self) -> int:
         if self.dropout == 0:
             return self.num_stages
+        if is_recomputing():
+            raise RuntimeError(
+                "ResidualVQ is being called again in the backward pass, as activation checkpointing does, and could "
+                "draw another depth: call it outside the checkpointed function, or pass depth="
+            )
         generator = self._stages()[0]._generator("depth")
         chance, place = torch.rand(2, generator=generator, dtype=torch.float64, device="cpu").tolist()
         return 1 + int(place * self.num_stages) if chance < self.dropout else self.num_stages
