@@ -13,7 +13,7 @@ from audioref_benchmarks.measure import Measure
 from audioref_benchmarks.suite.shared import Prepare, count_on_simulated_gpu, peer, role_of
 from audioref_benchmarks.suite.signals import speech
 from audioref_conformance import Subject
-from audioref_conformance.kinds.signal.audio_loss.driver import Driver
+from audioref_conformance.kinds.signal.audio_loss.driver import Driver, total_and_parts
 
 RATE = 22_050
 LEVELS = [8, 5, 5, 5]
@@ -68,10 +68,12 @@ def test_loss(measure: Measure, name: str, clips: int, samples: int, device: str
 def test_loss_of_subject(measure: Measure, clips: int, samples: int, device: str, subject: Subject) -> None:
     """In a group of its own, since it may compute any loss."""
     driver, samples = Driver(measure.trial), subject.traits["length"] or samples
+    if driver.traits.takes != "waves" or driver.takes_weights:
+        pytest.skip("the waves that its traits rule out")
     estimate, target = loss_inputs(measure, clips, samples, device)
     lengths = [torch.full((len(target),), samples, device=device)] if driver.takes_lengths else []
     row: dict[str, Any] = {"group": "your loss: forward and backward", "case": f"{clips} × {samples:,} samples"}
-    work = gradient_of(lambda x: driver.function(x, target, *lengths), estimate)
+    work = gradient_of(lambda x: total_and_parts(driver.function(x, target, *lengths))[0], estimate)
     assert measure(work, contender=subject.name, role="subject", device=device, **row).shape == target.shape
 
 

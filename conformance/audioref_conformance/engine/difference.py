@@ -19,6 +19,14 @@ from audioref_conformance.engine.trial import Trial
 _PRECEDENCE = ("error", "fail", "pass", "skipped", "not_applicable")
 
 
+@dataclass(frozen=True)
+class Within:
+    """An expected array with an allowance of its own, in place of the baseline's tolerance."""
+
+    values: Any
+    allowance: float
+
+
 def judge_difference(trial: Trial) -> Outcome:
     """``pass`` if they agree within each baseline's tolerance; else ``fail``, with the smallest input that differs."""
     seen: list[tuple[float, str]] = []
@@ -74,17 +82,21 @@ class _Comparison:
         """For each array in the outputs, the largest difference, and a complaint if it is beyond the tolerance."""
         if isinstance(expected, Mapping) and isinstance(actual, Mapping):
             for key, value in expected.items():
-                yield from self.gaps(actual.get(key), value, f"{place}[{key!r}]")
+                yield from self.gaps(actual.get(key), value, key if isinstance(value, Within) else f"{place}[{key!r}]")
         elif _is_nested(expected) and isinstance(actual, tuple | list) and len(actual) == len(expected):
             for index, (part, wanted) in enumerate(zip(actual, expected, strict=True)):
                 yield from self.gaps(part, wanted, f"{place}[{index}]")
         elif actual is None or expected is None:
             if actual is not expected:
                 yield math.inf, f"{place} is None for {'the subject' if actual is None else self.other} alone"
+        elif isinstance(expected, Within):
+            yield self._array_gap(_array(actual), _array(expected.values), place, expected.allowance)
         else:
-            yield self._array_gap(_array(actual), _array(expected), place)
+            wanted = _array(expected)
+            allowance = self.tolerance * np.abs(wanted[np.isfinite(wanted)]).max(initial=1.0)
+            yield self._array_gap(_array(actual), wanted, place, allowance)
 
-    def _array_gap(self, actual: np.ndarray, expected: np.ndarray, place: str) -> tuple[float, str]:
+    def _array_gap(self, actual: np.ndarray, expected: np.ndarray, place: str, allowance: float) -> tuple[float, str]:
         if actual.shape != expected.shape:
             return math.inf, f"{place} has shape {actual.shape}, {self.other}'s {expected.shape}"
         same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
@@ -93,7 +105,7 @@ class _Comparison:
         with np.errstate(invalid="ignore"):
             gaps = np.nan_to_num(np.where(same, 0, np.abs(actual - expected)), nan=np.inf, posinf=np.inf)
         worst = np.unravel_index(gaps.argmax(), gaps.shape)
-        beyond = gaps > self.tolerance * np.abs(expected[np.isfinite(expected)]).max(initial=1.0)
+        beyond = gaps > allowance
         if not beyond.any():
             return float(gaps[worst]), ""
         index = str([int(i) for i in worst]) if worst else ""

@@ -1,21 +1,27 @@
-"""What the kinds for models and losses share: inputs at a size that the subject takes, and how far rounding goes."""
+"""What the kinds for models and losses share: inputs at a size that the subject takes, and its modules."""
 
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from audioref_conformance.kinds.toolkit import AdapterError, NotApplicable, Traits, Trial, trait
+from audioref_conformance.kinds.toolkit import AdapterError, Traits, trait
+from audioref_conformance.laws.rounding import gaussian
 
 T = TypeVar("T")
 
-_SHOWS_LAYOUT = ("ignores_padding", "no_gradient_to_padding", "lengths_match", "round_trip")
+# Not the checks of padding: read in the wrong layout, a module that leaks along time would pass them.
+_SHOWS_LAYOUT = ("lengths_match", "round_trip")
 # Multiples of the usual strides: 2 to 16 frames, and hops of 160, 256, 320, 480, 512 and 1,920 samples.
 _FRAMES, _SAMPLES = 48, 7680
+# Lengths often travel as float32 shares of the width. 13 / 22 * 22 lies under 13, as 1 / 41 * 41 lies under 1, and
+# 12 / 21 * 21 lies over 12.
+AWKWARD_SHARES = ((13, 22), (12, 21))
 
 
 class SequenceTraits(Traits):
@@ -50,14 +56,16 @@ class SequenceTraits(Traits):
         return gaussian(seed, *(sizes[axis] for axis in self.layout)) * (0.1 if self.takes_waves else 1)
 
 
-def gaussian(seed: int, *shape: int) -> Tensor:
-    # Far from the global generator's seeds: else a subject's own noise or codebook would be a copy of its input.
-    return torch.randn(shape, generator=torch.Generator().manual_seed(seed + 987_654_321))
+def lengths_in_ratio(share: tuple[int, int], least: int) -> list[int]:
+    """A long and a short length of at least ``least``. A power of two scales them, which leaves the rounding alone."""
+    part, whole = share
+    scale = 2 ** max(0, math.ceil(math.log2(least / part)))
+    return [whole * scale, part * scale]
 
 
 @contextlib.contextmanager
 def without_cudnn() -> Iterator[None]:
-    """cuDNN rounds convolutions to 10 bits, and has no backward pass for an RNN in evaluation mode."""
+    """cuDNN has no backward pass for an RNN in evaluation mode."""
     # Not cudnn.flags(), which reads the old TF32 switch and so raises once a target has used the new one.
     enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
     try:
@@ -75,14 +83,16 @@ def first_accepted(lengths: Sequence[int], attempt: Callable[[int], T]) -> tuple
 
 
 @contextlib.contextmanager
-def naming_the_layout(traits: SequenceTraits, call: Callable[[Tensor, int], object]) -> Iterator[None]:
+def naming_the_layout(
+    traits: SequenceTraits, lengths: Sequence[int], call: Callable[[Tensor, int], object]
+) -> Iterator[None]:
     """If the block raises, and ``call(x, length)`` takes another layout, the error says so with both shapes."""
     try:
         yield
     except AdapterError:
         raise
     except Exception as error:
-        for length in traits.lengths_to_try[:3]:
+        for length in lengths[:3]:
             x = traits.noise(0, 2, length)
             for advice, other in _other_layouts(traits, x).items():
                 try:
@@ -125,31 +135,15 @@ def modules_behind(function: Any, depth: int = 3) -> nn.ModuleList:
     return nn.ModuleList([module for part in parts if depth for module in modules_behind(part, depth - 1)])
 
 
-def peak(values: Tensor) -> float:
-    """The largest finite magnitude, or 0."""
-    return float(values.detach().nan_to_num(0, 0, 0).abs().max()) if values.numel() else 0.0
+def weights_of(modules: nn.ModuleList) -> dict[str, Tensor]:
+    """The parameters that are trained, by their names within each module."""
+    return {name.partition(".")[2]: each for name, each in modules.named_parameters() if each.requires_grad}
 
 
-def rounding(values: Tensor) -> float:
-    """How far sums in another order may move ``values``: 1e-4 of their peak, which is 800 float32 roundings."""
-    return peak(values) * max(1e-4, 4 * torch.finfo(values.dtype).eps if values.is_floating_point() else 0)
-
-
-def steady_output(
-    trial: Trial, run: Callable[[Tensor], Tensor], x: Tensor, *, same_draws: bool
-) -> tuple[Tensor, float]:
-    """``run(x)`` under seed 0, and how far from it a sound subject's output for the same input may lie.
-
-    Depth and logarithms magnify rounding, so the subject is measured: it is allowed 10 times what a change of 1e-6 in
-    its input does, which is 8 roundings. Without ``same_draws``, the allowance also covers the subject's own
-    randomness, which a batch of another shape would draw differently.
-    """
-    trial.seed_global_rngs(0)
-    output = run(x)
-    trial.seed_global_rngs(0 if same_draws else 1)
-    nudged = run(x * (1 + 1e-6 * gaussian(99, *x.shape)))
-    allowance = rounding(output) + 10 * peak(nudged.double() - output.double())
-    if allowance > 0.5 * peak(output) > 0:
-        raise NotApplicable("its output varies from call to call, even in evaluation mode")
-    trial.seed_global_rngs(0)
-    return output, allowance
+def gradients_of(objective: Tensor, sources: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """By name, the gradients of a scalar at those of ``sources`` that it reaches. The graph is kept."""
+    sources = {name: source for name, source in sources.items() if source.requires_grad}
+    if not (sources and objective.requires_grad):
+        return {}
+    found = torch.autograd.grad(objective, list(sources.values()), retain_graph=True, allow_unused=True)
+    return {name: each for name, each in zip(sources, found, strict=True) if each is not None}

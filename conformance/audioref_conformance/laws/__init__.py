@@ -3,6 +3,13 @@
 A law that has seen too little raises ``Skipped``. The names in capitals hold a law's rule and harm, or its threshold.
 """
 
+from audioref_conformance.laws.batches import (
+    ignores_padding_amount,
+    ignores_padding_values,
+    rows_independent,
+    same_frames,
+    same_output,
+)
 from audioref_conformance.laws.draws import (
     DISTINCT_EPOCHS,
     DISTINCT_RANKS,
@@ -84,6 +91,8 @@ __all__ = [
     "equal_steps",
     "eval_is_pure",
     "finite",
+    "ignores_padding_amount",
+    "ignores_padding_values",
     "inputs_untouched",
     "offsets_reach_all",
     "ordered",
@@ -94,6 +103,9 @@ __all__ = [
     "reshards",
     "reshuffles",
     "resumes",
+    "rows_independent",
+    "same_frames",
+    "same_output",
     "same_steps",
     "workers_draw_apart",
 ]

@@ -3,6 +3,7 @@
 import pytest
 
 TARGET = """
+import os
 import torch
 import audioref_conformance as ac
 
@@ -35,6 +36,24 @@ def drowned_by_its_bias():
     module.register_buffer("codes", torch.zeros(16, 4))
     encode = lambda x: (module(x.tanh()) @ module.codes.T).argmax(-1)
     return {"module": module, "encode": encode, "decode": lambda tokens: module.codes[tokens]}
+
+@ac.padded_module()
+def attends_to_every_sample():
+    def forward(x, lengths):
+        if x.shape[1] > 4000:
+            os._exit(137)  # As when memory runs out.
+        return x[..., None]
+    return forward
+
+@ac.padded_module(layout="BTD", width=5)
+def streams_without_a_state():
+    forward = lambda x, lengths: x
+    forward.stream = lambda chunk, state: chunk
+    return forward
+
+@ac.audio_loss()
+def divides_by_silence():
+    return lambda estimate, target: ((estimate - target).square().sum(1) / target.square().sum(1)).mean()
 
 @ac.audio_loss()
 def unreduced():
@@ -97,14 +116,27 @@ def test_malformed_output_is_an_adapter_error(subject, words, target, verdicts):
     ("subject", "requirement"),
     [
         ("returns_its_state_too", "padded_module.lengths_match"),
+        ("attends_to_every_sample", "padded_module.ignores_padding"),
         ("draws_white_noise", "noise_mixer.snr"),
         ("fills_with_one_mean", "span_masker.rest_untouched"),
     ],
 )
-def test_a_subjects_own_noise_constant_or_extra_output_is_no_fault(subject, requirement, target, verdicts):
+def test_a_subjects_own_noise_constant_size_or_extra_output_is_no_fault(subject, requirement, target, verdicts):
     assert verdicts(target, only=[requirement], subjects=[subject])[subject][requirement].status == "pass"
 
 
 def test_an_untrained_codec_is_brought_to_tell_inputs_apart(target, verdicts):
     report = verdicts(target, only=["tokenizer.reloads"], subjects=["drowned_by_its_bias"])["drowned_by_its_bias"]
     assert report["tokenizer.reloads"].status == "pass"
+
+
+@pytest.mark.parametrize(
+    ("subject", "requirement", "words"),
+    [
+        ("streams_without_a_state", "padded_module.streams", "not (y, state)"),
+        ("divides_by_silence", "audio_loss.finite_on_silence", "the loss is inf"),
+    ],
+)
+def test_a_true_fault_is_named_and_gets_no_hint_that_would_hide_it(subject, requirement, words, target, verdicts):
+    result = verdicts(target, only=[requirement], subjects=[subject])[subject][requirement]
+    assert (result.status, words in result.message, result.hint) == ("fail", True, "")

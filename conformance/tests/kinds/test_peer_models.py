@@ -28,8 +28,8 @@ def test_torchaudios_augmentation_knows_nothing_of_lengths_or_silence(failures):
     pytest.importorskip("torchaudio")
     assert failures("torchaudio_augmentation") == {
         "add_noise": {"finite_on_silence", "takes_any_noise"},
-        "time_masking": {"reaches_every_frame", "short_items_masked", "rows_differ"},
-        "time_masking_iid": {"reaches_every_frame", "short_items_masked"},
+        "time_masking": {"reaches_last_frame", "short_items_masked", "rows_differ"},
+        "time_masking_iid": {"reaches_last_frame", "short_items_masked"},
         "frequency_masking_iid": set(),
     }
 

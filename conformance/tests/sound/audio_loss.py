@@ -58,3 +58,59 @@ def random_crops():
 @ac.audio_loss(pooled=True)
 def error_to_signal_of_the_batch():
     return lambda estimate, target: (estimate - target).square().sum() / (target.square().sum() + 1e-8)
+
+
+def real_frames(lengths):
+    return torch.arange(int(lengths.max()), device=lengths.device) < lengths[:, None]
+
+
+@ac.audio_loss(takes="frames", width=6, term_weights={"l1": 45, "delta": 2, "unused": 0})
+def masked_frames_and_their_differences():
+    def loss(estimate, target, lengths):
+        error, real = (estimate - target).mT, real_frames(lengths)
+        l1, delta = error[real].abs().mean(), error.diff(dim=1)[real[:, 1:]].square().mean()
+        return 45 * l1 + 2 * delta, {"l1": l1.item(), "delta": delta.detach(), "worst": error[real].max()}
+
+    return loss
+
+
+@ac.audio_loss(takes="conditions", layout="BTD", width=6)
+def flow_matching():
+    network = torch.nn.Linear(12, 6)
+
+    def loss(condition, target, lengths):
+        time, noise = torch.rand_like(target[:, :1, :1]), torch.randn_like(target)
+        velocity = network(torch.cat([condition, noise.lerp(target, time)], -1))
+        return (velocity - (target - noise))[real_frames(lengths)].square().mean()
+
+    return loss
+
+
+@ac.audio_loss(takes="events", layout="BTD", width=5)
+def weighted_events_and_dice():
+    def loss(logits, labels, weights, lengths):
+        entropy = F.binary_cross_entropy_with_logits(logits, labels, weights, reduction="sum") / (weights.sum() + 1)
+        found = logits.sigmoid() * real_frames(lengths)[..., None]
+        dice = 1 - (2 * (found * labels).sum() + 1) / (found.sum() + labels.sum() + 1)
+        return {"loss": entropy + dice, "entropy": entropy, "dice": dice}
+
+    return loss
+
+
+@ac.audio_loss(takes="classes", layout="BDT", width=7)
+def smoothed_cross_entropy():
+    return lambda scores, classes, lengths: F.cross_entropy(
+        scores, classes.masked_fill(~real_frames(lengths), -100), label_smoothing=0.1
+    )
+
+
+@ac.audio_loss(takes="transcripts", width=6)
+def ctc_with_the_last_class_blank():
+    return lambda scores, *rest: F.ctc_loss(scores.transpose(0, 1), *rest, blank=5)
+
+
+@ac.audio_loss(takes="scores")
+def hinge_critics():
+    return lambda generated, real: sum(
+        (1 + fake).relu().mean() + (1 - true).relu().mean() for fake, true in zip(generated, real, strict=True)
+    )

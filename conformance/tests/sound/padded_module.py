@@ -75,3 +75,56 @@ class Streaming(nn.Module):
     def stream(self, chunk, past):
         joined = F.pad(chunk, (4, 0)) if past is None else torch.cat([past, chunk], -1)
         return self.conv(joined), joined[..., -4:]
+
+
+@ac.padded_module()
+class TextEncoder(nn.Module):
+    """Takes ids, finds its padding from its padding id, and returns a dict that begins with a loss."""
+
+    def __init__(self):
+        super().__init__()
+        self.places, self.words = nn.Embedding(256, 8), nn.Embedding(20, 8, padding_idx=1)
+        self.layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+
+    def forward(self, ids, lengths):
+        x = self.words(ids) + self.places(torch.arange(ids.shape[1], device=ids.device))
+        y = self.layer(x, src_key_padding_mask=ids == 1)
+        return {"loss": y.mean(), "last_hidden_state": y, "attention_mask": ids != 1}
+
+
+@ac.padded_module(layout="BTD", width=4)
+def lstm_with_its_state():
+    lstm = nn.LSTM(4, 4, batch_first=True)
+    return lambda x, lengths: lstm(x)
+
+
+@ac.padded_module(layout="BTD", width=4)
+def packed_gru():
+    gru = nn.GRU(4, 4, bidirectional=True)
+    return lambda x, lengths: gru(pack_padded_sequence(x, lengths.cpu(), True, enforce_sorted=False))
+
+
+class Normaliser(nn.Module):
+    """Keeps the count, sum and sum of squares of real frames, and lets them decay."""
+
+    def __init__(self, decay):
+        super().__init__()
+        self.decay = decay
+        self.register_buffer("sums", torch.tensor([[1.0], [0.0], [1.0]]).repeat(1, 4))
+
+    def forward(self, x, lengths):
+        if self.training:
+            frames = x.detach()[real(lengths, x.shape[1])]
+            self.sums = self.decay * self.sums + torch.stack([(frames**power).sum(0) for power in range(3)])
+        _, mean, square = self.sums / self.sums[0]
+        return (x - mean) / (square - mean**2).sqrt()
+
+
+@ac.padded_module(layout="BTD", width=4)
+def corpus_normaliser():
+    return Normaliser(decay=1)
+
+
+@ac.padded_module(layout="BTD", width=4)
+def moving_normaliser():
+    return Normaliser(decay=0.9)

@@ -11,8 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from audioref_conformance.kinds.codes.tokenizer.traits import TokenizerTrial
-from audioref_conformance.kinds.model_calls import first_accepted, gaussian, naming_the_layout
+from audioref_conformance.kinds.model_calls import first_accepted, naming_the_layout, without_cudnn
 from audioref_conformance.kinds.toolkit import AdapterError, NotApplicable, as_tensor, brief
+from audioref_conformance.laws.rounding import gaussian
 
 _KEYS = ("module", "encode", "decode", "forward")
 
@@ -48,7 +49,7 @@ class Driver:
 
     def find_length(self) -> None:
         traits = self.trial.traits
-        with naming_the_layout(traits, lambda x, length: self.rebuilt(x)):
+        with naming_the_layout(traits, traits.lengths_to_try, lambda x, length: self.rebuilt(x)):
             self.length, _ = first_accepted(
                 traits.lengths_to_try, lambda length: self.rebuilt(traits.noise(0, 2, length))
             )
@@ -58,21 +59,21 @@ class Driver:
 
     @torch.no_grad()
     def tokens(self, x: Tensor) -> list[Tensor]:
-        nest = self.parts["encode"](self._given(x))
-        if not (tensors := integer_tensors(nest)):
+        nest = self._use("encode", self._given(x))
+        if not (tensors := [tensor for tensor in integer_tensors(nest) if tensor.numel()]):
             raise AdapterError(f"encode(x) gave {brief(nest)}, which holds no integer tensor")
         return tensors
 
     @torch.no_grad()
     def rebuilt(self, x: Tensor) -> Tensor:
         """``decode(encode(x))``."""
-        nest = self.parts["encode"](self._given(x))
-        return self._values("decode(tokens)", self.parts["decode"](nest), x)
+        nest = self._use("encode", self._given(x))
+        return self._values("decode(tokens)", self._use("decode", nest), x)
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.has_forward:
             raise NotApplicable("the subject has no forward")
-        return self._values("forward(x)", self.parts["forward"](self._given(x)), x)
+        return self._values("forward(x)", self._use("forward", self._given(x)), x)
 
     def train(self) -> None:
         """A few calls in training mode, which start codebooks and move averages. Inference-only code may refuse."""
@@ -82,6 +83,9 @@ class Driver:
                 (self.forward if self.has_forward else self.tokens)(self.input(seed, rows=4))
         self.module.eval()
 
+    def load(self, state: Mapping[str, Any]) -> None:
+        self.trial.enter(self.module.load_state_dict, state)
+
     def scramble(self, only_zeros: bool) -> None:
         """Loads noise into the module's matrices: into those that are all zeros, or on top of all."""
         state = self.module.state_dict()
@@ -90,7 +94,7 @@ class Driver:
             if is_matrix and not (only_zeros and value.any()):
                 level = float(value.float().square().mean().sqrt()) or 1.0
                 state[name] = value + level * gaussian(seed + (0 if only_zeros else 1000), *value.shape).to(value)
-        self.module.load_state_dict(state)
+        self.load(state)
 
     def sharpen(self) -> None:
         """Clears biases, which drown what an untrained encoder passes on, and fills empty codebooks with faint codes.
@@ -105,7 +109,7 @@ class Driver:
                 state[name] = torch.zeros_like(value)
             elif value.ndim > 1 and not value.any():
                 state[name] = 1e-3 * gaussian(seed, *value.shape).to(value)
-        self.module.load_state_dict(state)
+        self.load(state)
 
     def find_gain(self) -> bool:
         """Whether there is a level at which inputs get different tokens. An untrained encoder passes little on."""
@@ -118,8 +122,12 @@ class Driver:
 
     def _given(self, x: Tensor) -> Tensor:
         """A copy for the subject, which may write to it."""
-        self.trial.restart_clock()
         return x.to(self.trial.device, copy=True)
+
+    def _use(self, part: str, argument: object) -> Any:
+        self.trial.restart_clock()
+        with without_cudnn():
+            return self.trial.enter(self.parts[part], argument)
 
     def _values(self, call: str, values: Any, x: Tensor) -> Tensor:
         if not isinstance(values, Tensor):
@@ -133,15 +141,15 @@ class Driver:
         return values.cpu()
 
 
-def ready(trial: TokenizerTrial) -> Driver:
+def ready(trial: TokenizerTrial, seed: int = 0) -> Driver:
     """A subject whose tokens depend on its input. Many begin with codebooks of zeros, for training or a checkpoint."""
-    driver = Driver(trial)
+    driver = Driver(trial, seed)
     driver.find_length()
     if driver.find_gain():
         return driver
     for fill in (functools.partial(Driver.scramble, only_zeros=True), Driver.sharpen):
         # A new one, since the last may have cached its codes.
-        length, driver = driver.length, Driver(trial)
+        length, driver = driver.length, Driver(trial, seed)
         driver.length = length
         fill(driver)
         driver.train()

@@ -11,8 +11,8 @@ from audioref_conformance import laws
 from audioref_conformance.kinds.codes.tokenizer.contract import KIND
 from audioref_conformance.kinds.codes.tokenizer.driver import Driver, ready
 from audioref_conformance.kinds.codes.tokenizer.traits import TokenizerTrial
-from audioref_conformance.kinds.model_calls import gaussian, peak, rounding
 from audioref_conformance.kinds.toolkit import NotApplicable, Violation, expect, expect_close
+from audioref_conformance.laws.rounding import gaussian, peak, rounding
 
 
 def _but_for_ties(check: Callable[[int], None]) -> None:
@@ -83,6 +83,7 @@ def round_trip(trial: TokenizerTrial) -> None:
 def _expect_in_range(trial: TokenizerTrial, tensors: list[Tensor], when: str) -> None:
     size = trial.traits.size
     sizes = size if isinstance(size, tuple | list) else [size] * len(tensors)
+    expect(len(sizes) == len(tensors), f"{when}, there are {len(tensors)} tensors of tokens, not {len(sizes)}")
     for tokens, limit in zip(tensors, sizes, strict=True):
         low, high = int(tokens.min()), int(tokens.max())
         if limit is not None:
@@ -185,7 +186,7 @@ def reloads(trial: TokenizerTrial, into: str) -> None:
     if into == "a used module":
         loaded.scramble(only_zeros=False)  # The adapter may give the same weights every time.
         loaded.rebuilt(x)
-    loaded.module.load_state_dict(state)
+    loaded.load(state)
     _expect_tokens(_seeded_tokens(loaded, x), tokens, f"after a load into {into}")
     trial.seed_global_rngs(0)
     expect_close(loaded.rebuilt(x), values, f"after a load into {into}, decode(tokens)", rounding(values))
@@ -232,8 +233,10 @@ def low_precision(trial: TokenizerTrial, by: str) -> None:
         trial.remark(f"it doesn't run under {by}: {error}")
         hypothesis.reject()
     finally:
-        driver.module.float().load_state_dict(state)  # The adapter may give the same module every time.
+        driver.module.float()
+        driver.load(state)  # The adapter may give the same module every time.
     _expect_in_range(trial, rounded, f"under {by}")
+    expect(len(rounded) == len(exact), f"under {by}, there are {len(rounded)} tensors of tokens, not {len(exact)}")
     for wide, narrow in zip(exact, rounded, strict=True):
         many, few = len(wide.unique()), len(narrow.unique())
         # The 8 is for rare tokens, which come and go by chance.

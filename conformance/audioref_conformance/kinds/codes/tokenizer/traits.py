@@ -10,9 +10,7 @@ class TokenizerTraits(SequenceTraits):
         default=None,
         minimum=1,
     )
-    differentiable: bool = trait(
-        "Whether `forward` is meant to pass a gradient to its input.", default=True, bears_on=("passes_gradient",)
-    )
+    differentiable: bool = trait("Whether `forward` is meant to pass a gradient to its input.", default=True)
 
 
 TokenizerTrial = Trial[TokenizerTraits]

@@ -4,28 +4,24 @@ from pathlib import Path
 
 import torch
 
-from audioref_conformance.kinds.models.data_parallel.probes import Probe, numbered_rows
+from audioref_conformance.kinds.models.data_parallel.driver import joined_output
+from audioref_conformance.kinds.models.data_parallel.inputs import Probe, numbered_rows
 from audioref_conformance.kinds.models.data_parallel.tiers import take_gpus
 from audioref_conformance.kinds.models.data_parallel.traits import DataParallelTraits, DataParallelTrial
-from audioref_conformance.kinds.toolkit import AdapterError, Kind, brief
+from audioref_conformance.kinds.toolkit import AdapterError, Kind
 
 
 def smoke(trial: DataParallelTrial) -> None:
     devices = take_gpus(trial, 2) if trial.device.type == "cuda" else [torch.device("cpu")] * 2
     try:
-        wrapper = trial.call(Probe().to(devices[0]), devices)
-        if not callable(wrapper):
-            raise AdapterError(f"the adapter returned {brief(wrapper)}, which can't be called")
-        output = wrapper(numbered_rows(4, devices[0]))
+        joined_output(trial, trial.call(Probe().to(devices[0]), devices), numbered_rows(4, devices[0]))
     except Exception as error:
-        if devices[0].type == "cuda":
+        if devices[0].type == "cuda" or isinstance(error, AdapterError):
             raise
         raise AdapterError(
             f"the first call, on two CPU devices, raised {error!r}. If the subject only runs on GPUs, "
             "declare needs_gpu=True."
         ) from error
-    if not isinstance(output, torch.Tensor):
-        raise AdapterError(f"the wrapper returned {brief(output)} where the module returns a tensor")
 
 
 KIND = Kind(

@@ -7,7 +7,7 @@ import torch
 
 from audioref import parallel
 from audioref_conformance.kinds.models.data_parallel.contract import KIND
-from audioref_conformance.kinds.models.data_parallel.probes import TOLERANCE, Probe, numbered_rows
+from audioref_conformance.kinds.models.data_parallel.inputs import TOLERANCE, Probe, numbered_rows
 from audioref_conformance.kinds.models.data_parallel.tiers import BATCHES, cpu_limit, gpu_limit, take_gpus
 from audioref_conformance.kinds.models.data_parallel.traits import DataParallelTrial
 

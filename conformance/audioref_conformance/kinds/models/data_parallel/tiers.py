@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from hypothesis import strategies as st
 
-from audioref_conformance.kinds.models.data_parallel.probes import Probe, numbered_rows
+from audioref_conformance.kinds.models.data_parallel.inputs import Probe, numbered_rows
 from audioref_conformance.kinds.models.data_parallel.traits import DataParallelTrial
 from audioref_conformance.kinds.toolkit import NotApplicable, Skipped
 

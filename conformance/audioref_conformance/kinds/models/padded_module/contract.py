@@ -10,7 +10,8 @@ KIND = Kind(
     name="padded_module",
     summary="An encoder, front end, pooling layer or normaliser that takes a padded batch and its lengths.",
     arguments=(),
-    returns="`f(x, lengths)`, which gives `y` or `(y, lengths or a bool mask)`, and may have `f.stream`",
+    returns="`f(x, lengths)`, which gives `y`, `(y, lengths or a bool mask)` or a dict of them, and may have "
+    "`f.stream`",
     smoke=lambda trial: Driver(trial),
     traits=PaddedModuleTraits,
     template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),

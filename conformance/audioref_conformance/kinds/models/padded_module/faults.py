@@ -49,6 +49,27 @@ def sums_the_padding() -> Any:
     return lambda x, lengths: x.sum(-1) / lengths[:, None]
 
 
+@KIND.fault("ignores_padding", "lengths_match", **_FEATURES)
+class TruncatesShares(Sound):
+    """Carries lengths as float32 shares of the width, and gets them back without rounding."""
+
+    def forward(self, x: Tensor, lengths: Tensor) -> Any:
+        counts = (lengths / x.shape[-1] * x.shape[-1]).long()
+        return self.hidden(x, counts).cumsum(-1) / counts.clamp(min=1)[:, None, None], counts
+
+
+@KIND.fault("ignores_padding")
+class SmoothsPaddingIds(nn.Module):
+    """Convolves the embeddings of token ids, those of the padding too."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.embed, self.smooth = nn.Embedding(30, 4), nn.Conv1d(4, 4, 3, padding=1)
+
+    def forward(self, ids: Tensor, lengths: Tensor) -> Any:
+        return self.smooth(self.embed(ids).mT)
+
+
 @KIND.fault("batch_independent", **_FEATURES)
 class ScalesByTheBatch(Sound):
     """Divides by the peak of the whole batch."""
@@ -140,3 +161,32 @@ class MaskOneFrameShort(Sound):
 
     def forward(self, x: Tensor, lengths: Tensor) -> Any:
         return super().forward(x, lengths)[0] * _real(x, lengths)[..., 1::2]
+
+
+class CorpusNormaliser(nn.Module):
+    """Averages the mean and the variance of each group of frames that it is shown in training."""
+
+    def __init__(self, by_batch: bool) -> None:
+        super().__init__()
+        self.by_batch = by_batch
+        self.seen: list[Tensor] = []
+
+    def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
+        if self.training:
+            items = [item[:, :length] for item, length in zip(x.detach(), lengths, strict=True)]
+            groups = [torch.cat(items, 1)] if self.by_batch else items
+            self.seen += [torch.stack(torch.var_mean(group, 1, keepdim=True)) for group in groups]
+        variance, mean = torch.stack(self.seen).mean(0) if self.seen else (1, 0)
+        return (x - mean) / variance**0.5
+
+
+@KIND.fault("pools_statistics", **_FEATURES)
+def averages_over_items() -> Any:
+    """Averages each item's own statistics."""
+    return CorpusNormaliser(by_batch=False)
+
+
+@KIND.fault("pools_statistics", **_FEATURES)
+def averages_over_batches() -> Any:
+    """Averages each batch's own statistics."""
+    return CorpusNormaliser(by_batch=True)

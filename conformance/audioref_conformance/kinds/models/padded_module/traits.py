@@ -11,15 +11,18 @@ class PaddedModuleTraits(SequenceTraits):
         "The output's time axis, if it isn't where the input's is. An output without time needs no declaration.",
         default=None,
     )
+    vocabulary: int | None = trait(
+        "The number of different ids, if `x` holds int64 token ids; None finds that out from its `nn.Embedding`.",
+        default=None,
+        minimum=2,
+    )
     padding: Literal["any", "zeros"] = trait(
         "What the padding that it is given may hold.",
         default="any",
-        bears_on=("ignores_padding", "no_gradient_to_padding"),
     )
     pads_output: bool = trait(
         "Whether it adds frames of its own beyond the lengths that it returns.",
         default=False,
-        bears_on=("lengths_match",),
     )
     look_ahead: int | None = trait(
         "The input frames or samples that an output frame may see beyond its own stride; None if it isn't causal.",
@@ -31,6 +34,10 @@ class PaddedModuleTraits(SequenceTraits):
         default=None,
         minimum=1,
     )
+
+    @property
+    def takes_waves(self) -> bool:
+        return not self.vocabulary and super().takes_waves
 
 
 PaddedModuleTrial = Trial[PaddedModuleTraits]

@@ -3,19 +3,15 @@
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
+from audioref_conformance.kinds.models.shape_layer.driver import shaped
 from audioref_conformance.kinds.models.shape_layer.traits import ShapeLayerTraits, ShapeLayerTrial
-from audioref_conformance.kinds.toolkit import AdapterError, Kind, brief
+from audioref_conformance.kinds.toolkit import Kind
 
 
 def _smoke(trial: ShapeLayerTrial) -> None:
-    layer = trial.call({"flatten": (12,), "reshape": (4, 3), "crop": (2, 2)}[trial.traits.operation])
-    if not callable(layer):
-        raise AdapterError(f"the adapter returned {brief(layer)}, which can't be called")
-    output = layer(torch.zeros(2, 2, 2, 3, device=trial.device))
-    if not isinstance(output, Tensor):
-        raise AdapterError(f"the layer returned {brief(output)}, not a tensor")
+    shape = {"flatten": (12,), "reshape": (4, 3), "crop": (2, 2)}[trial.traits.operation]
+    shaped(trial, shape, torch.zeros(2, 2, 2, 3, device=trial.device))
 
 
 KIND = Kind(

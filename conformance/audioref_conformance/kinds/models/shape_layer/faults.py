@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from audioref_conformance.kinds.models.shape_layer.cases import Shape
 from audioref_conformance.kinds.models.shape_layer.contract import KIND
+from audioref_conformance.kinds.models.shape_layer.inputs import Shape
 
 Layer = Callable[[Tensor], Tensor]
 

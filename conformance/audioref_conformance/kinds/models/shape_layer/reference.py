@@ -3,8 +3,9 @@
 from torch import Tensor
 
 from audioref import Crop2D, Flatten, Reshape
-from audioref_conformance.kinds.models.shape_layer.cases import Shape, drawn, numbered, pinned
 from audioref_conformance.kinds.models.shape_layer.contract import KIND
+from audioref_conformance.kinds.models.shape_layer.driver import shaped
+from audioref_conformance.kinds.models.shape_layer.inputs import Shape, drawn, numbered, pinned
 from audioref_conformance.kinds.models.shape_layer.traits import ShapeLayerTrial
 
 
@@ -27,4 +28,4 @@ def crop_2d(shape: Shape) -> Crop2D:
 def _beside_the_reference(trial: ShapeLayerTrial, case: tuple[Shape, Shape]) -> tuple[Tensor, Tensor]:
     size, shape = case
     reference = {"flatten": flatten, "reshape": reshape, "crop": crop_2d}[trial.traits.operation]
-    return trial.call(shape)(numbered(size, trial.device)), reference(shape)(numbered(size, trial.device))
+    return shaped(trial, shape, numbered(size, trial.device)), reference(shape)(numbered(size, trial.device))

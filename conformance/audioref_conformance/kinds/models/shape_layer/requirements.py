@@ -4,8 +4,9 @@ import numpy as np
 import torch
 from hypothesis import strategies as st
 
-from audioref_conformance.kinds.models.shape_layer.cases import LAYOUTS, Shape, drawn, numbered, pinned, sources
 from audioref_conformance.kinds.models.shape_layer.contract import KIND
+from audioref_conformance.kinds.models.shape_layer.driver import shaped
+from audioref_conformance.kinds.models.shape_layer.inputs import LAYOUTS, Shape, drawn, numbered, pinned, sources
 from audioref_conformance.kinds.models.shape_layer.traits import ShapeLayerTrial
 from audioref_conformance.kinds.toolkit import expect, expect_close, must_raise
 
@@ -19,7 +20,7 @@ def values(trial: ShapeLayerTrial, case: tuple[Shape, Shape], dtype: torch.dtype
     Values that move between items or axes still have a plausible shape, so the next layer trains on scrambled input.
     """
     size, shape = case
-    output = trial.call(shape)(numbered(size, trial.device, dtype))
+    output = shaped(trial, shape, numbered(size, trial.device, dtype))
     expect_close(output, sources(trial, size, shape), "the output")
     expect(output.dtype == dtype, f"the output is {output.dtype}, the input {dtype}")
 
@@ -32,7 +33,7 @@ def gradients(trial: ShapeLayerTrial, case: tuple[Shape, Shape]) -> None:
     """
     size, shape = case
     x = numbered(size, trial.device).requires_grad_()
-    output, origin = trial.call(shape)(x.clone()), sources(trial, size, shape)
+    output, origin = shaped(trial, shape, x.clone()), sources(trial, size, shape)
     expect(output.requires_grad, "the output doesn't require a gradient, though the input does")
     expect(output.shape == origin.shape, f"the output has shape {tuple(output.shape)}, expected {origin.shape}")
     output.backward(numbered(origin.shape, output.device, output.dtype) + 1)
@@ -52,8 +53,7 @@ def any_layout(trial: ShapeLayerTrial, case: tuple[Shape, Shape], layout: str) -
     """
     size, shape = case
     x = numbered(size, trial.device)
-    layer = trial.call(shape)
-    expect_close(layer(LAYOUTS[layout](x)), layer(x), "the output")
+    expect_close(shaped(trial, shape, LAYOUTS[layout](x)), shaped(trial, shape, x), "the output")
 
 
 @KIND.should(
@@ -69,4 +69,4 @@ def rejects_misfit(trial: ShapeLayerTrial, size: Shape, shape: Shape) -> None:
     A slice quietly comes out smaller, and `view(-1, ...)` quietly changes the batch size, so that rows and labels part.
     """
     with must_raise(f"an input of shape {size} is accepted for shape {shape}"):
-        trial.call(shape)(numbered(size, trial.device))
+        shaped(trial, shape, numbered(size, trial.device))

@@ -1,4 +1,4 @@
-"""The contract of a loss between waves."""
+"""The contract of a loss."""
 
 from pathlib import Path
 
@@ -8,9 +8,10 @@ from audioref_conformance.kinds.toolkit import Kind
 
 KIND = Kind(
     name="audio_loss",
-    summary="A loss between a batch of estimated waves and their targets.",
+    summary="A loss on a batch of waves, frames, labels or critics' scores.",
     arguments=(),
-    returns="`f(estimate, target)` or `f(estimate, target, lengths)`, which takes waves (B, T) and gives a scalar",
+    returns="`f(estimate, target)` or `f(estimate, target, lengths)`, perhaps with an argument `weights` of the "
+    "target's shape, which gives a scalar or `(total, a dict of its parts)`",
     smoke=lambda trial: Driver(trial),
     traits=AudioLossTraits,
     template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),

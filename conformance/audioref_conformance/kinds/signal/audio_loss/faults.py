@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from audioref_conformance.kinds.signal.audio_loss.contract import KIND
@@ -104,3 +105,96 @@ def averages_over_padding() -> Any:
 def masks_only_the_target() -> Any:
     """Divides by the real samples, but leaves the estimate's padding in the sum."""
     return lambda estimate, target, lengths: (estimate - target * _real(target, lengths)).abs().sum() / lengths.sum()
+
+
+@KIND.fault("ignores_padding", takes="conditions", layout="BT")
+def noise_in_the_padding() -> Any:
+    """Masks a flow's predicted velocity, but not the velocity that it is compared with."""
+
+    def loss(condition: Tensor, target: Tensor, lengths: Tensor) -> Tensor:
+        velocity = target - torch.randn_like(target)
+        return (condition * _real(target, lengths) - velocity).square().sum() / lengths.sum()
+
+    return loss
+
+
+def _ctc(log_probabilities: Tensor, labels: Tensor, lengths: Tensor, label_lengths: Tensor) -> Tensor:
+    return F.ctc_loss(log_probabilities.transpose(0, 1), labels, lengths, label_lengths, reduction="none")
+
+
+@KIND.fault("ignores_padding", takes="transcripts", width=8)
+def truncates_label_shares() -> Any:
+    """Carries the lengths of its labels as float32 shares of the width, and gets them back without rounding."""
+    return lambda scores, labels, lengths, counts: _ctc(
+        scores, labels, lengths, (counts / labels.shape[1] * labels.shape[1]).long()
+    ).mean()
+
+
+@KIND.fault("finite_without_labels", takes="transcripts", width=8)
+def divides_by_the_labels() -> Any:
+    """Divides each item's loss by its number of labels, even if that is 0."""
+    return lambda scores, labels, lengths, counts: (_ctc(scores, labels, lengths, counts) / counts).mean()
+
+
+@KIND.fault("finite_without_events", takes="events")
+def divides_by_the_weights() -> Any:
+    """Divides by the sum of the weights, even if that is 0."""
+    return lambda logits, labels, weights: (
+        F.binary_cross_entropy_with_logits(logits, labels, weights, reduction="sum") / weights.sum()
+    )
+
+
+@KIND.fault("finite_without_events", "finite_when_confident", takes="events")
+def balances_by_hand() -> Any:
+    """Averages the logarithm of a sigmoid over the events, and that of its complement over the rest."""
+
+    def loss(logits: Tensor, labels: Tensor) -> Tensor:
+        return -logits.sigmoid()[labels == 1].log().mean() - (1 - logits.sigmoid())[labels == 0].log().mean()
+
+    return loss
+
+
+@KIND.fault("descends", takes="scores")
+def keeps_the_last_critic() -> Any:
+    """Assigns each critic's loss where it should add it."""
+    return lambda generated: (1 - generated[-1]).square().mean()
+
+
+def _parts(estimate: Tensor, target: Tensor) -> dict[str, Tensor]:
+    return {"l1": (estimate - target).abs().mean(), "l2": (estimate - target).square().mean()}
+
+
+@KIND.fault("weights_hold", term_weights={"l1": 1, "l2": 10})
+def weights_twice() -> Any:
+    """Weights a term, and weights it again in the sum."""
+
+    def loss(estimate: Tensor, target: Tensor) -> Any:
+        parts = _parts(estimate, target)
+        return parts["l1"] + 10 * 10 * parts["l2"], parts
+
+    return loss
+
+
+@KIND.fault("parts_add_up")
+def sums_into_its_first_part() -> Any:
+    """Adds to the total in place, while that is still the same tensor as the first part."""
+
+    def loss(estimate: Tensor, target: Tensor) -> Any:
+        parts = _parts(estimate, target)
+        total = parts["l1"]
+        total += parts["l2"]
+        return total, parts
+
+    return loss
+
+
+@KIND.fault("terms_train", term_weights={"l1": 1, "l2": 10})
+def adds_a_logged_number() -> Any:
+    """Adds the number that it logs for a term, and not the term."""
+
+    def loss(estimate: Tensor, target: Tensor) -> Any:
+        parts = _parts(estimate, target)
+        logged = {name: part.item() for name, part in parts.items()}
+        return parts["l1"] + 10 * logged["l2"], logged
+
+    return loss

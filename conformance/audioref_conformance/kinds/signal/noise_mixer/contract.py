@@ -2,25 +2,10 @@
 
 from pathlib import Path
 
-from torch import Tensor
-
-from audioref_conformance.kinds.model_calls import gaussian
+from audioref_conformance.kinds.signal.noise_mixer.driver import SAMPLES, mix
 from audioref_conformance.kinds.signal.noise_mixer.traits import NoiseMixerTraits, NoiseMixerTrial
-from audioref_conformance.kinds.toolkit import AdapterError, Kind, as_tensor
-
-SAMPLES = 32000
-
-
-def mix(trial: NoiseMixerTrial, speech: Tensor, noise: Tensor, snr_db: float) -> Tensor:
-    """The subject's mixture of copies of the waves, as float64 (n,)."""
-    result = trial.call(speech.to(trial.device, copy=True), noise.to(trial.device, copy=True), float(snr_db))
-    mixture = as_tensor(result, "the mixture")
-    if mixture.shape != speech.shape:
-        raise AdapterError(
-            f"speech of shape {tuple(speech.shape)} and noise of shape {tuple(noise.shape)} gave a mixture of shape "
-            f"{tuple(mixture.shape)}"
-        )
-    return mixture.double()
+from audioref_conformance.kinds.toolkit import Kind
+from audioref_conformance.laws.rounding import gaussian
 
 
 def smoke(trial: NoiseMixerTrial) -> None:

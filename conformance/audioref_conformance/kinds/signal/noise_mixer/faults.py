@@ -59,6 +59,12 @@ def only_crops_noise(speech: Tensor, noise: Tensor, snr_db: float) -> Tensor:
     return speech + _scaled(speech, noise[start:], snr_db)
 
 
+@KIND.fault("uses_all_the_noise")
+def starts_within_the_speech(speech: Tensor, noise: Tensor, snr_db: float) -> Tensor:
+    """Draws the noise's start below the speech's length, and not below the noise's."""
+    return speech + _scaled(speech, noise.roll(-int(torch.randint(len(speech), ()))), snr_db)
+
+
 @KIND.fault("does_not_clip")
 def clamps(speech: Tensor, noise: Tensor, snr_db: float) -> Tensor:
     """Clamps the mixture to full scale."""

@@ -6,6 +6,7 @@ looped the noise, and whatever gain it has given the whole.
 
 import functools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import hypothesis
@@ -14,10 +15,11 @@ from hypothesis import strategies as st
 from torch import Tensor
 
 from audioref_conformance import laws
-from audioref_conformance.kinds.model_calls import gaussian
-from audioref_conformance.kinds.signal.noise_mixer.contract import KIND, SAMPLES, mix
+from audioref_conformance.kinds.signal.noise_mixer.contract import KIND
+from audioref_conformance.kinds.signal.noise_mixer.driver import SAMPLES, mix
 from audioref_conformance.kinds.signal.noise_mixer.traits import NoiseMixerTrial
-from audioref_conformance.kinds.toolkit import Violation, expect
+from audioref_conformance.kinds.toolkit import NotApplicable, Violation, expect
+from audioref_conformance.laws.rounding import gaussian
 
 # In cycles per sample: 100 to 900 Hz and 2 to 5 kHz, at 16 kHz.
 _SPEECH_BAND, _NOISE_BAND = (0.006, 0.056), (0.125, 0.31)
@@ -169,6 +171,30 @@ def takes_any_noise(trial: NoiseMixerTrial, samples: int) -> None:
     """
     for _ in range(5):
         mix(trial, _speech(), _noise(samples), 10)
+
+
+@KIND.should()
+def uses_all_the_noise(trial: NoiseMixerTrial) -> None:
+    """Over many calls, the stretch that it takes from a long noise begins near its start and near its end.
+
+    Of hours of noise, the model hears only the first seconds of each recording.
+    """
+    speech, noise = _speech(), _noise(8 * SAMPLES)
+    spectrum = torch.fft.rfft(noise)
+
+    def offsets() -> Iterator[int]:
+        offset, previous = 0, torch.empty(0)
+        while True:
+            rest = _take_apart(trial, speech, noise, 10)[1].float()
+            if not torch.equal(rest, previous):
+                matches = torch.fft.irfft(spectrum * torch.fft.rfft(rest, len(noise)).conj())
+                offset, previous = int(matches.argmax()), rest
+                if matches[offset] < 0.5 * len(rest) * _rms(rest) * _rms(noise):
+                    raise NotApplicable("what it adds is no one stretch of the noise")
+            trial.restart_clock()
+            yield offset
+
+    laws.offsets_reach_all(offsets(), len(noise) - len(speech), "the noise")
 
 
 @KIND.should()

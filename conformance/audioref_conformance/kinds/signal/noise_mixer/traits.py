@@ -7,13 +7,9 @@ from audioref_conformance.kinds.toolkit import Traits, Trial, trait
 
 class NoiseMixerTraits(Traits):
     level: Literal["rms", "other"] = trait(
-        "How it measures levels; 'other' is for loudness, or the level of the active parts.",
-        default="rms",
-        bears_on=("snr",),
+        "How it measures levels; 'other' is for loudness, or the level of the active parts.", default="rms"
     )
-    silence: bool = trait(
-        "Whether the speech or the noise may be all zeros.", default=True, bears_on=("finite_on_silence",)
-    )
+    silence: bool = trait("Whether the speech or the noise may be all zeros.", default=True)
 
 
 NoiseMixerTrial = Trial[NoiseMixerTraits]

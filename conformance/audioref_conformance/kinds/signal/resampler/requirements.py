@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from audioref_conformance.kinds.signal.resampler.contract import KIND, as_wave, call, resampled
+from audioref_conformance.kinds.signal.resampler.contract import KIND
+from audioref_conformance.kinds.signal.resampler.driver import as_wave, call, resampled
 from audioref_conformance.kinds.signal.resampler.traits import ResamplerTrial
 from audioref_conformance.kinds.toolkit import Chart, NotApplicable, expect, expect_close
 

@@ -16,6 +16,12 @@ def _spans(x: Tensor, limits: Tensor) -> Tensor:
 
 
 @KIND.fault("reaches_every_frame", width=4)
+def spares_the_last_span(x: Tensor, lengths: Tensor) -> Tensor:
+    """Takes the width off the range of starts twice."""
+    return x.masked_fill(_spans(x, lengths - _SPAN), 0)
+
+
+@KIND.fault("reaches_last_frame", width=4)
 def spares_the_last_frame(x: Tensor, lengths: Tensor) -> Tensor:
     """Draws its start below `length - width`, and not up to it."""
     return x.masked_fill(_spans(x, lengths - 1), 0)
@@ -50,6 +56,20 @@ def rescales_like_dropout(x: Tensor, lengths: Tensor) -> Tensor:
 def one_mask_for_all(x: Tensor, lengths: Tensor) -> Tensor:
     """Draws one span for the whole batch."""
     return x.masked_fill(_spans(x, lengths[:1]), 0)
+
+
+@KIND.fault("rows_differ", width=40)
+def one_band_for_all(x: Tensor, lengths: Tensor) -> Tensor:
+    """Draws a span for each item, but one band of frequencies for the whole batch."""
+    return x.masked_fill(_spans(x, lengths) | _spans(x.mT, lengths.new_tensor([x.shape[1]])).mT, 0)
+
+
+@KIND.fault("draws_ignore_place", width=4)
+def seeds_every_call(x: Tensor, lengths: Tensor) -> Tensor:
+    """Seeds its generator in each call."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        return x.masked_fill(_spans(x.cpu(), lengths.cpu()).to(x.device), 0)
 
 
 @KIND.fault("inputs_untouched", width=4)

@@ -1,12 +1,14 @@
 """What a span masker must do. It may fill with anything, mask frequencies too, and act on only some calls."""
 
+import contextlib
+
 import numpy as np
 import torch
 from scipy.special import bdtrc
 
 from audioref_conformance import laws
-from audioref_conformance.kinds.signal.span_masker.contract import KIND, masked
-from audioref_conformance.kinds.signal.span_masker.driver import Driver
+from audioref_conformance.kinds.signal.span_masker.contract import KIND
+from audioref_conformance.kinds.signal.span_masker.driver import Driver, masked
 from audioref_conformance.kinds.signal.span_masker.traits import SpanMaskerTrial
 from audioref_conformance.kinds.toolkit import Chart, NotApplicable, Skipped, Violation, brief, expect
 
@@ -14,16 +16,22 @@ from audioref_conformance.kinds.toolkit import Chart, NotApplicable, Skipped, Vi
 _PATIENCE = 300
 _MOST_CALLS = 4000
 
+# By call and row, the frames and the channels that were masked.
+Masks = list[list[tuple[np.ndarray, np.ndarray]]]
 
-def _unreached(driver: Driver, lengths: list[int], end: int, stretches: int) -> tuple[np.ndarray, int, Chart]:
+
+def _unreached(
+    driver: Driver, lengths: list[int], stretches: int, judged: slice = slice(None)
+) -> tuple[np.ndarray, int, Chart]:
     """Where those stretches begin that no mask meets; the spans that were seen; and a chart of them.
 
-    The longest items' frames up to ``end`` are cut into so many equal ``stretches``.
+    The longest items are cut into so many equal ``stretches``, of which the ``judged`` ones count.
 
     A span that is placed evenly meets a given one of n stretches with probability 1/n or more. After 20n spans, one of
     512 stretches is left with probability below 1e-6; up to 60n are drawn, for maskers that favour the middle.
     """
-    part = end // stretches
+    part = lengths[0] // stretches
+    starts = np.arange(0, lengths[0], part)[judged]
     hits, spans, bands = np.zeros(lengths[0], int), 0, False
     rows = [row for row, length in enumerate(lengths) if length == lengths[0]]
     for call, draws in enumerate(driver.draws(lengths, _MOST_CALLS, rows)):
@@ -32,7 +40,7 @@ def _unreached(driver: Driver, lengths: list[int], end: int, stretches: int) -> 
         for frames in {mask.tobytes(): mask for mask in masks}.values():
             hits += frames
             spans += int(frames[0]) + int((frames[1:] > frames[:-1]).sum())
-        missed = np.flatnonzero(hits[:end].reshape(stretches, part).sum(1) == 0) * part
+        missed = starts[hits.reshape(stretches, part).sum(1)[judged] == 0]
         if not len(missed) or spans >= 60 * stretches:
             break
         bands = bands or any(draw.bands.any() for draw in draws)
@@ -44,16 +52,28 @@ def _unreached(driver: Driver, lengths: list[int], end: int, stretches: int) -> 
     return missed, spans, chart
 
 
+def _expect_reached(trial: SpanMaskerTrial, frames: slice) -> None:
+    driver = Driver(trial)
+    missed, spans, chart = _unreached(driver, [driver.length] * 4, driver.length, frames)
+    expect(not len(missed), f"none of {spans} spans covers frames {brief(missed.tolist())} of {driver.length}", chart)
+
+
 @KIND.must()
 def reaches_every_frame(trial: SpanMaskerTrial) -> None:
-    """Each real frame of an item is masked now and then, the first and the last included.
+    """Each real frame of an item is masked now and then, from the first to the last but one.
 
     The model can always count on the frames that no mask reaches, and is never asked to predict them.
     """
-    driver = Driver(trial)
-    frames = driver.length - 1 if trial.traits.spares_last_frame else driver.length
-    missed, spans, chart = _unreached(driver, [driver.length] * 4, frames, frames)
-    expect(not len(missed), f"none of {spans} spans covers frames {brief(missed.tolist())} of {driver.length}", chart)
+    _expect_reached(trial, slice(-1))
+
+
+@KIND.should(applies={"spares_last_frame": [False]})
+def reaches_last_frame(trial: SpanMaskerTrial) -> None:
+    """An item's last frame is masked now and then.
+
+    One frame of each item is never hidden, as when starts are drawn below length − width and not up to it.
+    """
+    _expect_reached(trial, slice(-1, None))
 
 
 @KIND.must()
@@ -64,7 +84,7 @@ def spreads_over_long_items(trial: SpanMaskerTrial) -> None:
     """
     driver = Driver(trial)
     long = 8 * driver.length
-    missed, spans, chart = _unreached(driver, [long, driver.length], long, 8)
+    missed, spans, chart = _unreached(driver, [long, driver.length], 8)
     where = f"the {driver.length} frames from each of {missed.tolist()}"
     expect(not len(missed), f"in an item of {long} frames, none of {spans} spans meets {where}", chart)
 
@@ -115,6 +135,20 @@ def rest_untouched(trial: SpanMaskerTrial) -> None:
             )
 
 
+def _masks(driver: Driver, calls: int) -> Masks:
+    return [[(draw.frames, draw.bands) for draw in draws] for draws in driver.draws([driver.length] * 4, calls)]
+
+
+def _first_masked(calls: Masks) -> dict[str, list[list[int]]]:
+    """For time and for frequency, where each row's first mask begins in each call; −1 if it has none."""
+    return {
+        f"the start of its {name} masks": [
+            [int(row[axis].argmax()) if row[axis].any() else -1 for row in rows] for rows in calls
+        ]
+        for axis, name in enumerate(("time", "frequency"))
+    }
+
+
 @KIND.must()
 def rows_differ(trial: SpanMaskerTrial) -> None:
     """Items of one batch draw their own masks.
@@ -122,8 +156,11 @@ def rows_differ(trial: SpanMaskerTrial) -> None:
     A batch gets one draw's worth of variety, however large it is.
     """
     driver = Driver(trial)
-    calls = [[(draw.frames, draw.bands) for draw in draws] for draws in driver.draws([driver.length] * 4, 100)]
-    # Time masks decide; frequency masks only if there are no others.
+    calls = _masks(driver, 100)
+    for source, firsts in _first_masked(calls).items():
+        with contextlib.suppress(Skipped):  # Too few rows have masks of this sort.
+            laws.distinct_rows([[first for first in rows if first >= 0] for rows in firsts], source)
+    # Masks that never change have no spread to judge. Time masks decide; frequency masks only if there are no others.
     for axis, name in enumerate(("frames", "channels")):
         masks = [np.stack([row[axis] for row in rows]) for rows in calls]
         masks = [mask for mask in masks if mask.any()]
@@ -133,6 +170,16 @@ def rows_differ(trial: SpanMaskerTrial) -> None:
             expect(differ, f"in each of {len(masks)} calls, all 4 items have the same {name} masked")
             return
     raise NotApplicable("it hardly ever masks anything")
+
+
+@KIND.must()
+def draws_ignore_place(trial: SpanMaskerTrial) -> None:
+    """An item's masks don't follow from its place in the batch.
+
+    A generator that starts anew in each call gives only as many masks as a batch has rows, for the whole run.
+    """
+    for source, firsts in _first_masked(_masks(Driver(trial), 30)).items():
+        laws.draws_ignore_place(firsts, source)
 
 
 @KIND.should()

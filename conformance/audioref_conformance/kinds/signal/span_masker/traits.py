@@ -8,7 +8,6 @@ class SpanMaskerTraits(Traits):
     spares_last_frame: bool = trait(
         "Whether spans are meant to end before an item's last frame, as when starts are drawn below length − width.",
         default=False,
-        bears_on=("reaches_every_frame",),
     )
     warps: bool | None = trait(
         "Whether it also warps time, as the full SpecAugment does; None finds that out.",

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from torch import Tensor
 
 from audioref_conformance.kinds.models.data_parallel.contract import KIND
-from audioref_conformance.kinds.models.data_parallel.probes import TOLERANCE, Probe, numbered_rows, row_numbers
+from audioref_conformance.kinds.models.data_parallel.driver import joined_output
+from audioref_conformance.kinds.models.data_parallel.inputs import TOLERANCE, Probe, numbered_rows, row_numbers
 from audioref_conformance.kinds.models.data_parallel.tiers import Devices, in_tiers
 from audioref_conformance.kinds.models.data_parallel.traits import DataParallelTrial
 from audioref_conformance.kinds.toolkit import as_tensor, brief, expect, expect_close
@@ -29,7 +30,7 @@ LAYOUTS = st.recursive(
 def _expect_plain_output(trial: DataParallelTrial, devices: Devices, rows: int) -> None:
     module, x = Probe().to(devices[0]), numbered_rows(rows, devices[0])
     expected = module(x)
-    joined = trial.call(module, devices)(x)
+    joined = joined_output(trial, trial.call(module, devices), x)
     expect_close(joined, expected, "the output", TOLERANCE)
     expect(joined.dtype == expected.dtype, f"the output is {joined.dtype}, the module's is {expected.dtype}")
 
@@ -54,8 +55,9 @@ def gradients(trial: DataParallelTrial, devices: Devices, rows: int) -> None:
     wrapper, slopes = trial.call(module, devices), torch.randn(rows, 2, dtype=x.dtype, device=x.device)
     for step in (1, 2):
         expected = torch.autograd.grad(module(x), list(leaves.values()), slopes)
-        joined = wrapper(x)
+        joined = joined_output(trial, wrapper, x)
         expect(joined.requires_grad, "the output doesn't require grad")
+        expect(joined.shape == slopes.shape, f"the output has shape {tuple(joined.shape)}, expected {(rows, 2)}")
         joined.backward(slopes)
         for (name, leaf), wanted in zip(leaves.items(), expected, strict=True):
             expect(leaf.grad is not None, f"{name} got no gradient in step {step}")
@@ -152,7 +154,7 @@ def scalars(trial: DataParallelTrial, devices: Devices, rows: int) -> None:
         return replica.transform(x).mean()
 
     module, x = Probe(loss).to(devices[0]), numbered_rows(rows, devices[0])
-    joined = trial.call(module, devices)(x)
+    joined = joined_output(trial, trial.call(module, devices), x)
     expect([] not in chunks or trial.traits.scalars == "mean", "a replica got no rows, so its mean is NaN")
     groups = [list(range(rows))] if trial.traits.scalars == "mean" else sorted(chunks)
     expected = torch.stack([module.transform(x[group]).mean() for group in groups])
@@ -185,7 +187,7 @@ def ragged(trial: DataParallelTrial, devices: Devices, rows: int) -> None:
     x = numbered_rows(rows, devices[0])
     wrapper = trial.call(Probe(pad_to_longest).to(devices[0]), devices)
     try:
-        joined = wrapper(x)
+        joined = joined_output(trial, wrapper, x)
     except Exception:
         if trial.traits.pad_value is None and len(set(widths.values())) > 1:
             return

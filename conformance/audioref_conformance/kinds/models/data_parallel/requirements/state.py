@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from audioref_conformance.kinds.models.data_parallel.contract import KIND
-from audioref_conformance.kinds.models.data_parallel.probes import TOLERANCE, Probe, numbered_rows, row_numbers
+from audioref_conformance.kinds.models.data_parallel.driver import joined_output
+from audioref_conformance.kinds.models.data_parallel.inputs import TOLERANCE, Probe, numbered_rows, row_numbers
 from audioref_conformance.kinds.models.data_parallel.tiers import Devices, in_tiers
 from audioref_conformance.kinds.models.data_parallel.traits import DataParallelTrial
 from audioref_conformance.kinds.toolkit import Violation, brief, expect, expect_close
@@ -46,6 +47,7 @@ def buffers(trial: DataParallelTrial, devices: Devices, rows: int) -> None:
         )
         # An average's weights may be float32.
         expect_close(module.calls[0], call, f"after call {call}, a buffer that counts calls", 1e-6)
+        expect(0 in means, "no replica's chunk began with the first row")
         if trial.traits.buffers == "first":
             expect_close(module.seen_mean[0], means[0], "a buffer that holds the first chunk's mean", TOLERANCE)
         else:
@@ -183,7 +185,7 @@ def releases_memory(trial: DataParallelTrial, devices: Devices, rows: int) -> No
         return output
 
     wrapper = trial.call(Probe(watch).to(devices[0]), devices)
-    watched.append(("the joined output", weakref.ref(wrapper(numbered_rows(rows, devices[0])))))
+    watched.append(("the joined output", weakref.ref(joined_output(trial, wrapper, numbered_rows(rows, devices[0])))))
     # Cycles are forgiven, and a pool's thread may need a moment to let go of its last task.
     for pause in (0, 0, 0.05, 0.5):
         if not (alive := sorted({name for name, reference in watched if reference() is not None})):

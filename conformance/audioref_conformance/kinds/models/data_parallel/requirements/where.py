@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from audioref_conformance.kinds.models.data_parallel.contract import KIND
-from audioref_conformance.kinds.models.data_parallel.probes import TOLERANCE, Probe, numbered_rows
+from audioref_conformance.kinds.models.data_parallel.driver import gathered, joined_output, scattered
+from audioref_conformance.kinds.models.data_parallel.inputs import TOLERANCE, Probe, numbered_rows
 from audioref_conformance.kinds.models.data_parallel.tiers import CUDA_TIER, SIMULATED_TIER, Devices
 from audioref_conformance.kinds.models.data_parallel.traits import DataParallelTrial
 from audioref_conformance.kinds.toolkit import NotApplicable, Skipped, expect, expect_close
@@ -72,7 +73,8 @@ def _run_replicas(trial: DataParallelTrial, devices: Devices, rows: int) -> tupl
         places.append(x.device)
         return replica.transform(x)
 
-    return places, trial.call(Probe(locate).to(devices[0]), devices)(numbered_rows(rows, devices[0]))
+    wrapper = trial.call(Probe(locate).to(devices[0]), devices)
+    return places, joined_output(trial, wrapper, numbered_rows(rows, devices[0]))
 
 
 def expect_replicas_on(trial: DataParallelTrial, devices: Devices, rows: int) -> None:
@@ -83,19 +85,21 @@ def expect_replicas_on(trial: DataParallelTrial, devices: Devices, rows: int) ->
 
 
 def _expect_stages_to_place(trial: DataParallelTrial, wrapper: Any, devices: Devices, x: Tensor) -> None:
-    inputs, kwargs = wrapper.scatter((x, {"mel": x + 1}), {"mask": x > 0} if trial.traits.keywords else {}, devices)
-    expect(len(inputs) > 1 or len(x) == 1, f"scatter made {len(inputs)} chunk for {len(devices)} devices")
+    inputs = scattered(trial, wrapper, x, devices)
+    expect(
+        min(2, len(x)) <= len(inputs) <= len(devices), f"scatter made {len(inputs)} chunks for {len(devices)} devices"
+    )
     # With fewer rows than devices, a subject may leave any of them idle.
     free = list(devices)
-    for number, (chunk, batch) in enumerate(inputs):
-        tensors = [chunk, batch["mel"], *([kwargs[number]["mask"]] if trial.traits.keywords else [])]
+    for number, tensors in enumerate(inputs):
+        chunk = tensors[0]
         places = sorted({str(tensor.device) for tensor in tensors})
         wanted = free if len(x) < len(devices) else [devices[number]]
         placed = len(places) == 1 and chunk.device in wanted
         expect(placed, f"from {x.device}, chunk {number} is on {' and '.join(places)}, expected {devices[number]}")
         free.remove(chunk.device)
     for destination in (devices[0], devices[-1]):
-        joined = wrapper.gather([{"logits": chunk * 2} for chunk, _ in inputs], destination)["logits"]
+        joined = gathered(trial, wrapper, [tensors[0] * 2 for tensors in inputs], destination)
         expect(joined.device == destination, f"gather to {destination} left the output on {joined.device}")
 
 
