@@ -157,7 +157,15 @@ def test_a_column_named_pos_never_overrides_ravens_times(read):
 def test_joined_raven_tables_keep_every_selection(read, joint, views, channel, species):
     first = f"{RAVEN}\tChannel\tSpecies\n1\tSpectrogram 1\t0\t3\t1\tWOTH\n"
     second = "".join(f"1\t{view}\t0\t3\t{channel}\t{species}\n" for view in views)
-    assert [row.label for row in read(first + joint + second, recording="r", needs_channels=True)] == ["WOTH", species]
+    rows = read(first + joint + second, recording="r", needs_labels=True, needs_channels=True)
+    assert [row.label for row in rows] == ["WOTH", species]
+
+
+def test_views_of_one_selection_must_agree_on_a_label_that_is_needed(read):
+    content = f"{RAVEN}\tSpecies\n1\tWaveform 1\t1\t2\tWOTH\n1\tSpectrogram 1\t1\t2\tBCCH\n"
+    assert len(read(content, recording="r")) == 1
+    with pytest.raises(ValueError, match="line 3 labels a selection 'BCCH', and another of its views 'WOTH'"):
+        read(content, recording="r", needs_labels=True)
 
 
 @pytest.mark.parametrize("label", ["total", "Grand Total", "#"])

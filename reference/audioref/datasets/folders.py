@@ -40,7 +40,7 @@ def find_recordings(folder: str | os.PathLike[str]) -> list[Path]:
     root = Path(folder)
     if not root.is_dir():
         raise (NotADirectoryError if root.exists() else FileNotFoundError)(f"{root} is not a folder")
-    found = []
+    found: list[Path] = []
     visited = set()
     for parent, folders, names in os.walk(root, onerror=_refuse_unreadable, followlinks=True):
         # Corpora are often assembled from links; one that points at its own parent must not loop.
@@ -89,8 +89,10 @@ def _is_recording(path: Path) -> bool:
 def _sound_in_container(path: Path) -> Literal["recording", "video"] | None:
     import av
 
+    from audioref.datasets.decoding.stream import ANY_TAGS
+
     try:
-        with path.open("rb") as file, av.open(file, metadata_errors="ignore") as container:
+        with path.open("rb") as file, av.open(file, **ANY_TAGS) as container:
             if not any(stream.sample_rate for stream in container.streams.audio):
                 return None
             cover = av.stream.Disposition.attached_pic

@@ -4,10 +4,6 @@ import os
 from pathlib import PureWindowsPath
 
 
-class PathsCollide(FileNotFoundError, ValueError):
-    """Two paths lead to one file, so the other file is missing."""
-
-
 def find_moved(root: str, paths: list[str], names: list[str], source: str) -> list[str]:
     """Each path's longest tail that is a file under ``root``, or else its last part.
 
@@ -24,7 +20,7 @@ def find_moved(root: str, paths: list[str], names: list[str], source: str) -> li
         if path and os.path.isfile(os.path.join(root, tail)):
             owner = owners.setdefault(tail, path)
             if PureWindowsPath(owner) != PureWindowsPath(path):  # Windows takes "D:" and "d:" for the same
-                raise PathsCollide(
+                raise ValueError(
                     f"{source}: {owner!r} and {path!r} would both be read from {tail!r} in {root}; "
                     "choose an audio_root that holds both of their folders, or correct the paths"
                 )

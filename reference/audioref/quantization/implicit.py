@@ -91,7 +91,7 @@ def _pass_through(
 def _runs_in_float16(inputs: Tensor) -> bool:
     device = inputs.device.type
     # Under autocast, a normalisation just before the quantiser gives float32.
-    autocasts = device in ("cpu", "cuda", "mps", "xpu") and torch.is_autocast_enabled(device)
+    autocasts = device in ("cpu", "cuda") and torch.is_autocast_enabled(device)
     return inputs.dtype == torch.float16 or (autocasts and torch.get_autocast_dtype(device) == torch.float16)
 
 

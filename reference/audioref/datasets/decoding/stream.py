@@ -20,7 +20,7 @@ _MOST_BYTES_HELD, _MOST_PACKETS_HELD = 2**20, 4096
 # These seek by time through searches and estimates, and by byte exactly.
 _SEEKS_BY_BYTE = {"aac", "flac", "mp3", "ogg"}
 # Before version 19, PyAV refuses a file whose tags aren't UTF-8, unless it is given this argument.
-_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 class Stream:
@@ -43,7 +43,7 @@ class Stream:
     def _open(self) -> None:
         options = {"format_whitelist": _CONTAINERS}
         try:
-            self._input = av.open(self._url, container_options=options, **_ANY_TAGS)
+            self._input = av.open(self._url, container_options=options, **ANY_TAGS)
         except av.FFmpegError as error:
             raise ValueError(f"is truncated, or not audio in a known format: {error.strerror}") from None
         if not self._input.streams.audio or not self._input.streams.audio[0].codec_context:

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,7 @@ from audioref.datasets.tables.sheet import (
     sheet_from_memory,
 )
 from audioref.datasets.tables.table import ClipTable
+from audioref.datasets.tables.views import one_row_per_selection
 from audioref.datasets.text_files import read_text
 
 _OFFSET = "File Offset (s)"
@@ -62,7 +62,7 @@ def read_table(
         _check_times_count_from_each_file(sheet, files)
     labels = _labels(sheet, label_column, needs_labels, len(positions))
     if has_selections and sheet.find("Selection"):
-        rows = _one_row_per_selection(sheet, files, positions, labels, needs_channels)
+        rows = one_row_per_selection(sheet, files, positions.tolist(), labels, needs_labels, needs_channels)
         files, positions, labels = [files[row] for row in rows], positions[rows], [labels[row] for row in rows]
         sheet = sheet.only(rows)
     channels = _channels(sheet) if needs_channels and has_selections and sheet.find("Channel") else None
@@ -132,34 +132,6 @@ def _selection_centres(sheet: Sheet, decimal: str | None) -> np.ndarray:
         raise ValueError(f"{sheet.place(row)}: the selection ends at {end[row]:g} s, before it begins ({begin[row]:g})")
     # Where Raven shows several files in a row, only the offset counts from the start of the selection's own file.
     return offset[0] + (end - begin) / 2 if offset else (begin + end) / 2
-
-
-def _one_row_per_selection(
-    sheet: Sheet, files: list[str], positions: np.ndarray, labels: list[Any], by_channel: bool
-) -> list[int]:
-    """Raven writes a row for each view. Rows are merged where they differ only in that, or in a blank label."""
-    has_views = bool(sheet.find("View"))
-    views = sheet.cells("View") if has_views else list(range(len(files)))
-    channels = sheet.cells("Channel") if sheet.find("Channel") else [None] * len(files)
-    selections = list(zip(sheet.cells("Selection"), files, positions.tolist(), map(str, channels), strict=True))
-    labelled: dict[object, dict[object, int]] = {}
-    for row, selection in enumerate(selections):
-        if not is_blank(labels[row]):
-            labelled.setdefault(selection, {}).setdefault(views[row], row)
-
-    sightings: Counter[object] = Counter()
-    kept: dict[object, int] = {}
-    for row, selection in enumerate(selections):
-        by_view = labelled.get(selection, {})
-        source = row if views[row] in by_view else next(iter(by_view.values()), row)
-        label = str(labels[source])
-        # Each of several joined tables counts from 1, so a selection that comes again in one view is another's.
-        # Without views, the rows of one selection are those that follow one another.
-        sighting = selection, label, views[row] if has_views else None
-        if has_views or not sightings[sighting] or selection != selections[row - 1]:
-            sightings[sighting] += 1
-        kept.setdefault((selection if by_channel else selection[:-1], label, sightings[sighting]), source)
-    return list(kept.values())
 
 
 def _channels(sheet: Sheet) -> list[int]:
