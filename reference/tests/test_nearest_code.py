@@ -8,12 +8,12 @@ import threading
 import pytest
 import torch
 from hypothesis import given, settings, strategies as st
+from torch.utils.flop_counter import FlopCounterMode
 
 from audioref import nearest_code
 from audioref.quantization import search
 from audioref.quantization.search import threads
 from audioref.quantization.search.definition import squared_distances
-from audioref.quantization.search.scoring import product_dtype
 
 
 def cases(rows=300, codes=70, width=9, seed=0):
@@ -39,6 +39,8 @@ def cases(rows=300, codes=70, width=9, seed=0):
         "huge": (x * 1e19, codebook * 1e19),
         "beyond float64 squares": (x.double() * 1e154, codebook.double() * 1e154),
         "below float64 squares": (x.double() * 1e-162, codebook.double() * 1e-162),
+        "a few far rows": (x * torch.where(torch.arange(rows) % 7 == 3, 9, 1)[:, None], codebook),
+        "a few NaN rows": (x.masked_fill(torch.arange(rows)[:, None] % 7 == 3, math.nan), codebook),
         "one huge code": (x, codebook.index_fill(0, torch.tensor([0]), 1e30)),
         "NaN and infinite codes": (
             x,
@@ -57,6 +59,7 @@ BACKENDS = [
     ("numba", "cpu"),
     pytest.param("auto", "cuda", marks=pytest.mark.cuda),
     pytest.param("torch", "cuda", marks=pytest.mark.cuda),
+    pytest.param("shortlist", "cuda", marks=pytest.mark.cuda),
     pytest.param("triton", "cuda", marks=pytest.mark.cuda),
 ]
 
@@ -149,49 +152,63 @@ def test_ordinary_rows_need_no_second_look(name, backend):
 
 
 @pytest.mark.parametrize(("backend", "device"), BACKENDS)
-def test_autocast_and_reduced_matmul_precision_change_nothing(backend, device):
+@pytest.mark.parametrize("precision", ["highest", "high", "medium"])
+def test_autocast_and_reduced_matmul_precision_change_nothing(backend, device, precision):
     x, codebook = cases(600, 128, 64)["midpoints"]
-    with torch.autocast(device, dtype=torch.bfloat16):
-        assert_exact(x + 1e-3, codebook, backend, device)
-    assert product_dtype(torch.device(device)) == torch.float32
-    torch.set_float32_matmul_precision("medium")
+    torch.set_float32_matmul_precision(precision)
     try:
-        assert product_dtype(torch.device(device)) == torch.float64
-        assert_exact(x + 1e-3, codebook, backend, device)
+        with torch.autocast(device, dtype=torch.bfloat16):
+            for problem in [(x + 1e-3, codebook), crowded(50, 3e-2), *cases(300, 128, 32).values()]:
+                assert_exact(*problem, backend, device)
     finally:
         torch.set_float32_matmul_precision("highest")
 
 
-def test_the_triton_kernel_is_exact_in_the_interpreter():
+def test_the_triton_kernels_are_exact_in_the_interpreter():
     code = """
-        for x, codebook in cases(70, 67, 17).values():
+        for x, codebook in [*cases(4, 37, 17).values(), cases(66, 20, 3)["random"], cases(2, 4200, 70)["midpoints"]]:
             assert_exact(x, codebook, "triton")
-        print(int(search._load("triton").search(*cases(70, 67, 17)["random"])[1].sum()))
+        assert_exact_where_scores_overflow("triton")
     """
-    assert run_in_triton_interpreter(code) == "0\n"
+    run_in_triton_interpreter(code)
 
 
-def test_the_triton_kernel_compiles_for_sm_90_without_tf32(tmp_path):
+def test_the_triton_kernels_compile_for_sm_90(tmp_path):
     pytest.importorskip("triton", minversion="3.3")
     code = """
         import triton
         from triton.backends.compiler import GPUTarget
-        from audioref.quantization.search.fused_cuda import BLOCKS, best_two_kernel
-        constants = {"CODE_COUNT": 1024, "WIDTH": 64, **BLOCKS}
-        pointers = {"x": "*fp32", "weights": "*fp32", "bias": "*fp32", "indices": "*i64", "gaps": "*fp32"}
-        signature = pointers | {"row_count": "i32"} | dict.fromkeys(constants, "constexpr")
-        source = triton.compiler.ASTSource(best_two_kernel, signature, constants)
-        built = triton.compile(source, target=GPUTarget("cuda", 90, 32)).asm
-        print(len(built["cubin"]) > 0, "sm_90" in built["ptx"], "tf32" in built["ptx"])
+        from audioref.quantization.search.fused_cuda import bounds_kernel, nearest_kernel
+        for kernel, types, constants in [
+            (bounds_kernel, ["*fp32"] * 4 + ["i32"] * 3 + ["fp32"] * 3, (16, 32, 64, 128)),
+            (nearest_kernel, ["*fp32"] * 3 + ["*i64", "i32", "i32", "fp32", "fp32"], (16, 64, 64)),
+        ]:
+            constants = dict(zip(kernel.arg_names[len(types):], constants, strict=True))
+            signature = dict(zip(kernel.arg_names, types)) | dict.fromkeys(constants, "constexpr")
+            source = triton.compiler.ASTSource(kernel, signature, constants)
+            print(len(triton.compile(source, target=GPUTarget("cuda", 90, 32)).asm["cubin"]) > 0)
     """
-    assert run_python(code, TRITON_INTERPRET="0", TRITON_CACHE_DIR=str(tmp_path)) == "True True False\n"
+    assert run_python(code, TRITON_INTERPRET="0", TRITON_CACHE_DIR=str(tmp_path)).split() == ["True", "True"]
+
+
+@pytest.mark.cuda
+def test_a_large_search_on_a_gpu_never_waits_and_can_be_captured_in_a_graph():
+    pytest.importorskip("triton")
+    x, codebook = cases(4000, 300, 24)["tied"]
+    inputs, graph = (torch.zeros_like(x).cuda(), codebook.cuda()), torch.cuda.CUDAGraph()
+    nearest_code(*inputs)
+    with torch.cuda.graph(graph):
+        indices = nearest_code(*inputs)
+    inputs[0].copy_(x)
+    graph.replay()
+    assert torch.equal(indices.cpu(), nearest_code(x, codebook, "definition"))
 
 
 @pytest.mark.parametrize(("cpu", "features", "lanes"), [("haswell", "+avx,+avx2,+fma", 8), ("generic", "", 4)])
 def test_the_fused_kernel_is_exact_with_narrower_vectors(cpu, features, lanes, tmp_path):
     pytest.importorskip("numba")
-    if lanes == 8 and "AVX" not in torch.backends.cpu.get_cpu_capability():
-        pytest.skip("this processor has no AVX2")
+    if lanes == 8 and torch.backends.cpu.get_cpu_capability() != "AVX512":
+        pytest.skip("this processor's own vectors are no wider")
     code = """
         for x, codebook in cases(500, 67, 17).values():
             assert_exact(x, codebook, "numba")
@@ -203,19 +220,24 @@ def test_the_fused_kernel_is_exact_with_narrower_vectors(cpu, features, lanes, t
 
 def test_without_numba_auto_falls_back_and_the_backend_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "numba", None)
-    monkeypatch.delitem(sys.modules, f"{search.__name__}.fused_cpu", raising=False)
-    monkeypatch.setattr(search, "_has_fused_cpu", search._has_fused_cpu.__wrapped__)
+    for module in ("fused_cpu", "simd"):
+        monkeypatch.delitem(sys.modules, f"{search.__name__}.{module}", raising=False)
+    monkeypatch.setattr(search, "_works", search._works.__wrapped__)
     x, codebook = cases(2048, 128, 16)["random"]
     assert_exact(x, codebook, "auto")
     with pytest.raises(ImportError, match="pip install numba"):
         nearest_code(x, codebook, "numba")
 
 
-def test_auto_takes_the_fused_kernel_for_large_cpu_inputs_and_never_triton():
-    pytest.importorskip("numba")
+@pytest.mark.parametrize(("works", "fused"), [(True, ["numba", "triton"]), (False, ["torch", "shortlist"])])
+def test_auto_takes_a_fused_kernel_for_large_inputs_if_it_works(works, fused, monkeypatch):
+    monkeypatch.setattr(search, "_works", lambda backend, device: works)
     cpu, cuda, mps = map(torch.device, ("cpu", "cuda", "mps"))
-    assert [search._choose(products, cpu) for products in (10, 10**6, 10**9)] == ["definition", "torch", "numba"]
-    assert [search._choose(10**9, device) for device in (cuda, mps)] == ["shortlist", "torch"]
+    assert [search._choose(products, cpu) for products in (10, 10**6)] == ["definition", "torch"]
+    assert [search._choose(10**6, device) for device in (cuda, mps)] == ["shortlist", "torch"]
+    assert [search._choose(10**9, device) for device in (cpu, cuda, mps)] == [*fused, "torch"]
+    with FlopCounterMode(display=False):
+        assert search._choose(10**9, cuda) == "shortlist"
 
 
 @pytest.mark.parametrize("own_threads", [False, True])
@@ -269,24 +291,14 @@ def test_an_infinite_gap_is_not_a_sure_win(backend, device):
     assert_exact_where_scores_overflow(backend, device)
 
 
-def test_an_infinite_gap_is_not_a_sure_win_in_the_triton_interpreter():
-    run_in_triton_interpreter("assert_exact_where_scores_overflow('triton')")
-
-
-def test_the_triton_kernel_reads_nothing_of_the_next_row():
-    code = """
-        x, codebook = cases(70, 67, 17)["random"]
-        x[5] = torch.inf
-        print(search._load("triton").search(x, codebook)[1].nonzero().flatten().tolist())
-    """
-    assert run_in_triton_interpreter(code) == "[5]\n"
-
-
 @pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="torch has one setting for all devices")
-@pytest.mark.parametrize(("device", "backend", "precision"), [("cpu", "mkldnn", "bf16"), ("cuda", "cuda", "tf32")])
-def test_reduced_precision_on_one_device_counts_for_that_device_alone(device, backend, precision):
-    code = f"""
-        torch.backends.{backend}.matmul.fp32_precision = "{precision}"
-        print(*(name for name in ("cpu", "cuda") if product_dtype(torch.device(name)) == torch.float64))
+def test_only_bfloat16_products_on_the_cpu_make_the_search_score_in_float64():
+    code = """
+        from audioref.quantization.search.scoring import product_dtype, score_error
+        cpu, cuda = torch.device("cpu"), torch.device("cuda")
+        torch.backends.cuda.matmul.fp32_precision = "tf32"
+        print(score_error(8, torch.float32, cpu) < 1e-5, score_error(8, torch.float32, cuda) > 2**-9)
+        torch.backends.mkldnn.matmul.fp32_precision = "bf16"
+        print(product_dtype(cpu), product_dtype(cuda))
     """
-    assert run_python(code).split() == [device]
+    assert run_python(code).split() == ["True", "True", "torch.float64", "torch.float32"]

@@ -37,8 +37,8 @@ def nearest_code(x: Tensor, codebook: Tensor, backend: str = "auto") -> Tensor:
         x: Vectors of any floating dtype and memory layout.
         codebook: Codes on the same device.
         backend: ``definition`` (plain and slow), ``torch`` (any device), ``shortlist`` (any device with float64),
-            ``numba`` (CPU), ``triton`` (CUDA), or ``auto``, which takes ``shortlist`` on a GPU, ``numba`` for large
-            CPU inputs if it is installed, and otherwise ``torch``.
+            ``numba`` (CPU), ``triton`` (CUDA), or ``auto``, which takes one of those two for large inputs if it
+            loads, and otherwise ``shortlist`` on a GPU and ``torch`` on the CPU.
     """
     check_choice("backend", backend, _BACKENDS)
     _check_tensors(x, codebook)
@@ -57,7 +57,7 @@ def nearest_code_unless(
 ) -> tuple[Tensor | None, dict[str, Tensor]]:
     """``nearest_code``, or None if any of ``flags`` (1-D, bool, beside ``x``) holds a True. And those, on the CPU.
 
-    The search must wait for a GPU once, to learn which rows are close. The flags come along, and cost no second wait.
+    It waits for a GPU once: the flags come along with the news of which rows are close.
     """
     if x.is_cpu or len(x) == 0 or not has_float64(x.device):
         flags = {name: flag.cpu() for name, flag in flags.items()}
@@ -65,7 +65,8 @@ def nearest_code_unless(
     x, codebook = x.detach(), codebook.detach()
     with _without_autocast(x.device):
         indices, close = _load(_choose(len(x) * codebook.numel(), x.device)).search(x, codebook)
-        close, *fetched = torch.cat([close, *flags.values()]).cpu().split([len(x), *map(len, flags.values())])
+        parts = [x.new_empty(0, dtype=torch.bool) if close is None else close, *flags.values()]
+        close, *fetched = torch.cat(parts).cpu().split([len(part) for part in parts])
         flags = dict(zip(flags, fetched, strict=True))
         return None if any(flag.any() for flag in fetched) else settle(x, codebook, indices, close), flags
 
@@ -81,7 +82,7 @@ def _search(x: Tensor, codebook: Tensor, backend: str) -> Tensor:
         return _search(x.cpu(), codebook.cpu(), "auto").to(x.device)
     with _without_autocast(x.device):
         indices, close = _load(backend).search(x, codebook)
-        return settle(x, codebook, indices, close.cpu())
+        return indices if close is None else settle(x, codebook, indices, close.cpu())
 
 
 _search_operator = as_operator("nearest_code", _search, lambda x, *_: x.new_empty(x.shape[0], dtype=torch.int64))
@@ -93,20 +94,24 @@ def _without_autocast(device: torch.device) -> contextlib.AbstractContextManager
 
 
 def _choose(products: int, device: torch.device) -> str:
-    # The Triton kernel stays out until it has passed on a real GPU.
-    if device.type != "cpu":
-        return "shortlist" if has_float64(device) else "torch"
-    if products <= DIRECT_ELEMENTS:
-        return "definition"
-    return "numba" if products >= _FUSED_PRODUCTS and _has_fused_cpu() else "torch"
+    is_large = products >= _FUSED_PRODUCTS
+    if device.type == "cpu":
+        if products <= DIRECT_ELEMENTS:
+            return "definition"
+        return "numba" if is_large and _works("numba", device) else "torch"
+    # A dispatch mode stands in for torch's operations, and a Triton kernel would go behind its back.
+    if device.type == "cuda" and is_large and not torch._C._len_torch_dispatch_stack() and _works("triton", device):
+        return "triton"
+    return "shortlist" if has_float64(device) else "torch"
 
 
 @functools.cache
-def _has_fused_cpu() -> bool:
+def _works(backend: str, device: torch.device) -> bool:
     try:
-        _load("numba").search(torch.ones(1, 1, device="cpu").float(), torch.ones(1, 1, device="cpu").float())
+        codes = torch.eye(64, dtype=torch.float32, device=device)
+        _load(backend).search(codes, codes)
     except Exception as error:  # Whatever stops an optional compiler, the answer is the same without it.
-        logging.getLogger(__name__).info("the fused CPU search is unavailable: %s", error)
+        logging.getLogger(__name__).info("the search's backend %r is unavailable: %s", backend, error)
         return False
     return True
 

@@ -48,7 +48,7 @@ class Scoring:
 def prepare(codebook: Tensor, x_dtype: torch.dtype, dtype: torch.dtype) -> Scoring:
     """For scoring rows of ``x_dtype`` in ``dtype``, which is float32 or float64."""
     dimensions = codebook.shape[1]
-    error = relative_error(dimensions, dtype)
+    error = score_error(dimensions, dtype, codebook.device)
 
     centre = centre_of(codebook, x_dtype, dtype).nan_to_num(0, 0, 0)
     weights = (codebook - centre).to(dtype).contiguous()
@@ -77,6 +77,19 @@ def relative_error(dimensions: int, dtype: torch.dtype) -> float:
     return math.expm1((3 * dimensions + 16) * torch.finfo(dtype).eps * (1 if dtype == torch.float64 else 0.5))
 
 
+def tf32_error(dimensions: int) -> float:
+    """What a product in TF32 adds to the factor e."""
+    # Both operands lose up to 2⁻¹⁰ of their size, and 2·|x|·|c| ≤ |x|² + |c|². Tensor cores also truncate each term and
+    # each partial sum, where float32 would round: twice 2⁻²³ for each dimension.
+    return math.expm1(2 * 2**-10 + dimensions * 2**-22)
+
+
+def score_error(dimensions: int, dtype: torch.dtype, device: torch.device) -> float:
+    """The factor e for torch's own matrix product, under its present settings."""
+    in_tf32 = dtype == torch.float32 and _matmul_precision(device) == "tf32"
+    return relative_error(dimensions, dtype) + (tf32_error(dimensions) if in_tf32 else 0)
+
+
 def underflow_error(dimensions: int, dtype: torch.dtype) -> float:
     """What a score can lose besides, in products too small to hold."""
     return 16 * dimensions * torch.finfo(dtype).tiny
@@ -92,13 +105,19 @@ def row_limit(dtype: torch.dtype) -> float:
 
 
 def product_dtype(device: torch.device) -> torch.dtype:
-    """Float32, or float64 under TF32 or bfloat16 matmul settings. They are process-wide: changing them would race."""
+    """Float32, unless torch is set to multiply it more coarsely than TF32, which would leave most rows close."""
+    return torch.float32 if _matmul_precision(device) in ("ieee", "none", "tf32") else torch.float64
+
+
+def _matmul_precision(device: torch.device) -> str:
+    """The search follows this setting: it is process-wide, so changing it would race."""
     if device.type == "mps":
-        return torch.float32
+        return "ieee"
     matmul = torch.backends.cuda.matmul if device.type == "cuda" else getattr(torch.backends.mkldnn, "matmul", None)
     if precision := getattr(matmul, "fp32_precision", None):
-        return torch.float32 if precision in ("ieee", "none") else torch.float64
-    return torch.float32 if torch.get_float32_matmul_precision() == "highest" else torch.float64
+        return precision
+    lowest = "tf32" if device.type == "cuda" else "bf16"
+    return {"highest": "ieee", "high": "tf32", "medium": lowest}[torch.get_float32_matmul_precision()]
 
 
 def has_float64(device: torch.device) -> bool:

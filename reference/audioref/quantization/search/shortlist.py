@@ -13,6 +13,7 @@ from audioref.quantization.search.scoring import (
     product_dtype,
     relative_error,
     row_limit,
+    score_error,
     underflow_error,
 )
 
@@ -50,7 +51,7 @@ def _search_block(x: Tensor, codebook: Tensor, dtype: torch.dtype) -> tuple[Tens
     # No code off the list is nearer than this. A code whose score may have overflowed lies beyond the limit, provided
     # that the row is near the centre.
     length = torch.linalg.vector_norm(centred, dim=1)
-    unlisted = scores[:, -1].addcmul(length, length, value=1 - relative_error(dimensions, dtype))
+    unlisted = scores[:, -1].addcmul(length, length, value=1 - score_error(dimensions, dtype, x.device))
     unlisted.clamp_(max=code_limit(dtype))
     near_centre = length < row_limit(dtype) ** 0.5
 
@@ -65,7 +66,7 @@ def _scores(x: Tensor, codebook: Tensor, dtype: torch.dtype) -> tuple[Tensor, Te
     """The centred rows (N, D), and their scores (N, K), each lowered by its code's share of the error."""
     centre = centre_of(codebook, x.dtype, dtype)
     rows, codes = (x - centre).to(dtype), (codebook - centre).to(dtype)
-    lowering = 1 - relative_error(int(codebook.shape[1]), dtype)
+    lowering = 1 - score_error(int(codebook.shape[1]), dtype, x.device)
     return rows, torch.addmm((codes * codes).sum(1), rows, codes.T, beta=lowering, alpha=-2)
 
 

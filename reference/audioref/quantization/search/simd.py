@@ -1,7 +1,8 @@
 """The fused CPU kernel's inner loop, as explicit vector instructions for numba.
 
 Numba's own vectoriser won't keep a tile of sums in registers, which is where the speed comes from. Rows lie across
-the lanes of ``VECTORS`` registers, and ``GROUP`` codes are scored at a time.
+the lanes of ``VECTORS`` registers, and ``GROUP`` codes are scored at a time. Scores are float32 or int32; in the
+operands of int32 scores, each lane holds a pair of 16-bit elements.
 """
 
 import math
@@ -17,10 +18,12 @@ _FEATURES = binding.get_host_cpu_features().flatten() if _CHOSEN is None else _C
 # As many sums as leave registers for the operands: there are 32 with AVX-512 and NEON, and 16 with AVX2.
 LANES, VECTORS, GROUP = (16, 3, 8) if "+avx512f" in _FEATURES else (8, 2, 6) if "+avx" in _FEATURES else (4, 3, 4)
 TILE = LANES * VECTORS
+# Whether pairs of 16-bit integers beat float32. With AVX-512 they do only if one instruction multiplies and adds.
+MULTIPLIES_PAIRS = ("+avx512vnni" if LANES == 16 else "+avx2") in _FEATURES
 
 _INT = ir.IntType(32)
-_FLOATS, _GROUP_FLOATS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.FloatType(), GROUP)
 _INTS = ir.VectorType(_INT, LANES)
+_MULTIPLY_PAIRS = {8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.512"}
 
 
 def _scan(
@@ -29,8 +32,8 @@ def _scan(
     """Write the least score of the groups ``first`` to ``last − 1``, and update each row's best two and best group.
 
     To follow groups, and not codes, takes a third of the comparisons, which at a small D cost as much as the scores.
-    All arrays are contiguous: ``tile`` (D, TILE), ``weights`` (groups, D, GROUP), ``bias`` (groups, GROUP), ``minima``
-    (groups, TILE) and ``best`` (2, TILE) in float32, and ``winners`` (TILE,) in int32.
+    All arrays are contiguous: ``tile`` (L, TILE), ``weights`` (groups, L, GROUP), ``bias`` (groups, GROUP), ``minima``
+    (groups, TILE) and ``best`` (2, TILE) in the scores' type, and ``winners`` (TILE,) in int32.
     """
     return types.void(tile, weights, bias, minima, best, winners, types.intp, types.intp), _emit_scan
 
@@ -45,29 +48,29 @@ pick_members: Any = intrinsic(_pick_members)
 
 
 def _emit_scan(context: Any, builder: Any, signature: Any, args: Any) -> None:
-    emit = _Emitter(builder)
+    emit = _Emitter(builder, context.get_value_type(signature.args[0].dtype))
     tile, weights, bias, minima, best, winners = (
         context.make_array(signature.args[i])(context, builder, args[i]) for i in range(6)
     )
     dimensions = builder.extract_value(tile.shape, 0)
     with cgutils.for_range(builder, args[7], start=args[6]) as group:
-        biases = [emit.splat(emit.load(bias, group.index, GROUP, member), _FLOATS) for member in range(GROUP)]
+        biases = [emit.splat(emit.load(bias, group.index, GROUP, member), emit.scores) for member in range(GROUP)]
         sums = [[emit.variable(start) for start in biases] for _ in range(VECTORS)]
         with cgutils.for_range(builder, dimensions) as dimension:
-            rows = [emit.load(tile, dimension.index, TILE, lane, _FLOATS) for lane in range(0, TILE, LANES)]
+            rows = [emit.load(tile, dimension.index, TILE, lane, emit.scores) for lane in range(0, TILE, LANES)]
             line = builder.add(builder.mul(group.index, dimensions), dimension.index)
             for member in range(GROUP):
-                weight = emit.splat(emit.load(weights, line, GROUP, member), _FLOATS)
+                weight = emit.splat(emit.load(weights, line, GROUP, member), emit.scores)
                 for row, slots in zip(rows, sums, strict=True):
                     emit.add_product(slots[member], row, weight)
 
         this_group = emit.splat(builder.trunc(group.index, _INT), _INTS)
         for lane, slots in zip(range(0, TILE, LANES), sums, strict=True):
             score = emit.least([builder.load(slot) for slot in slots])
-            least, second = (emit.load(best, place, TILE, lane, _FLOATS) for place in (0, 1))
+            least, second = (emit.load(best, place, TILE, lane, emit.scores) for place in (0, 1))
             # Groups come in ascending order, so a maximum keeps the latest to lead. A plain select would become a
             # masked store, which is slow on AMD's processors.
-            leader = builder.and_(builder.sext(builder.fcmp_ordered("<", score, least), _INTS), this_group)
+            leader = builder.and_(builder.sext(emit.is_less(score, least), _INTS), this_group)
             winner = emit.load(winners, 0, TILE, lane, _INTS)
             emit.store(builder.select(builder.icmp_signed(">", leader, winner), leader, winner), winners, 0, TILE, lane)
             emit.store(emit.least([score, least]), best, 0, TILE, lane)
@@ -76,7 +79,7 @@ def _emit_scan(context: Any, builder: Any, signature: Any, args: Any) -> None:
 
 
 def _emit_pick_members(context: Any, builder: Any, signature: Any, args: Any) -> None:
-    emit = _Emitter(builder)
+    emit = _Emitter(builder, context.get_value_type(signature.args[0].dtype))
     tile, weights, bias, best, winners = (
         context.make_array(signature.args[i])(context, builder, args[i]) for i in range(5)
     )
@@ -85,20 +88,20 @@ def _emit_pick_members(context: Any, builder: Any, signature: Any, args: Any) ->
     for first in range(0, TILE, LANES):
         lanes = range(first, first + LANES)
         groups = [builder.sext(emit.load(winners, 0, TILE, lane), dimensions.type) for lane in lanes]
-        sums = [emit.variable(emit.load(bias, group, GROUP, 0, _GROUP_FLOATS)) for group in groups]
+        sums = [emit.variable(emit.load(bias, group, GROUP, 0, emit.group_scores)) for group in groups]
         with cgutils.for_range(builder, dimensions) as dimension:
             for lane, group, slot in zip(lanes, groups, sums, strict=True):
                 line = builder.add(builder.mul(group, dimensions), dimension.index)
-                value = emit.splat(emit.load(tile, dimension.index, TILE, lane), _GROUP_FLOATS)
-                emit.add_product(slot, value, emit.load(weights, line, GROUP, 0, _GROUP_FLOATS))
+                value = emit.splat(emit.load(tile, dimension.index, TILE, lane), emit.group_scores)
+                emit.add_product(slot, value, emit.load(weights, line, GROUP, 0, emit.group_scores))
 
-        least, second, place = _FLOATS([math.inf] * LANES), emit.load(best, 1, TILE, first, _FLOATS), _INTS(None)
+        least, second, place = emit.worst, emit.load(best, 1, TILE, first, emit.scores), _INTS(None)
         for member in range(GROUP):
-            score = _FLOATS(ir.Undefined)
+            score = emit.scores(ir.Undefined)
             for lane, slot in enumerate(sums):
                 element = builder.extract_element(builder.load(slot), _INT(member))
                 score = builder.insert_element(score, element, _INT(lane))
-            place = builder.select(builder.fcmp_ordered("<", score, least), _INTS([member] * LANES), place)
+            place = builder.select(emit.is_less(score, least), _INTS([member] * LANES), place)
             least, second = emit.least([score, least]), emit.least([emit.larger(least, score), second])
         first_codes = builder.mul(emit.load(winners, 0, TILE, first, _INTS), _INTS([GROUP] * LANES))
         emit.store(builder.add(first_codes, place), winners, 0, TILE, first)
@@ -109,8 +112,10 @@ def _emit_pick_members(context: Any, builder: Any, signature: Any, args: Any) ->
 class _Emitter:
     """Shorthand for LLVM's instructions. An element's place in an array is ``row · stride + offset``."""
 
-    def __init__(self, builder: Any) -> None:
-        self.builder = builder
+    def __init__(self, builder: Any, score: Any) -> None:
+        self.builder, self.in_integers = builder, score == _INT
+        self.scores, self.group_scores = ir.VectorType(score, LANES), ir.VectorType(score, GROUP)
+        self.worst = self.scores([2**31 - 1 if self.in_integers else math.inf] * LANES)
 
     def load(self, array: Any, row: Any, stride: int, offset: int, vector: Any = None) -> Any:
         """One element, or the ``vector`` that starts there."""
@@ -130,19 +135,38 @@ class _Emitter:
         return slot
 
     def add_product(self, slot: Any, a: Any, b: Any) -> None:
-        signature = ir.FunctionType(a.type, [a.type] * 3)
-        fused = cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.fmuladd.v{a.type.count}f32")
-        self.builder.store(self.builder.call(fused, [a, b, self.builder.load(slot)]), slot)
+        total = self.builder.load(slot)
+        if self.in_integers:
+            self.builder.store(self.builder.add(total, self._products_of_pairs(a, b)), slot)
+        else:
+            self.builder.store(self._call(f"llvm.fmuladd.v{a.type.count}f32", a.type, a, b, total), slot)
+
+    def is_less(self, a: Any, b: Any) -> Any:
+        return (self.builder.icmp_signed if self.in_integers else self.builder.fcmp_ordered)("<", a, b)
 
     def least(self, values: list[Any]) -> Any:
         """In a tree, whose comparisons can run side by side."""
         if len(values) == 1:
             return values[0]
         a, b = self.least(values[: len(values) // 2]), self.least(values[len(values) // 2 :])
-        return self.builder.select(self.builder.fcmp_ordered("<", a, b), a, b)
+        return self.builder.select(self.is_less(a, b), a, b)
 
     def larger(self, a: Any, b: Any) -> Any:
-        return self.builder.select(self.builder.fcmp_ordered(">", a, b), a, b)
+        return self.builder.select(self.is_less(b, a), a, b)
+
+    def _products_of_pairs(self, a: Any, b: Any) -> Any:
+        width = max(8, a.type.count)  # A group of 6 is no whole register.
+        pairs = (
+            self.builder.bitcast(self._resized(v, width), ir.VectorType(ir.IntType(16), 2 * width)) for v in (a, b)
+        )
+        return self._resized(self._call(_MULTIPLY_PAIRS[width], ir.VectorType(_INT, width), *pairs), a.type.count)
+
+    def _resized(self, vector: Any, count: int) -> Any:
+        return self.builder.shuffle_vector(vector, vector.type(None), ir.VectorType(_INT, count)(list(range(count))))
+
+    def _call(self, name: str, result: Any, *operands: Any) -> Any:
+        signature = ir.FunctionType(result, [operand.type for operand in operands])
+        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, signature, name), operands)
 
     def _pointer(self, array: Any, row: Any, stride: int, offset: int) -> Any:
         number = cgutils.intp_t
