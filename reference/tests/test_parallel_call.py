@@ -7,6 +7,7 @@ import threading
 import warnings
 import weakref
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -177,6 +178,19 @@ def test_nothing_outlives_the_call_even_without_the_garbage_collector(fails, dev
     assert threading.active_count() == threads
 
 
+@pytest.mark.parametrize("entries", [list("123"), tuple("12"), list(range(9)), np.arange(8)], ids=str)
+def test_a_list_with_an_entry_for_each_row_is_never_paired_with_the_wrong_rows(entries):
+    def numbers(batch):
+        return torch.tensor([int(entry) for _, entry in zip(batch["x"], batch["entries"], strict=False)])
+
+    module, batch, cpus = Call(numbers), {"x": torch.ones(len(entries)), "entries": entries}, ["cpu"] * 2
+    with pytest.raises(ValueError, match=r"^inputs\[0\]\['entries'\] has one entry for each .* lists='split'"):
+        data_parallel(module, batch, devices=cpus)
+    assert torch.equal(data_parallel(module, batch, devices=cpus, lists="split"), module(batch))
+    assert torch.equal(data_parallel(module, batch, devices=["cpu"]), module(batch))
+    assert data_parallel(Call(lambda batch: batch["entries"] is entries), batch, devices=cpus, lists="share")
+
+
 def test_without_a_gpu_or_a_list_it_is_a_plain_call(no_gpu):
     x, other = torch.ones(3), torch.ones(2)
     assert data_parallel(Call(lambda x, other: other), x, other=other) is other
@@ -198,6 +212,7 @@ def test_without_a_gpu_or_a_list_it_is_a_plain_call(no_gpu):
         ({"devices": [99]}, ValueError, r"^devices\[0\] is not on this machine: 99 \(torch sees \d+ GPUs\)$"),
         ({"output_device": "cuda:99"}, ValueError, "^output_device is not on this machine: 'cuda:99'"),
         ({"reduce": "sum"}, ValueError, "^reduce must be one of None, 'mean', got 'sum'$"),
+        ({"lists": "both"}, ValueError, "^lists must be one of None, 'split', 'share', got 'both'$"),
         ({"pad_value": "0"}, TypeError, "^pad_value must be a number, got '0'$"),
         ({"devices": ["cpu"], "mask": torch.ones(3)}, ValueError, r"inputs\[0\] has 4, kwargs\['mask'\] has 3$"),
         (

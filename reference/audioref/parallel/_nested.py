@@ -44,10 +44,10 @@ def find_tensors(value: Any, path: str) -> Iterator[tuple[str, torch.Tensor]]:
         yield from find_tensors(item, f"{path}[{key!r}]")
 
 
-def map_tensors(function: Callable[[torch.Tensor], torch.Tensor], value: Any) -> Any:
-    """``value`` with ``function`` applied to its tensors. A container without any is returned as it is."""
-    if isinstance(value, torch.Tensor):
+def map_leaves(function: Callable[[Any], Any], value: Any, is_leaf: Callable[[Any], bool] = torch.is_tensor) -> Any:
+    """``value`` with ``function`` applied to its leaves. A container without any is returned as it is."""
+    if is_leaf(value):
         return function(value)
     items = children(value) or {}
-    mapped = {key: map_tensors(function, item) for key, item in items.items()}
+    mapped = {key: map_leaves(function, item, is_leaf) for key, item in items.items()}
     return value if all(mapped[key] is item for key, item in items.items()) else rebuild(value, mapped)

@@ -1,5 +1,6 @@
 """Splitting a batch over devices."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -7,24 +8,29 @@ import torch
 from torch.nn.utils.rnn import PackedSequence
 
 from audioref.parallel._devices import DeviceLike, check_devices, suits_cuda_primitives
-from audioref.parallel._nested import children, find_tensors, map_tensors
+from audioref.parallel._lists import Lists, check_lists, lists_to_split
+from audioref.parallel._nested import children, find_tensors, map_leaves
 
 
-def scatter(inputs: Any, devices: Iterable[DeviceLike]) -> list[Any]:
+def scatter(inputs: Any, devices: Iterable[DeviceLike], *, lists: Lists = None) -> list[Any]:
     """Split axis 0 of every tensor in ``inputs``, and put chunk i on ``devices[i]``.
 
     Args:
         inputs: A tensor (B, ...), or mappings, lists, tuples and dataclasses of them. Every chunk gets a copy of each
             0-d tensor, and shares whatever is not a tensor.
         devices: Where the chunks go.
+        lists: Whether to ``"split"`` or ``"share"`` a list, tuple or array that has one entry for each row and holds
+            no tensor. By default it is an error, unless it is short and holds no texts or paths: that is shared.
 
     Returns:
         One value shaped like ``inputs`` for each chunk. Sizes are those of ``torch.chunk``, so the last devices may
         get none: 5 rows over 4 devices make 3 chunks, of 2, 2 and 1. An empty batch, or no batch, makes one chunk.
     """
     checked = check_devices(devices)
-    sizes = chunk_sizes({"inputs": inputs}, len(checked))
-    return split(inputs, sizes, checked[: len(sizes)])
+    check_lists(lists)
+    arguments = {"inputs": inputs}
+    sizes = chunk_sizes(arguments, len(checked))
+    return [chunk["inputs"] for chunk in split(arguments, sizes, checked[: len(sizes)], lists)]
 
 
 def chunk_sizes(arguments: dict[str, Any], device_count: int) -> list[int]:
@@ -43,16 +49,20 @@ def chunk_sizes(arguments: dict[str, Any], device_count: int) -> list[int]:
     return [min(largest, batch_size - start) for start in range(0, batch_size, largest)]
 
 
-def split(value: Any, sizes: Sequence[int], devices: Sequence[torch.device]) -> list[Any]:
-    """``value`` in chunks of ``sizes`` rows, one on each device."""
+def split(
+    arguments: dict[str, Any], sizes: list[int], devices: Sequence[torch.device], lists: Lists
+) -> list[dict[str, Any]]:
+    """``arguments`` in chunks of ``sizes`` rows, one on each device."""
+    rows = [slice(*ends) for ends in itertools.pairwise([0, *itertools.accumulate(sizes)])]
     # By identity, so that attention(x, x, x) still gets one tensor three times.
-    tensors = {id(tensor): tensor for _, tensor in find_tensors(value, "")}
-    chunks = {key: _split_tensor(tensor, sizes, devices) for key, tensor in tensors.items()}
-    return [_pick(value, chunks, position) for position in range(len(devices))]
+    chunks = {id(entries): [entries[each] for each in rows] for entries in lists_to_split(arguments, sizes, lists)}
+    tensors = {id(tensor): tensor for _, tensor in find_tensors(arguments, "")}
+    chunks |= {key: _split_tensor(tensor, sizes, devices) for key, tensor in tensors.items()}
+    return [_pick(arguments, chunks, position) for position in range(len(devices))]
 
 
-def _pick(value: Any, chunks: dict[int, list[torch.Tensor]], position: int) -> Any:
-    return map_tensors(lambda tensor: chunks[id(tensor)][position], value)
+def _pick(value: Any, chunks: dict[int, list[Any]], position: int) -> Any:
+    return map_leaves(lambda leaf: chunks[id(leaf)][position], value, is_leaf=lambda each: id(each) in chunks)
 
 
 def _split_tensor(tensor: torch.Tensor, sizes: Sequence[int], devices: Sequence[torch.device]) -> list[torch.Tensor]:
