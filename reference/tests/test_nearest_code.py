@@ -164,6 +164,21 @@ def test_autocast_and_reduced_matmul_precision_change_nothing(backend, device, p
         torch.set_float32_matmul_precision("highest")
 
 
+@pytest.mark.parametrize("backend", ["torch", "shortlist"])
+def test_the_search_is_exact_when_products_are_cut_to_tf32(backend, monkeypatch):
+    def addmm_in_tf32(bias, *operands, real=torch.addmm, **options):
+        if bias.dtype == torch.float32:
+            operands = [(each.view(torch.int32) & ~0x1FFF).view(torch.float32) for each in operands]
+        return real(bias, *operands, **options)
+
+    monkeypatch.setattr(torch, "addmm", addmm_in_tf32)
+    monkeypatch.setattr(search.scoring, "_matmul_precision", lambda device: "tf32")
+    for problem in [*(crowded(50, spread) for spread in (3e-3, 1e-2, 3e-2)), *cases().values()]:
+        assert_exact(*problem, backend)
+    _, close = search._load("shortlist").search(*cases(2000, 1024, 128)["random"])
+    assert close.sum() <= 2
+
+
 def test_the_triton_kernels_are_exact_in_the_interpreter():
     code = """
         for x, codebook in [*cases(4, 37, 17).values(), cases(66, 20, 3)["random"], cases(2, 4200, 70)["midpoints"]]:

@@ -74,15 +74,32 @@ def backend_search(backend: str) -> Callable[[Tensor], Search]:
     return lambda codebook: functools.partial(nearest_code, codebook=codebook, backend=backend)
 
 
+def under_tf32(prepare: Callable[[Tensor], Search]) -> Callable[[Tensor], Search]:
+    def search(x: Tensor, codebook: Tensor) -> Any:
+        torch.set_float32_matmul_precision("high")
+        try:
+            return prepare(codebook)(x)
+        finally:
+            torch.set_float32_matmul_precision("highest")
+
+    return lambda codebook: functools.partial(search, codebook=codebook)
+
+
+GPU_CONTENDERS = {
+    "audioref, triton backend": backend_search("triton"),
+    "audioref, shortlist backend": backend_search("shortlist"),
+    "audioref, shortlist backend, TF32": under_tf32(backend_search("shortlist")),
+    "plain recipe, TF32": under_tf32(plain_search),
+}
 CONTENDERS = {
     "audioref": backend_search("auto"),
     "audioref, torch backend": backend_search("torch"),
-    "audioref, triton backend": backend_search("triton"),
     "faiss IndexFlatL2": faiss_search,
     "vector-quantize-pytorch": vqp_search,
     "plain recipe": plain_search,
+    **GPU_CONTENDERS,
 }
-ONLY_ON = {"audioref, triton backend": [on_cuda], "faiss IndexFlatL2": [on_cpu]}
+ONLY_ON = {"faiss IndexFlatL2": [on_cpu]} | {name: [on_cuda] for name in GPU_CONTENDERS}
 
 
 def labels(case: Case, device: str) -> dict[str, Any]:
