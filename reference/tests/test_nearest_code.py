@@ -8,7 +8,6 @@ import threading
 import pytest
 import torch
 from hypothesis import given, settings, strategies as st
-from torch.utils.flop_counter import FlopCounterMode
 
 from audioref import nearest_code
 from audioref.quantization import search
@@ -207,13 +206,13 @@ def test_the_triton_kernels_compile_for_sm_90(tmp_path):
 
 
 @pytest.mark.cuda
-def test_a_large_search_on_a_gpu_never_waits_and_can_be_captured_in_a_graph():
+def test_the_triton_backend_never_waits_and_can_be_captured_in_a_graph():
     pytest.importorskip("triton")
     x, codebook = cases(4000, 300, 24)["tied"]
     inputs, graph = (torch.zeros_like(x).cuda(), codebook.cuda()), torch.cuda.CUDAGraph()
-    nearest_code(*inputs)
+    nearest_code(*inputs, "triton")
     with torch.cuda.graph(graph):
-        indices = nearest_code(*inputs)
+        indices = nearest_code(*inputs, "triton")
     inputs[0].copy_(x)
     graph.replay()
     assert torch.equal(indices.cpu(), nearest_code(x, codebook, "definition"))
@@ -237,22 +236,18 @@ def test_without_numba_auto_falls_back_and_the_backend_says_what_to_install(monk
     monkeypatch.setitem(sys.modules, "numba", None)
     for module in ("fused_cpu", "simd"):
         monkeypatch.delitem(sys.modules, f"{search.__name__}.{module}", raising=False)
-    monkeypatch.setattr(search, "_works", search._works.__wrapped__)
+    monkeypatch.setattr(search, "_has_fused_cpu", search._has_fused_cpu.__wrapped__)
     x, codebook = cases(2048, 128, 16)["random"]
     assert_exact(x, codebook, "auto")
     with pytest.raises(ImportError, match="pip install numba"):
         nearest_code(x, codebook, "numba")
 
 
-@pytest.mark.parametrize(("works", "fused"), [(True, ["numba", "triton"]), (False, ["torch", "shortlist"])])
-def test_auto_takes_a_fused_kernel_for_large_inputs_if_it_works(works, fused, monkeypatch):
-    monkeypatch.setattr(search, "_works", lambda backend, device: works)
+def test_auto_takes_the_fused_kernel_for_large_cpu_inputs_and_never_triton():
+    pytest.importorskip("numba")
     cpu, cuda, mps = map(torch.device, ("cpu", "cuda", "mps"))
-    assert [search._choose(products, cpu) for products in (10, 10**6)] == ["definition", "torch"]
-    assert [search._choose(10**6, device) for device in (cuda, mps)] == ["shortlist", "torch"]
-    assert [search._choose(10**9, device) for device in (cpu, cuda, mps)] == [*fused, "torch"]
-    with FlopCounterMode(display=False):
-        assert search._choose(10**9, cuda) == "shortlist"
+    assert [search._choose(products, cpu) for products in (10, 10**6, 10**9)] == ["definition", "torch", "numba"]
+    assert [search._choose(10**9, device) for device in (cuda, mps)] == ["shortlist", "torch"]
 
 
 @pytest.mark.parametrize("own_threads", [False, True])

@@ -37,8 +37,8 @@ def nearest_code(x: Tensor, codebook: Tensor, backend: str = "auto") -> Tensor:
         x: Vectors of any floating dtype and memory layout.
         codebook: Codes on the same device.
         backend: ``definition`` (plain and slow), ``torch`` (any device), ``shortlist`` (any device with float64),
-            ``numba`` (CPU), ``triton`` (CUDA), or ``auto``, which takes one of those two for large inputs if it
-            loads, and otherwise ``shortlist`` on a GPU and ``torch`` on the CPU.
+            ``numba`` (CPU), ``triton`` (CUDA), or ``auto``, which takes ``shortlist`` on a GPU, ``numba`` for large
+            CPU inputs if it is installed, and otherwise ``torch``.
     """
     check_choice("backend", backend, _BACKENDS)
     _check_tensors(x, codebook)
@@ -94,24 +94,21 @@ def _without_autocast(device: torch.device) -> contextlib.AbstractContextManager
 
 
 def _choose(products: int, device: torch.device) -> str:
-    is_large = products >= _FUSED_PRODUCTS
-    if device.type == "cpu":
-        if products <= DIRECT_ELEMENTS:
-            return "definition"
-        return "numba" if is_large and _works("numba", device) else "torch"
-    # A dispatch mode stands in for torch's operations, and a Triton kernel would go behind its back.
-    if device.type == "cuda" and is_large and not torch._C._len_torch_dispatch_stack() and _works("triton", device):
-        return "triton"
-    return "shortlist" if has_float64(device) else "torch"
+    # The Triton kernels stay out until they have passed on a real GPU.
+    if device.type != "cpu":
+        return "shortlist" if has_float64(device) else "torch"
+    if products <= DIRECT_ELEMENTS:
+        return "definition"
+    return "numba" if products >= _FUSED_PRODUCTS and _has_fused_cpu() else "torch"
 
 
 @functools.cache
-def _works(backend: str, device: torch.device) -> bool:
+def _has_fused_cpu() -> bool:
     try:
-        codes = torch.eye(64, dtype=torch.float32, device=device)
-        _load(backend).search(codes, codes)
+        codes = torch.eye(8, dtype=torch.float32, device="cpu")
+        _load("numba").search(codes, codes)
     except Exception as error:  # Whatever stops an optional compiler, the answer is the same without it.
-        logging.getLogger(__name__).info("the search's backend %r is unavailable: %s", backend, error)
+        logging.getLogger(__name__).info("the fused CPU search is unavailable: %s", error)
         return False
     return True
 
