@@ -202,9 +202,11 @@ def test_collate_skip_none_gives_none_when_nothing_is_left(batch):
     fill=st.sampled_from([0, -0.0, 1]),
     extra=st.integers(0, 2),
     left=st.booleans(),
+    view=st.sampled_from([lambda row: row[::2], lambda row: row[len(row) // 2 :], lambda row: row[::2].clone().conj()]),
 )
-def test_padding_in_one_pass_equals_the_plain_version(lengths, step, dtype, fill, extra, left):
-    rows = [(9 * torch.rand(2 * length, *step)).to(dtype)[::2] for length in lengths]
+def test_padding_in_one_pass_equals_the_plain_version(lengths, step, dtype, fill, extra, left, view):
+    drawn = dtype if dtype.is_complex else torch.float32
+    rows = [view((9 * torch.rand(2 * length, *step, dtype=drawn)).to(dtype)) for length in lengths]
     fast, plain = (pad(rows, fill, max(lengths) + extra, left) for pad in (pad_in_one_pass, pad_rows))
     torch.testing.assert_close(fast, plain, rtol=0, atol=0, check_stride=True)
     assert str(fast.tolist()) == str(plain.tolist())  # the sign of zero
