@@ -53,14 +53,21 @@ def test_the_batch_has_fixed_dtypes_and_is_contiguous():
 
 def test_an_item_that_fits_exactly_stays_and_a_shorter_one_leaves_with_its_name():
     with pytest.warns(UserWarning, match="left out 'short': it has 2 frames, a crop 3"):
-        batch = CropCollater(3, HOP)([item(2, "short"), item(3, "exact")])
+        batch = CropCollater(3, HOP, short_items="drop")([item(2, "short"), item(3, "exact")])
     assert (batch["item_name"], batch["pitches"].tolist()) == (["exact"], [[0, 1, 2]])
+
+
+def test_by_default_a_short_item_is_padded_to_a_crop():
+    batch = CropCollater(3, HOP)([item(2, "short")])
+    assert (batch["item_name"], batch["lengths"].tolist()) == (["short"], [2])
+    assert batch["mels"].tolist() == [[[0, 1, -10], [0, -1, -10]]]
+    assert batch["wavs"].tolist() == [[[0, 1, 2, 3, 4, 5, 0, 0, 0]]]
 
 
 def test_no_items_give_an_empty_dict():
     assert CropCollater(3, HOP)([]) == {}
     with pytest.warns(UserWarning, match="left out"):
-        assert CropCollater(3, HOP)([item(1)]) == {}
+        assert CropCollater(3, HOP, short_items="drop")([item(1)]) == {}
 
 
 def test_whole_items_keep_their_last_frame_and_their_order():
@@ -103,7 +110,7 @@ def test_a_pickled_copy_goes_on_where_the_collater_stood_and_a_failed_call_moves
     with pytest.raises(ValueError, match="misaligned"):
         collater([item(4), item(4, f0=torch.ones(3))])
     assert starts(copy(items)) == starts(collater(items))
-    assert repr(copy) == "CropCollater(2, 3, seed=5, mel_pad=-10.0)"
+    assert repr(copy) == "CropCollater(2, 3, seed=5, mel_pad=-10.0, short_items='pad')"
 
 
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")

@@ -10,7 +10,7 @@ from audioref_conformance.kinds.data.crop_collater.traits import CropCollaterTri
 from audioref_conformance.kinds.toolkit import NotApplicable
 
 
-@KIND.reference(whole_items=True)
+@KIND.reference(whole_items=True, short_items="padded")
 def crop_collater(max_frames: int | None, hop_size: int) -> Any:
     return audioref.CropCollater(max_frames, hop_size)
 
