@@ -17,3 +17,8 @@ def derive_seed(*parts: int | str) -> int:
 def seeded_generator(*parts: int | str) -> torch.Generator:
     """A CPU generator seeded with ``derive_seed(*parts)``."""
     return torch.Generator().manual_seed(derive_seed(*parts))
+
+
+def lap_seed(seed: int, lap: int) -> int:
+    """The seed of a loader's further pass within one epoch. The first pass is lap 0, and keeps ``seed``."""
+    return derive_seed(seed, "lap", lap) if lap else seed

@@ -80,8 +80,9 @@ def test_clips_are_stacked_without_the_unreadable_ones_also_through_wrappers(tmp
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ({}, [[[0, 2]], [[1, 3]]]),
-        ({"tail": "pad"}, [[[0, 2], [4, 6]], [[1, 3], [5, 0]]]),
+        ({}, [[[0, 2], [4, 6]], [[1, 3], [5, 0]]]),
+        ({"drop_last": True}, [[[0, 2]], [[1, 3]]]),
+        ({"drop_last": True, "tail": "pad"}, [[[0, 2], [4, 6]], [[1, 3], [5, 0]]]),
         ({"drop_last": False}, [[[0, 2], [4, 6]], [[1, 3], [5, 0]]]),
         ({"drop_last": False, "tail": "exact"}, [[[0, 2], [4, 6]], [[1, 3], [5]]]),
     ],
@@ -261,7 +262,7 @@ def test_the_saved_format_and_the_draws_that_follow_from_it_never_change():
         (numbers(batch_size=2).state_dict(), "saved with batch_size=2, but this loader has batch_size=3"),
         (numbers(13).state_dict(), "saved with size=13"),
         (numbers(seed=1).state_dict(), "saved with seed=1"),
-        (numbers(world_size=2).state_dict(), "saved with num_replicas=2"),
+        (numbers(rank=0, world_size=2).state_dict(), "saved with num_replicas=2"),
     ],
 )
 def test_a_state_that_does_not_fit_is_refused_and_changes_nothing(state, message):
@@ -279,10 +280,11 @@ def test_a_state_from_other_buckets_is_refused():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"size": 5, "world_size": 2}, "no batch: 5 items over world_size=2 leave it 2, with batch_size=3"),
-        ({"size": 4, "world_size": 2, "tail": "pad"}, "a rank would get no batch"),
-        ({"size": 1, "world_size": 2, "drop_last": False, "tail": "exact"}, "a rank would get no batch"),
-        ({"size": 0}, "a rank would get no batch: 0 items"),
+        ({"size": 5, "rank": 0, "world_size": 2}, "no batch: 5 items over world_size=2 leave it 2, with batch_size=3"),
+        ({"size": 4, "rank": 0, "world_size": 2, "tail": "pad"}, "a rank would get no batch"),
+        ({"size": 1, "rank": 0, "world_size": 2, "drop_last": False, "tail": "exact"}, "a rank would get no batch"),
+        ({"size": 0}, "dataset must hold at least one item"),
+        ({"world_size": 2}, "world_size=2 needs rank= too"),
         ({"rank": 1}, "rank must be below world_size=1, got 1"),
         ({"rank": -1}, "rank must be at least 0"),
         ({"world_size": 0}, "world_size must be at least 1"),
@@ -294,7 +296,7 @@ def test_a_state_from_other_buckets_is_refused():
         ({"tail": "keep"}, "tail must be one of"),
         ({"collate_fn": 3}, "collate_fn must be callable, got 3"),
         ({"batch_sampler": [[0]]}, "batch_sampler must be a BucketBatchSampler"),
-        ({"batch_sampler": BucketBatchSampler([1] * 12, 2, 2, 1)}, "is for rank 1 of 2, but the loader has rank=0"),
+        ({"rank": 0, "batch_sampler": BucketBatchSampler([1] * 12, 2, 2, 1)}, "is for rank 1 of 2, but the loader"),
         ({"batch_sampler": BucketBatchSampler([1], 2)}, "has 1 lengths, but the dataset has 12 items"),
     ],
 )
@@ -306,7 +308,7 @@ def test_bad_settings_are_refused_at_once(options, message):
 @pytest.mark.filterwarnings("ignore:tail='drop' leaves no batch")
 def test_buckets_that_leave_a_rank_without_a_batch_are_refused():
     with pytest.raises(ValueError, match="a rank would get no batch"):
-        numbers(world_size=2, batch_sampler=BucketBatchSampler([1] * 12, 12, 2, 0, tail="drop"))
+        numbers(batch_sampler=BucketBatchSampler([1] * 12, 12, 2, 0, tail="drop"))
 
 
 @pytest.mark.parametrize("options", [{"size": 6}, {"size": 5, "tail": "pad"}, {"size": 1, "drop_last": False}])
@@ -341,3 +343,23 @@ def test_an_epoch_chosen_during_a_pass_outlasts_the_end_of_that_pass(chosen):
     fresh.set_epoch(chosen)
     assert loader.epoch == chosen
     assert list(loader) == list(fresh)
+
+
+def test_without_shuffling_the_default_reads_every_item():
+    assert list(build_dataloader(range(50), shuffle=False, collate_fn=list)) == [[*range(32)], [*range(32, 50)]]
+
+
+class Tagged(list):
+    tag = "unset"
+
+    def __getitem__(self, index):
+        return self.tag
+
+
+def test_a_worker_init_fn_reaches_the_dataset():
+    def tag(worker):
+        dataset = torch.utils.data.get_worker_info().dataset
+        dataset.tag = f"{dataset.tag} of {len(dataset)}"
+
+    options = {"num_workers": 1, "multiprocessing_context": "fork", "worker_init_fn": tag}
+    assert list(build_dataloader(Tagged([0]), batch_size=1, collate_fn=list, **options)) == [["unset of 1"]]

@@ -159,12 +159,13 @@ def test_loading_an_unfinished_epoch_overrides_set_epoch(make):
 @pytest.mark.filterwarnings("ignore:.*set_vital")
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("name", SAMPLERS)
-def test_samplers_resume_under_a_stateful_dataloader(name, workers):
+def test_samplers_resume_under_a_stateful_dataloader_that_drops_a_remainder(name, workers):
     loaders = pytest.importorskip("torchdata.stateful_dataloader")
 
     def start(epoch, state=None):
         sampler = SAMPLERS[name](num_replicas=2, rank=1)
-        batching = {"batch_sampler": sampler} if name == "bucket" else {"sampler": sampler, "batch_size": 5}
+        by_size = {"sampler": sampler, "batch_size": 4 if name == "endless" else 5, "drop_last": True}
+        batching = {"batch_sampler": sampler} if name == "bucket" else by_size
         loader = loaders.StatefulDataLoader(range(23), num_workers=workers, collate_fn=list, **batching)
         if state:
             loader.load_state_dict(state)
@@ -201,18 +202,12 @@ def test_with_an_exact_tail_a_shorter_rank_loads_a_longer_ranks_last_state():
     assert list(shorter) == []
 
 
-def test_rank_and_world_size_default_to_the_process_groups(monkeypatch):
-    assert (ShardedSampler(range(4)).num_replicas, ShardedSampler(range(4)).rank) == (1, 0)
-    for name, value in (("is_initialized", True), ("get_world_size", 4), ("get_rank", 3)):
-        monkeypatch.setattr(torch.distributed, name, lambda value=value: value)
-    assert list(ShardedSampler(range(8), shuffle=False)) == [3, 7]
-
-
 @pytest.mark.parametrize(
     ("make", "error", "message"),
     [
         (lambda: ShardedSampler(range(4), 2, 2), ValueError, "rank must be below num_replicas=2, got 2"),
         (lambda: ShardedSampler(range(4), 2, -1), ValueError, "rank must be at least 0, got -1"),
+        (lambda: ShardedSampler(range(4), 2), ValueError, "num_replicas=2 needs rank= too"),
         (lambda: ShardedSampler(range(4), 0, 0), ValueError, "num_replicas must be at least 1, got 0"),
         (lambda: ShardedSampler(range(4), seed=1.5), TypeError, "seed must be an integer, got 1.5"),
         (lambda: ShardedSampler(range(4), seed=2**64), ValueError, "seed must be at most"),

@@ -1,10 +1,12 @@
-"""One of the two processes of test_trainers.py. It writes the batches of each run, epoch by epoch, as JSON."""
+"""One process of test_trainers.py. It writes the batches of each run as JSON."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
 import lightning
+import resumed_runs
 import torch
 from accelerate import Accelerator, DataLoaderConfiguration
 from lightning.pytorch.callbacks import ModelCheckpoint
@@ -12,7 +14,7 @@ from torch.utils.data import DataLoader
 
 from audioref import BucketBatchSampler, EndlessDistributedSampler, ShardedSampler, build_dataloader
 
-DATA, EPOCHS = range(48), 4
+DATA, EPOCHS = range(49), 4
 LENGTHS = [10 + index * 7 % 23 for index in DATA]
 FOLDER = Path(sys.argv[1])
 
@@ -22,15 +24,15 @@ def buckets():
 
 
 def loader(**options):
-    place = {"rank": torch.distributed.get_rank(), "world_size": 2}
-    return build_dataloader(DATA, batch_size=4, collate_fn=torch.tensor, **place, **options)
+    return build_dataloader(DATA, batch_size=4, collate_fn=torch.tensor, **options)
 
 
 LOADERS = {
     "sharded": lambda: DataLoader(DATA, 4, sampler=ShardedSampler(DATA)),
     "endless": lambda: DataLoader(DATA, 4, sampler=EndlessDistributedSampler(DATA, passes=1)),
     "buckets": lambda: DataLoader(DATA, batch_sampler=buckets()),
-    "loader": loader,
+    "loader": lambda: loader(drop_last=False),
+    "loader with ranks": lambda: loader(rank=torch.distributed.get_rank(), world_size=2, drop_last=False),
     "loader of buckets": lambda: loader(batch_sampler=buckets()),
 }
 
@@ -73,20 +75,20 @@ def fit(make_loader, *callbacks, checkpoint=None, **options):
 
 
 def lightning_runs(early):
-    yield "made before the group", fit(lambda: early)
-    yield "no rank", fit(lambda: build_dataloader(DATA, batch_size=4, collate_fn=torch.tensor))
+    for name, made in early.items():
+        yield f"early {name}", fit(lambda made=made: made)
     outside = LOADERS["buckets"]()
     yield "buckets outside the hook", fit(lambda: outside)
     yield "buckets left alone", fit(lambda: outside, use_distributed_sampler=False)
     for name, make in LOADERS.items():
-        folder = FOLDER / name
-        steps = ModelCheckpoint(folder, "{step}", save_top_k=-1, every_n_train_steps=2)
-        epochs = ModelCheckpoint(folder, "{epoch}", save_top_k=-1)
-        yield name, fit(make, *([steps, epochs] if "loader" in name else []))
-        if "loader" in name:
-            for checkpoint in ("step=2", "step=8", "step=12", "epoch=1"):
-                yield f"{name} from {checkpoint}", fit(make, checkpoint=folder / f"{checkpoint}.ckpt")
-            yield f"{name} predicts", trainer().predict(Recorder(make))
+        yield name, fit(make)
+
+    make = LOADERS["loader of buckets"]
+    fit(make, ModelCheckpoint(FOLDER, "{step}", save_top_k=-1, every_n_train_steps=11))
+    yield "buckets from step 11", fit(make, checkpoint=FOLDER / "step=11.ckpt")
+    for name, make in {"loader": loader, "loader of buckets": LOADERS["loader of buckets"]}.items():
+        yield f"{name} predicts", trainer().predict(Recorder(make))
+        yield f"{name} predicts outside the hook", trainer().predict(Recorder(None), make())
 
 
 def epochs_of(loader):
@@ -95,37 +97,71 @@ def epochs_of(loader):
     return epochs
 
 
+def refusal(function):
+    try:
+        function()
+    except ValueError as error:
+        return str(error)
+
+
+def loaded():
+    resumed = loader()
+    resumed.load_state_dict(resumed.state_dict() | {"epoch": 2, "consumed": 1})
+    return resumed
+
+
+def rates(batches, prepare_scheduler, prepare_loader):
+    """The learning rates of one epoch, under a schedule that falls to 0 over the loader's length."""
+    accelerator, optimizer = Accelerator(cpu=True), torch.optim.SGD([torch.zeros(1, requires_grad=True)], 1)
+    scheduler = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, len(batches))
+    optimizer = accelerator.prepare(optimizer)
+    scheduler = accelerator.prepare(scheduler) if prepare_scheduler else scheduler
+    seen = []
+    for _ in accelerator.prepare(batches) if prepare_loader else batches:
+        seen += scheduler.get_last_lr()
+        optimizer.step()
+        scheduler.step()
+    return seen
+
+
 def accelerate_runs(early):
     accelerator = Accelerator(cpu=True)
-    yield "made before the group", epochs_of(accelerator.prepare(early))
+    for name, made in early.items():
+        yield f"early {name}", epochs_of(accelerator.prepare(made))
     for name, make in LOADERS.items():
         yield name, epochs_of(accelerator.prepare(make()))
+    dispatcher = Accelerator(cpu=True, dataloader_config=DataLoaderConfiguration(dispatch_batches=True))
+    yield "dispatched", epochs_of(dispatcher.prepare(LOADERS["sharded"]()))
+    splitter = Accelerator(cpu=True, dataloader_config=DataLoaderConfiguration(split_batches=True))
+    yield "draws in split batches", [batch["items"].tolist() for batch in splitter.prepare(resumed_runs.loader())]
+    evaluated = accelerator.prepare(loader(shuffle=False))
+    yield "gathered", [item for batch in evaluated for item in accelerator.gather_for_metrics(batch).tolist()]
 
     replaced = loader()
     list(accelerator.prepare(replaced))
-    try:
-        replaced.state_dict()
-    except ValueError as error:
-        yield "state of a prepared loader", str(error)
-
-    dispatcher = Accelerator(cpu=True, dataloader_config=DataLoaderConfiguration(dispatch_batches=True))
-    yield "dispatched", epochs_of(dispatcher.prepare(LOADERS["sharded"]()))
-
-    saved, resumed = loader(), loader()
-    saving, resuming = Accelerator(cpu=True), Accelerator(cpu=True)
-    saving.register_for_checkpointing(saved)
-    resuming.register_for_checkpointing(resumed)
-    list(saved)
-    batches = iter(saved)
-    next(batches)
-    saving.save_state(FOLDER / "accelerate")
-    saving.wait_for_everyone()
-    resuming.load_state(FOLDER / "accelerate")
-    yield "unprepared", [[batch.tolist() for batch in rest] for rest in (batches, resumed)]
+    yield "state of a prepared loader", refusal(replaced.state_dict)
+    yield "loaded and prepared", refusal(lambda: list(accelerator.prepare(loaded())))
+    yield "prepared scheduler", refusal(lambda: rates(loader(), True, False))
+    yield "prepared scheduler and sampler", refusal(lambda: rates(LOADERS["sharded"](), True, True))
+    yield "rates", [rates(loader(), False, False), rates(loader(world_size=1), True, True)]
 
 
-early_loaders = [LOADERS["sharded"]() for _ in range(2)]
-runs = {"lightning": dict(lightning_runs(early_loaders[0])), "accelerate": dict(accelerate_runs(early_loaders[1]))}
-(FOLDER / f"{torch.distributed.get_rank()}.json").write_text(json.dumps(runs))
-torch.distributed.barrier()
-torch.distributed.destroy_process_group()
+def fabric_runs():
+    fabric = lightning.Fabric(accelerator="cpu", devices=2, strategy="ddp")
+    fabric.launch()
+    for name in ("sharded", "loader", "loader of buckets"):
+        yield name, epochs_of(fabric.setup_dataloaders(LOADERS[name]()))
+    yield "loaded", refusal(lambda: list(fabric.setup_dataloaders(loaded())))
+
+
+runs = {}
+if "RANK" in os.environ:
+    early = [{name: LOADERS[name]() for name in ("sharded", "loader", "loader of buckets")} for _ in range(2)]
+    runs["lightning"] = dict(lightning_runs(early[0]))
+    runs["accelerate"] = dict(accelerate_runs(early[1]))
+    runs["fabric"] = dict(fabric_runs())
+runs["resumed"] = dict(resumed_runs.table(FOLDER))
+(FOLDER / f"{os.environ.get('RANK', 0)}.json").write_text(json.dumps(runs))
+if "RANK" in os.environ:
+    torch.distributed.barrier()
+    torch.distributed.destroy_process_group()

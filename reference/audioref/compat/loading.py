@@ -14,13 +14,13 @@ __all__ = ["VocoderDataset", "build_dataloader", "collate_fn"]
 
 
 def build_dataloader(
-    rank: int | None = None,
+    rank: int = 0,
     world_size: int = 1,
     batch_size: int = 32,
     num_workers: int = 0,
     prefetch_factor: int | None = 16,
 ) -> loading.ResumableLoader:
-    """``audioref.build_dataloader`` over the default ``audioref.compat.PseudoDataset``."""
+    """``audioref.build_dataloader`` over the default ``audioref.compat.PseudoDataset``. It ignores a process group."""
     from audioref.compat.mel import PseudoDataset
 
     return loading.build_dataloader(PseudoDataset(), rank, world_size, batch_size, num_workers, prefetch_factor)

@@ -21,18 +21,42 @@ class BatchOrder(NamedTuple):
     indices: list[int]
 
 
-class SeededBatches(Dataset[tuple[int, Any]]):
-    """Maps an order to its position and its batch. Datasets and collaters that use the global RNGs are covered too."""
+class SeededDataset(Dataset[Any]):
+    """Makes a dataset's batches from a seed. Datasets and collaters that use the global RNGs are covered too.
+
+    Attributes are read from the dataset and set on it, since ``get_worker_info().dataset`` is this wrapper.
+    """
 
     def __init__(self, dataset: Any, collate_fn: Callable[[list[Any]], Any]) -> None:
-        self.dataset = dataset
-        self.collate_fn = collate_fn
+        vars(self).update(dataset=dataset, _collate_fn=collate_fn)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "dataset" or name.startswith("__"):  # asked for while it is pickled or unpickled
+            raise AttributeError(name)
+        return getattr(self.dataset, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self.dataset, name, value)
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def _batch(self, seed: int, indices: list[int]) -> Any:
+        with nullcontext() if get_worker_info() else _global_rngs_restored(), _seeded(seed):
+            read_many = getattr(self.dataset, "__getitems__", None)
+            return self._collate_fn(read_many(indices) if read_many else [self.dataset[index] for index in indices])
+
+
+class SeededBatches(SeededDataset):
+    """Maps an order to its position and its batch."""
 
     def __getitem__(self, order: BatchOrder) -> tuple[int, Any]:
-        with nullcontext() if get_worker_info() else _global_rngs_restored(), _seeded(order.seed):
-            read_many = getattr(self.dataset, "__getitems__", None)
-            items = read_many(order.indices) if read_many else [self.dataset[index] for index in order.indices]
-            return order.position, self.collate_fn(items)
+        return order.position, self._batch(order.seed, order.indices)
+
+
+def unchanged(made: Any) -> Any:
+    """The collater of a DataLoader over a ``SeededDataset``, whose batches are collated already."""
+    return made
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Batches of similar length under a budget of padded frames."""
 
 import copy
+import itertools
 import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,6 +15,7 @@ from audioref._arguments import check_choice, check_int
 from audioref._seeding import seeded_generator
 from audioref._state import check_saved_flag
 from audioref.sampling.base import ResumableSampler
+from audioref.sampling.ranks import Share
 
 __all__ = ["BucketBatchSampler"]
 
@@ -24,14 +26,14 @@ _JITTER = 0.1
 class BucketBatchSampler(ResumableSampler[list[int]], BatchSampler):
     """Lists of indices for ``DataLoader(batch_sampler=...)``, as many on each rank.
 
-    Batches are regrouped each epoch, so their number can change a little with ``set_epoch``. Under Lightning and
-    Accelerate it stays that of epoch 0.
+    Batches are regrouped each epoch, so their number can change a little with ``set_epoch``. Under a trainer it
+    stays that of epoch 0.
 
     Args:
         lengths: Each item's length, in frames.
         max_frames: The most that a batch's size times its longest item may be.
-        num_replicas: The number of ranks; by default the process group's, else 1.
-        rank: This process's rank; by default the process group's, else 0.
+        num_replicas: The number of ranks; by default the process group's when reading begins, else 1.
+        rank: This process's rank; by default the process group's when reading begins, else 0.
         shuffle: False gives the batches from shortest to longest.
         seed: The same on every rank.
         tail: Where the ranks don't divide the batches, ``pad`` repeats some and ``drop`` leaves some out.
@@ -56,11 +58,16 @@ class BucketBatchSampler(ResumableSampler[list[int]], BatchSampler):
             num_replicas, rank = sampler.num_replicas, sampler.rank
         super().__init__(num_replicas, rank, shuffle, seed)
         self.max_frames = check_int("max_frames", max_frames, minimum=1)
-        self.tail = check_choice("tail", tail, ("pad", "drop"))
+        self.tail: str = check_choice("tail", tail, ("pad", "drop"))
         self.lengths = _checked_lengths(lengths, self.max_frames)
         self._checksum = zlib.crc32(np.array(self.lengths, dtype="<i8").tobytes())
-        self._planned: dict[tuple[int, ...], list[list[int]]] = {}
+        self._planned: dict[tuple[object, ...], list[list[int]]] = {}
         self.sampler = TrainersHandle(self)  # type: ignore[assignment]
+
+    def set_epoch(self, epoch: int) -> None:
+        super().set_epoch(epoch)
+        if self._driver.counts_once:
+            self._keeps_length = True
 
     def state_dict(self) -> dict[str, Any]:
         return {**super().state_dict(), **self._grouping()}
@@ -81,33 +88,32 @@ class BucketBatchSampler(ResumableSampler[list[int]], BatchSampler):
         sampler._keeps_length = check_saved_flag(state, "keeps_length")
         return sampler
 
-    def _items_from(self, position: int) -> Iterator[list[int]]:
-        return map(list, self._share(self.seed, self.epoch)[position:])
+    def _items_from(self, seed: int, share: Share, position: int) -> Iterator[list[int]]:
+        return map(list, self._plan(seed, self.epoch, share)[position:])
 
-    def _length_of(self, seed: int, epoch: int, rank: int) -> int:
-        return len(self._share(seed, epoch))
+    def _length_of(self, seed: int, epoch: int, share: Share) -> int:
+        return len(self._plan(seed, epoch, share))
 
     def _settings(self) -> dict[str, Any]:
         own = {"size": len(self.lengths), "lengths_crc32": self._checksum, "max_frames": self.max_frames}
         return {**super()._settings(), **own, "tail": self.tail}
 
-    def _share(self, seed: int, epoch: int) -> list[list[int]]:
-        key = (seed, epoch, self.num_replicas, self.rank, self._keeps_length)
+    def _plan(self, seed: int, epoch: int, share: Share) -> list[list[int]]:
+        """That share's batches in that epoch, in the order in which it takes them."""
+        key = (seed, epoch, share.world_size, self.tail, self._keeps_length)
         if key not in self._planned:
             generator = seeded_generator(seed, epoch)
-            batches = self._grouped(generator)
-            share = self._dealt(batches, generator)
+            grouped = self._grouped(generator)
+            batches = self._ordered(grouped, generator, share.world_size)
             if self._keeps_length and epoch > 0:
-                first_batches = self._grouped(seeded_generator(seed, 0))
-                first_reordered = self._dealt(first_batches, generator)
-                if len(share) != len(first_reordered):
-                    share = first_reordered
-            if not share:
-                message = f"tail='drop' leaves no batch: {len(batches)} for {self.num_replicas} ranks"
-                warnings.warn(message, stacklevel=2)
+                first_reordered = self._ordered(self._grouped(seeded_generator(seed, 0)), generator, share.world_size)
+                if len(batches) != len(first_reordered):
+                    batches = first_reordered
+            if not batches:
+                warnings.warn(f"tail='drop' leaves no batch: {len(grouped)} for {share.world_size} ranks", stacklevel=2)
             self._planned.clear()
-            self._planned[key] = share
-        return self._planned[key]
+            self._planned[key] = batches
+        return self._planned[key][share.rank :: share.world_size]
 
     def _grouped(self, generator: torch.Generator) -> list[list[int]]:
         """The batches of all ranks, from shortest to longest."""
@@ -124,14 +130,17 @@ class BucketBatchSampler(ResumableSampler[list[int]], BatchSampler):
             batches[-1].append(index)
         return batches
 
-    def _dealt(self, batches: list[list[int]], generator: torch.Generator) -> list[list[int]]:
-        """This rank's share of ``batches``, in the order in which it takes them."""
+    def _ordered(self, batches: list[list[int]], generator: torch.Generator, world_size: int) -> list[list[int]]:
+        """``batches`` shuffled, and cut (``drop``) or repeated (``pad``) to a multiple of ``world_size``."""
         if self.shuffle:
             batches = [batches[i] for i in torch.randperm(len(batches), generator=generator, device="cpu").tolist()]
-        return _even_out(batches, self.num_replicas, self.tail)[self.rank :: self.num_replicas]
+        if self.tail == "drop":
+            return batches[: len(batches) - len(batches) % world_size]
+        repeats = -len(batches) % world_size if self.tail == "pad" else 0
+        return batches + [batches[i % len(batches)] for i in range(repeats)]
 
 
-class TrainersHandle:
+class TrainersHandle(DistributedSampler[int]):
     """Stands at ``batch_sampler.sampler``, where Lightning and Accelerate set the epoch.
 
     Lightning counts the batches once: it would cut a longer epoch short, and skip validation after a shorter one. So
@@ -141,16 +150,34 @@ class TrainersHandle:
     def __init__(self, owner: BucketBatchSampler) -> None:
         self.owner = owner
 
+    @property
+    def num_replicas(self) -> int:  # type: ignore[override]
+        return self.owner.num_replicas
+
+    @property
+    def rank(self) -> int:  # type: ignore[override]
+        return self.owner.rank
+
     def set_epoch(self, epoch: int) -> None:
         self.owner.set_epoch(epoch)
         self.owner._keeps_length = True
 
+    def __iter__(self) -> Iterator[int]:
+        return itertools.chain.from_iterable(self._batches())
 
-def _even_out(batches: list[list[int]], world_size: int, tail: str) -> list[list[int]]:
-    """``batches`` cut (``drop``) or repeated from the start (``pad``) to a multiple of ``world_size``."""
-    if tail == "drop":
-        return batches[: len(batches) - len(batches) % world_size]
-    return batches + [batches[i % len(batches)] for i in range(-len(batches) % world_size)]
+    def __len__(self) -> int:
+        return sum(map(len, self._batches()))
+
+    def _batches(self) -> list[list[int]]:
+        return self.owner._plan(self.owner.seed, self.owner.epoch, self.owner._ranks.share())
+
+
+def sampler_behind(batch_sampler: object) -> ResumableSampler[Any] | None:
+    """The sampler of ours that ``batch_sampler`` is, or batches, or wraps for Lightning."""
+    sampler = getattr(batch_sampler, "sampler", None)
+    if isinstance(sampler, TrainersHandle):
+        return sampler.owner
+    return sampler if isinstance(sampler, ResumableSampler) else None
 
 
 def _checked_lengths(lengths: Iterable[int], max_frames: int) -> list[int]:

@@ -11,6 +11,7 @@ from audioref._arguments import check_int
 from audioref._seeding import derive_seed
 from audioref._state import check_saved_int
 from audioref.sampling.base import ResumableSampler, dataset_size
+from audioref.sampling.ranks import Share
 
 __all__ = ["EndlessDistributedSampler"]
 
@@ -26,8 +27,8 @@ class EndlessDistributedSampler(ResumableSampler[int]):
 
     Args:
         dataset: Anything with a length.
-        num_replicas: The number of ranks, W; by default the process group's, else 1.
-        rank: This process's rank; by default the process group's, else 0.
+        num_replicas: The number of ranks, W; by default the process group's when reading begins, else 1.
+        rank: This process's rank; by default the process group's when reading begins, else 0.
         shuffle: False repeats 0…n−1.
         seed: The same on every rank.
         passes: End after this many passes, cut to a multiple of W. Only then has the sampler a length.
@@ -69,35 +70,34 @@ class EndlessDistributedSampler(ResumableSampler[int]):
         super().load_state_dict(state)
         if self._resuming:
             self._pass, self._generator_state = pass_index, generator_state
-        else:
-            self._rewind()
 
     def _rewind(self) -> None:
         super()._rewind()
         seed = derive_seed(self.seed, self.epoch) if self.epoch else self.seed
         self._pass, self._generator_state = 0, _saved(torch.Generator().manual_seed(seed))
 
-    def _items_from(self, position: int) -> Iterator[int]:
+    def _items_from(self, seed: int, share: Share, position: int) -> Iterator[int]:
         generator = _restored_generator(self._generator_state)
-        stream = self._stream(generator, self._pass, self.rank + position * self.num_replicas)
-        return stream if self.passes is None else itertools.islice(stream, len(self) - position)
+        stream = self._stream(generator, self._pass, share.rank + position * share.world_size, share.world_size)
+        length = self._length_of(seed, self.epoch, share)
+        return stream if length is None else itertools.islice(stream, length - position)
 
-    def _stream(self, generator: torch.Generator, first_pass: int, start: int) -> Iterator[int]:
+    def _stream(self, generator: torch.Generator, first_pass: int, start: int, stride: int) -> Iterator[int]:
         for pass_index in itertools.count(first_pass):
             before = _saved(generator)
             if self.shuffle:
                 order = torch.randperm(self.size, generator=generator, device="cpu")
             else:
                 order = torch.arange(self.size, device="cpu")
-            share = order[start - pass_index * self.size :: self.num_replicas]
-            start += len(share) * self.num_replicas
+            share = order[start - pass_index * self.size :: stride]
+            start += len(share) * stride
             for piece in share.split(_PIECE):
                 for index in piece.tolist():
                     self._pass, self._generator_state = pass_index, before
                     yield index
 
-    def _length_of(self, seed: int, epoch: int, rank: int) -> int | None:
-        return None if self.passes is None else self.size * self.passes // self.num_replicas
+    def _length_of(self, seed: int, epoch: int, share: Share) -> int | None:
+        return None if self.passes is None else self.size * self.passes // share.world_size
 
     def _settings(self) -> dict[str, Any]:
         # ``passes`` is left out, so that a finished run can be extended.

@@ -8,6 +8,7 @@ import torch
 from audioref._arguments import check_choice
 from audioref._seeding import seeded_generator
 from audioref.sampling.base import ResumableSampler, dataset_size
+from audioref.sampling.ranks import Share
 
 __all__ = ["ShardedSampler"]
 
@@ -17,8 +18,8 @@ class ShardedSampler(ResumableSampler[int]):
 
     Args:
         dataset: Anything with a length.
-        num_replicas: The number of ranks; by default the process group's, else 1.
-        rank: This process's rank; by default the process group's, else 0.
+        num_replicas: The number of ranks; by default the process group's when reading begins, else 1.
+        rank: This process's rank; by default the process group's when reading begins, else 0.
         shuffle: False gives 0…n−1.
         seed: The same on every rank.
         tail: What to do where the ranks don't divide the dataset. ``pad`` repeats items and ``drop`` leaves some
@@ -36,24 +37,24 @@ class ShardedSampler(ResumableSampler[int]):
     ) -> None:
         super().__init__(num_replicas, rank, shuffle, seed)
         self.size = dataset_size(dataset)
-        self.tail = check_choice("tail", tail, ("pad", "drop", "exact"))
+        self.tail: str = check_choice("tail", tail, ("pad", "drop", "exact"))
 
-    def _length_of(self, seed: int, epoch: int, rank: int) -> int:
-        steps, left_over = divmod(self.size, self.num_replicas)
-        takes_one_more = {"pad": left_over > 0, "drop": False, "exact": rank < left_over}
+    def _length_of(self, seed: int, epoch: int, share: Share) -> int:
+        steps, left_over = divmod(self.size, share.world_size)
+        takes_one_more = {"pad": left_over > 0, "drop": False, "exact": share.rank < left_over}
         return steps + takes_one_more[self.tail]
 
-    def _items_from(self, position: int) -> Iterator[int]:
+    def _items_from(self, seed: int, share: Share, position: int) -> Iterator[int]:
         if self.shuffle:
-            order = torch.randperm(self.size, generator=seeded_generator(self.seed, self.epoch), device="cpu")
+            order = torch.randperm(self.size, generator=seeded_generator(seed, self.epoch), device="cpu")
         else:
             order = torch.arange(self.size, device="cpu")
         # Rank r takes places r, r+W, r+2W… of the order. Padding goes round to its start again.
-        length = len(self)
-        share = order[self.rank :: self.num_replicas].tolist()[:length]
-        if len(share) < length:
-            share.append(int(order[(self.rank + len(share) * self.num_replicas) % self.size]))
-        return iter(share[position:])
+        length = self._length_of(seed, self.epoch, share)
+        items = order[share.rank :: share.world_size].tolist()[:length]
+        if len(items) < length:
+            items.append(int(order[(share.rank + len(items) * share.world_size) % self.size]))
+        return iter(items[position:])
 
     def _settings(self) -> dict[str, Any]:
         return {**super()._settings(), "size": self.size, "tail": self.tail}

@@ -1,53 +1,142 @@
-"""What keeps Lightning and Accelerate from sharding a sampler's share a second time."""
+"""Which trainer is calling a sampler, and what that one needs.
 
+Trainers wrap, rebuild and drive a sampler without telling it, and through the calls that a hand-written loop uses too.
+Only the call stack tells them apart, and only this file knows them by it.
+"""
+
+import gc
 import inspect
 import sys
-from typing import Any, SupportsIndex
+from collections.abc import Iterator
+from types import FrameType
+from typing import NamedTuple
 
-from torch.utils.data import DistributedSampler
+from audioref import _distributed
 
 _ACCELERATE_LOADERS = "accelerate.data_loader"
+# Functions that only pass a call on, in a trainer or in a user's subclass.
+_GO_BETWEENS = ("set_epoch", "_set_sampler_epoch", "load_state_dict")
 
 
-class DistributedIfSharded:
-    """Passes for a ``DistributedSampler`` where there are several ranks, and only there.
+class Driver(NamedTuple):
+    """How the caller of a sampler differs from a hand-written loop.
 
-    Lightning shards every sampler that isn't one. A real subclass would be left alone even if it was made for one
-    rank, as it is before Lightning has started its processes, and then every rank would read the same items.
+    Attributes:
+        cycles: It sets every epoch, and within one it starts a short loader again. Such a further pass must not take
+            the next epoch's order and draws, or that epoch would repeat them.
+        counts_once: It reads the number of batches once, for all epochs.
+        loads_late: It hands a state over when reading begins, after the loop has chosen its epoch.
+        instead_of_counting: It counts epochs from 0 in each process, whatever was loaded. This says what to do.
     """
 
-    num_replicas: int
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
-        return DistributedSampler if self.num_replicas > 1 else type(self)
-
-    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        # Pickle's usual way to make an empty object refuses one whose ``__class__`` isn't its type.
-        return _empty, *super().__reduce_ex__(2)[1:]
+    cycles: bool = False
+    counts_once: bool = False
+    loads_late: bool = False
+    instead_of_counting: str | None = None
 
 
-def _empty(cls: type) -> Any:
-    return object.__new__(cls)
+INSTEAD_OF_PREPARE = (
+    "Leave the loader of build_dataloader out of accelerator.prepare() and pass it to register_for_checkpointing(), "
+    "or resume with the prepared loader's set_epoch() and accelerator.skip_first_batches()"
+)
+_LIGHTNING = Driver(cycles=True, counts_once=True)
+_FABRIC = Driver(instead_of_counting="Leave the loader out of fabric.setup_dataloaders(), and iterate it directly")
+_DRIVERS = {
+    "lightning.pytorch.": _LIGHTNING,
+    "pytorch_lightning.": _LIGHTNING,
+    "lightning.fabric.": _FABRIC,
+    "lightning_fabric.": _FABRIC,
+    "accelerate.": Driver(counts_once=True, instead_of_counting=INSTEAD_OF_PREPARE),
+    "transformers.": Driver(counts_once=True),
+    "torchdata.stateful_dataloader.": Driver(loads_late=True),
+}
 
 
-def accelerate_processes() -> int | None:
-    """Over how many processes Accelerate spreads what the caller gives it, or None if it isn't asking.
+def driver() -> Driver:
+    """The trainer that made the call now under way."""
+    module = _calling_module()
+    return next((found for package, found in _DRIVERS.items() if module.startswith(package)), Driver())
 
-    ``Accelerator.prepare`` wraps a sampler without telling it, so only the call stack shows this.
-    """
-    if _ACCELERATE_LOADERS not in sys.modules:
+
+def is_accelerate_rebuilding(frame: FrameType) -> bool:
+    """Whether ``frame`` is in ``prepare`` or ``skip_first_batches``, which make a plain loader of another's parts."""
+    return frame.f_globals.get("__name__") == _ACCELERATE_LOADERS
+
+
+def is_for_lightning_predict(batch_sampler: object) -> bool:
+    return type(batch_sampler).__name__ == "_IndexBatchSamplerWrapper"
+
+
+class PreparedLoader(NamedTuple):
+    """A loader from ``accelerator.prepare``: the processes that it shards over, and the epoch that it is in."""
+
+    processes: int
+    epoch: int
+
+
+def prepared_loader() -> PreparedLoader | None:
+    """The prepared loader that is reading now, if one is."""
+    if (loaders := sys.modules.get(_ACCELERATE_LOADERS)) is None:
         return None
-    loaders = sys.modules[_ACCELERATE_LOADERS]
     processes = None
+    for frame in _callers():
+        reader = frame.f_locals.get("self") if frame.f_globals is vars(loaders) else None
+        if isinstance(reader, loaders.BatchSamplerShard | loaders.IterableDatasetShard):
+            processes = reader.num_processes
+        elif isinstance(reader, loaders.DataLoaderDispatcher):
+            return PreparedLoader(reader.state.num_processes, reader.iteration)
+        elif isinstance(reader, loaders.DataLoaderShard):
+            return PreparedLoader(processes or 1, reader.iteration)
+    return None if processes is None else PreparedLoader(processes, 0)
+
+
+class ScheduleGuard:
+    """Stops a run whose prepared scheduler may have been sized by one rank's number of batches.
+
+    Such a scheduler steps once for each process, since Accelerate expects the length of a loader that is not yet
+    sharded. Nothing shows whether the user allowed for that, so it can't be put right from here.
+    """
+
+    def __init__(self) -> None:
+        self._before_length: int | None = None
+        self._passed = False
+
+    def length_was_read(self) -> None:
+        if self._before_length is None and not self._passed:
+            self._before_length = _prepared_schedulers()
+
+    def reading_begins(self, size_name: str) -> None:
+        if not self._passed and self._before_length is not None and _prepared_schedulers() > self._before_length:
+            raise ValueError(
+                "a scheduler went through accelerator.prepare() after this loader's length was read. That length is "
+                f"one rank's, but a prepared scheduler steps {_distributed.world_size()} times for each batch. Leave "
+                "the scheduler out of prepare() and pass it to register_for_checkpointing(), or give "
+                f"{size_name}=1 and let prepare() shard the loader"
+            )
+        self._passed = True
+
+
+def _prepared_schedulers() -> int:
+    """How many schedulers there are that step once for each process."""
+    accelerate = sys.modules.get("accelerate")
+    if accelerate is None or _distributed.world_size() == 1 or not accelerate.state.is_initialized():
+        return 0
+    # Accelerate keeps no list that can be reached from here, but every instance refers to its class.
+    wrapper = accelerate.scheduler.AcceleratedScheduler
+    schedulers = [found for found in gc.get_referrers(wrapper) if type(found) is wrapper]
+    return sum(scheduler.step_with_optimizer and not scheduler.split_batches for scheduler in schedulers)
+
+
+def _calling_module() -> str:
+    for frame in _callers():
+        module = frame.f_globals.get("__name__") or ""
+        if not module.startswith("audioref") and frame.f_code.co_name not in _GO_BETWEENS:
+            return module
+    return ""
+
+
+def _callers() -> Iterator[FrameType]:
     frame = inspect.currentframe()
     while frame is not None:
-        if frame.f_globals is vars(loaders):
-            reader = frame.f_locals.get("self")
-            if isinstance(reader, loaders.BatchSamplerShard | loaders.IterableDatasetShard):
-                return reader.num_processes
-            if isinstance(reader, loaders.DataLoaderDispatcher):
-                return reader.state.num_processes
-            processes = 1
+        yield frame
         frame = frame.f_back
-    return processes
