@@ -13,7 +13,7 @@ import torch
 
 EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "train_vq_autoencoder.py"
 STEPS = 60
-# Part-way through an epoch, with three batches an epoch on each of two ranks and with six on one.
+# Part-way through an epoch, with two batches an epoch on each of two ranks and with four on one.
 STOP = 25
 FIRST_RUNS = f"""
 import pathlib, runpy, sys, torch
@@ -54,15 +54,26 @@ def torchrun(script, *arguments):
 
 def assert_learns_and_resumes(output, checkpoints, world_size):
     """``output`` is that of the unbroken run, the stopped one and the resumed one, in turn."""
-    steps, losses = zip(*re.findall(r"step (\d+)  loss (\S+)", output), strict=True)
+    steps, losses, held_out = zip(*re.findall(r"step (\d+)  loss (\S+)  validation (\S+)", output), strict=True)
+    assert held_out[-1] == held_out[5]
     assert list(map(int, steps)) == [10, 20, 30, 40, 50, STEPS, 10, 20, STOP, 30, 40, 50, STEPS]
     assert float(losses[5]) < float(losses[0]) / 2
     unbroken, resumed = (torch.load(checkpoints / name, weights_only=True) for name in ("unbroken.pt", "resumed.pt"))
     torch.testing.assert_close(resumed["model"], unbroken["model"], rtol=0, atol=0)
+    assert resumed["scheduler"] == unbroken["scheduler"]
     assert resumed["loader"] == unbroken["loader"]
     assert unbroken["loader"]["settings"]["num_replicas"] == world_size
 
 
+@pytest.mark.filterwarnings("ignore:skipping")
+def test_it_trains_on_real_recordings(shared_data, tmp_path, capsys):
+    with torch.random.fork_rng(devices=[]):
+        runpy.run_path(str(EXAMPLE))["main"]([str(shared_data / "audio"), str(tmp_path / "real.pt"), "--steps=20"])
+    first, last = map(float, re.findall(r"loss (\S+)", capsys.readouterr().out))
+    assert last < first
+
+
+@pytest.mark.filterwarnings("ignore:skipping")
 def test_on_one_process_the_loss_falls_and_a_resumed_run_ends_with_the_same_weights(folder, tmp_path, capsys):
     main = runpy.run_path(str(EXAMPLE))["main"]
     with torch.random.fork_rng(devices=[]):
