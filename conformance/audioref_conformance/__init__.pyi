@@ -41,8 +41,10 @@ from .kinds.meters.window import window as window
 from .kinds.models.data_parallel import data_parallel as data_parallel
 from .kinds.models.padded_module import padded_module as padded_module
 from .kinds.models.shape_layer import shape_layer as shape_layer
+from .kinds.run import run as run
 from .kinds.signal.audio_loss import audio_loss as audio_loss
 from .kinds.signal.log_mel import log_mel as log_mel
 from .kinds.signal.noise_mixer import noise_mixer as noise_mixer
 from .kinds.signal.resampler import resampler as resampler
 from .kinds.signal.span_masker import span_masker as span_masker
+from .rehearse_command import rehearse as rehearse

@@ -5,10 +5,12 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from audioref import __version__
 from audioref_conformance.engine.errors import UsageError
 from audioref_conformance.engine.options import PROFILES
+from audioref_conformance.rehearsal.settings import BATCHES, BUDGET_SECONDS, DEVICES
 
 __all__ = ["main"]
 
@@ -61,6 +63,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"audioref {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
+    _add_rehearse(commands)
     check = commands.add_parser("check", help="check subjects against their requirements", epilog=_EXIT_CODES)
     check.add_argument("targets", nargs="*", metavar="TARGET", help=f"{_TARGET} (default: the whole reference)")
     check.add_argument("--only", action="append", default=[], metavar="GLOB", help="requirement ids; may repeat")
@@ -113,6 +116,41 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("--html", "-o", type=Path, metavar="FILE", help="write one self-contained page")
     report.add_argument("--markdown", type=Path, metavar="FILE", help="write Markdown (default: to standard output)")
     return parser
+
+
+def _add_rehearse(commands: Any) -> None:
+    rehearse = commands.add_parser(
+        "rehearse",
+        help="run a training command on simulated GPUs, stop it, resume it, and say what is wrong",
+        usage="audioref rehearse [OPTION ...] -- COMMAND ...",
+        epilog="Exit 0: no must failed (with --strict, no should either). Exit 1: one did. "
+        "Exit 2: the call is wrong, or the command never got to training.",
+    )
+    rehearse.add_argument("words", nargs="*", metavar="COMMAND", help="in it, {out} stands for a new, empty folder")
+    rehearse.add_argument(
+        "--resume-with",
+        default="",
+        metavar="ARGS",
+        help="added to the command for its second launch, as in --resume-with='--resume {checkpoint}'",
+    )
+    rehearse.add_argument("--gpus", type=int, default=2, metavar="N", help="simulated devices (default: 2)")
+    rehearse.add_argument(
+        "--device", default="simulated", choices=DEVICES, help="cuda uses the real GPUs, and cpu none"
+    )
+    rehearse.add_argument("--steps", type=int, metavar="N", help="stop after N updates, whatever has been seen")
+    rehearse.add_argument(
+        "--batches", type=int, metavar="N", help=f"cut each pass over a loader to N (default: {BATCHES})"
+    )
+    rehearse.add_argument(
+        "--budget",
+        type=float,
+        default=BUDGET_SECONDS,
+        metavar="S",
+        help=f"seconds to wait for three epochs and a checkpoint (default: {BUDGET_SECONDS:.0f})",
+    )
+    rehearse.add_argument("--timeout", type=float, metavar="S", help="seconds without progress that count as a hang")
+    rehearse.add_argument("--only", action="append", default=[], metavar="GLOB", help="requirement ids; may repeat")
+    add_verdict_options(rehearse)
 
 
 def add_verdict_options(command: argparse.ArgumentParser) -> None:

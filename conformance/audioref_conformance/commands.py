@@ -42,6 +42,12 @@ def check(arguments: Namespace) -> int:
     return run_outputs.conclude(run, known, planned, arguments)
 
 
+def rehearse(arguments: Namespace) -> int:
+    from audioref_conformance.rehearse_command import command
+
+    return command(arguments)
+
+
 def diff(arguments: Namespace) -> int:
     options = Options(arguments.profile, arguments.seed, arguments.device, arguments.audio, arguments.timeout)
     targets, statuses = [find_target(name) for name in arguments.targets], set()
@@ -152,6 +158,7 @@ def _kinds_of_targets(arguments: Namespace) -> dict[str, Kind]:
 
 
 COMMANDS: dict[str, Callable[[Namespace], int]] = {
+    "rehearse": rehearse,
     "check": check,
     "diff": diff,
     "bench": bench,

@@ -123,6 +123,12 @@ class Kind(Generic[Keywords, TraitsT]):
     def __repr__(self) -> str:
         return f"<kind {self.name}>"
 
+    @property
+    def contract(self) -> str:
+        """How a subject is made, in a sentence."""
+        arguments = ", ".join(self.arguments)
+        return f"An adapter decorated with `@ac.{self.name}(...)` takes `({arguments})` and returns {self.returns}."
+
     def ids(self, names: Iterable[str]) -> tuple[str, ...]:
         return tuple(f"{self.name}.{name}" for name in names)
 

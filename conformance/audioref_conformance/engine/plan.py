@@ -118,14 +118,14 @@ def _hint_probes(subject: Subject) -> Iterator[HintProbe]:
 
 def select(plans: Sequence[SubjectPlan], only: Sequence[str] = (), subjects: Sequence[str] = ()) -> list[SubjectPlan]:
     """Keep the subjects whose names, and the rules whose ids, match a glob. Every glob must match something."""
-    names = _matching("--subject", subjects, [plan.name for plan in plans], "subject")
+    names = matching("--subject", subjects, [plan.name for plan in plans], "subject")
     named = [plan for plan in plans if plan.name in names]
-    ids = _matching("--only", only, [rule.id for plan in named for rule in plan.rules], "requirement of these subjects")
+    ids = matching("--only", only, [rule.id for plan in named for rule in plan.rules], "requirement of these subjects")
     narrowed = (replace(plan, rules=tuple(rule for rule in plan.rules if rule.id in ids)) for plan in named)
     return [plan for plan in narrowed if plan.rules]
 
 
-def _matching(flag: str, globs: Sequence[str], names: Sequence[str], what: str) -> set[str]:
+def matching(flag: str, globs: Sequence[str], names: Sequence[str], what: str) -> set[str]:
     matched = set() if globs else set(names)
     for glob in globs:
         if not (found := {glob} if glob in names else {name for name in names if fnmatchcase(name, glob)}):

@@ -74,14 +74,36 @@ class Result:
 
 
 @dataclass(frozen=True)
+class Lane:
+    """One rank in one launch. Each list has the numbers of the updates after which such a thing happened."""
+
+    label: str
+    steps: list[int]
+    epochs: list[int]
+    validations: list[int]
+    saves: list[int]
+    restarts: list[int]
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What a rehearsal saw. ``rates`` is a chart, in the form of ``Chart.to_json``."""
+
+    sentences: list[str]
+    timeline: list[Lane]
+    rates: Any = None
+
+
+@dataclass(frozen=True)
 class SubjectReport:
-    """The results of one subject: iterate over them, or look one up by id."""
+    """The results of one subject: iterate over them, or look one up by id. Only a rehearsal has ``seen``."""
 
     name: str
     kind: str
     target: str = ""
     traits: dict[str, Any] = field(default_factory=dict)
     results: list[Result] = field(default_factory=list)
+    seen: Seen | None = None
 
     def __iter__(self) -> Any:
         return iter(self.results)

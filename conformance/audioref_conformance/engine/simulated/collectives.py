@@ -9,6 +9,8 @@ import torch.distributed as dist
 from audioref_conformance.engine.simulated.state import HOST, place_of, record_operation, refuse, use_device
 
 _GLOO_LACKS = ("Cannot use ReduceOp", "does not support", "not supported", "unsupported", "Invalid scalar type")
+# NCCL takes an output and an input of any shapes whose sizes fit, and gloo doesn't.
+_MIND_ONLY_SIZES = {"_allgather_base_", "_reduce_scatter_base_"}
 
 
 def patches() -> Iterator[tuple[Any, dict[str, Any]]]:
@@ -29,10 +31,27 @@ def patches() -> Iterator[tuple[Any, dict[str, Any]]]:
 
     yield c10d, {"_new_process_group_helper": new_gloo_group}
     yield dist, {"is_nccl_available": lambda: True}
+    for owner in (dist, c10d):
+        yield owner, {"all_reduce": _with_average(owner.all_reduce)}
     # Which of these chooses the device for pickled objects depends on the release.
     for name in ("_get_object_coll_device", "_get_pg_default_device"):
         if hasattr(c10d, name):
             yield c10d, {name: _device_for_objects(getattr(c10d, name))}
+
+
+def _with_average(real: Callable[..., Any]) -> Callable[..., Any]:
+    """NCCL averages any type, and rounds integers towards zero."""
+
+    def all_reduce(tensor: torch.Tensor, op: Any = dist.ReduceOp.SUM, group: Any = None, async_op: bool = False) -> Any:
+        if op != dist.ReduceOp.AVG or dist.get_backend(group) == "gloo":
+            return real(tensor, op, group, async_op)
+        work = real(tensor, dist.ReduceOp.SUM, group, True)
+        work.wait()
+        is_exact = tensor.is_floating_point() or tensor.is_complex()
+        tensor.detach().div_(dist.get_world_size(group), rounding_mode=None if is_exact else "trunc")
+        return work if async_op else None
+
+    return all_reduce
 
 
 def _device_for_objects(real: Callable[..., Any]) -> Callable[..., Any]:
@@ -49,6 +68,8 @@ def run(func: Any, args: Sequence[Any], kwargs: dict[str, Any], tensors: list[to
     if max(places, default=HOST) >= 0:
         use_device()
         record_operation()
+    if func.overloadpacket.__name__ in _MIND_ONLY_SIZES:
+        args = [args[0].view(-1), args[1].view(-1), *args[2:]]
     try:
         return func(*args, **kwargs)
     except RuntimeError as error:

@@ -43,9 +43,9 @@ def devices(number: int) -> Iterator[None]:
         yield
 
 
-def turn_on(number: int) -> None:
-    """As ``devices``, for the rest of this process."""
-    _for_good.enter_context(devices(number))
+def turn_on(number: int, self_test: bool = True) -> None:
+    """As ``devices``, for the rest of this process. The self-test may be left to the process that started it."""
+    _for_good.enter_context(devices(number) if self_test else _simulation(number))
 
 
 def needs_real_gpu(message: str) -> bool:

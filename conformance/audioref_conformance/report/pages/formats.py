@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from audioref_conformance.engine.results import Result, Run, SubjectReport
+from audioref_conformance.engine.results import Result, Run, Seen, SubjectReport
 from audioref_conformance.report.pages.timings import Role
 
 Seconds = Annotated[float, Meta(ge=0, le=1e100)]
@@ -47,9 +47,15 @@ class SavedResult(Result):
 
 
 @dataclass(frozen=True)
+class SavedSeen(Seen):
+    rates: Chart | None = None
+
+
+@dataclass(frozen=True)
 class SavedSubject(SubjectReport):
     # Without the default, so that a misspelt key can't pass for a subject with no results.
     results: list[SavedResult] = field(kw_only=True)  # type: ignore[assignment]
+    seen: SavedSeen | None = None
 
     def __post_init__(self) -> None:
         if len({result.id for result in self.results}) < len(self.results):

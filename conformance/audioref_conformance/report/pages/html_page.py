@@ -5,7 +5,7 @@ import re
 import jinja2
 from markupsafe import Markup
 
-from audioref_conformance.report.pages import evidence, timing_charts, timings, verdicts
+from audioref_conformance.report.pages import evidence, timeline, timing_charts, timings, verdicts
 from audioref_conformance.report.pages.findings import Findings
 from audioref_conformance.report.pages.loading import Results
 from audioref_conformance.report.wording import printable
@@ -38,6 +38,7 @@ _TEMPLATES.globals.update(
     EvidencePlot=evidence.EvidencePlot,
     Grid=verdicts.Grid,
     GrowthPlot=timing_charts.GrowthPlot,
+    Timeline=timeline.Timeline,
     MARKS=verdicts.MARKS,
     MEANINGS=verdicts.MEANINGS,
     ratio_axis=timing_charts.ratio_axis,
@@ -48,5 +49,10 @@ _TEMPLATES.globals.update(
 def render_html(results: Results) -> str:
     """The same results always give the same text."""
     conformance = verdicts.Verdicts(results.runs)
+    rehearsals = [subject for _, run in results.runs for subject in run.subjects if subject.seen]
     page = _TEMPLATES.get_template("page.html")
-    return printable(page.render(verdicts=conformance, findings=Findings(conformance), benchmarks=results.benchmarks))
+    return printable(
+        page.render(
+            verdicts=conformance, findings=Findings(conformance), rehearsals=rehearsals, benchmarks=results.benchmarks
+        )
+    )

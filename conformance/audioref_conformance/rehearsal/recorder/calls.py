@@ -1,0 +1,69 @@
+"""Tells what each outermost call of a module did: its modes, and the weights and statistics that it changed."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from torch import nn
+from torch.utils.weak import WeakIdKeyDictionary
+
+from audioref_conformance.rehearsal import lines
+from audioref_conformance.rehearsal.events import Called, Digests
+from audioref_conformance.rehearsal.log import tell
+from audioref_conformance.rehearsal.recorder import census, moments
+from audioref_conformance.rehearsal.recorder.hooks import Call
+from audioref_conformance.rehearsal.recorder.tensors import quick_digest, tensors_in
+
+_used: Any = WeakIdKeyDictionary()
+_newly_used: list[str] = []
+
+
+@moments.call_began.listen
+def _note_state(call: Call) -> None:
+    if call.with_gradients and call.module not in _used and census.is_named(call.module):
+        _used[call.module] = True
+        _newly_used.extend(census.name_of(each) for each in call.module.parameters(False) if each.requires_grad)
+    if call.is_outermost:
+        modes = {census.name_of(each): each.training for each in call.module.modules() if _minds_mode(each)}
+        call.notes.update(modes=modes, state=dict(_state(call)))
+
+
+@moments.call_ended.listen
+def _tell_of_call(call: Call) -> None:
+    if not call.is_outermost:
+        return
+    before: Digests = call.notes["state"]
+    # A buffer that changes its size is a cache.
+    changed = {
+        name: now for name, now in _state(call) if now != before.get(name, now) and now >> 32 == before[name] >> 32
+    }
+    differentiable = any(tensor.requires_grad for tensor in tensors_in(call.output))
+    module, used = census.unwrapped(call.module), tuple(_newly_used)
+    _newly_used.clear()
+    name, line = census.name_of(module), lines.line_here()
+    tell(Called(name, line, module.training, differentiable, call.notes["modes"], changed, used))
+
+
+def _state(call: Call) -> Iterator[tuple[str, int]]:
+    for name, buffer in census.kept_buffers(call.module):
+        yield name, quick_digest(buffer)
+    # With gradients on, a trainer may step its optimisers inside the call.
+    if not call.with_gradients:
+        for parameter in call.module.parameters():
+            yield census.name_of(parameter), quick_digest(parameter)
+
+
+def _minds_mode(module: nn.Module) -> bool:
+    if isinstance(module, nn.modules.dropout._DropoutNd):
+        return module.p > 0
+    if isinstance(module, nn.modules.batchnorm._NormBase):
+        return module.track_running_stats
+    if isinstance(module, nn.RNNBase | nn.MultiheadAttention):
+        return module.dropout > 0
+    return _reads_mode(type(module))  # type: ignore[arg-type]
+
+
+@functools.cache
+def _reads_mode(kind: type) -> bool:
+    code = getattr(getattr(kind, "forward", None), "__code__", None)
+    return code is not None and "training" in code.co_names and not kind.__module__.startswith("torch.")

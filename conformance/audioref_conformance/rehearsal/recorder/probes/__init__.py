@@ -1,0 +1,31 @@
+"""Probes try the run on other data. Each works in a forked copy of rank 0, and so leaves the run as it was."""
+
+from typing import Any
+
+import torch.distributed as dist
+
+from audioref_conformance.rehearsal.recorder import moments
+from audioref_conformance.rehearsal.recorder.loaders import Pass, has_trained_on
+from audioref_conformance.rehearsal.recorder.moments import run
+from audioref_conformance.rehearsal.recorder.probes import copies, models, silence
+
+
+class _Plan:
+    # How many batches the script takes before its first backward pass. Some trainers read ahead.
+    lookahead = 0
+    is_done = False
+
+
+@moments.fetch_ended.listen_openly
+def _probe_once(this_pass: Pass, batch: Any) -> None:
+    if not run.backwards:
+        _Plan.lookahead = this_pass.fetched
+    if _Plan.is_done or not (run.updates and has_trained_on(this_pass)):
+        return
+    _Plan.is_done, settings = True, run.orders.settings
+    is_first_rank = not (dist.is_available() and dist.is_initialized()) or dist.get_rank() == 0
+    # A process that has used a real GPU can't be forked.
+    if settings.probes and settings.device != "cuda" and is_first_rank and not run.orders.resumed:
+        for probe in (models, silence):
+            if moments.observe(probe.suits, batch) and copies.become_copy(batch, max(1, _Plan.lookahead)):
+                return probe.begin(batch)

@@ -1,0 +1,267 @@
+"""What a rehearsal recorded, arranged for judging: launches, their ranks, and each rank's passes over its loaders."""
+
+import functools
+import itertools
+import os
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Literal, TypeVar
+
+from audioref_conformance.engine.errors import CheckError
+from audioref_conformance.rehearsal import events as e
+from audioref_conformance.rehearsal.settings import Orders, Settings, Workspace
+
+EventT = TypeVar("EventT", bound=e.Event)
+
+
+@dataclass(eq=False)
+class Pass:
+    """One pass over a loader.
+
+    Attributes:
+        trained: How many of its batches a backward pass followed.
+        work: The calls and draws that followed its other batches.
+        loads: What each of its workers loaded, or else the rank itself.
+    """
+
+    began: e.PassBegan
+    fetches: list[e.Fetched] = field(default_factory=list)
+    order: e.Order | None = None
+    ended: e.PassEnded | None = None
+    trained: int = 0
+    work: list[e.Called | e.Noise] = field(default_factory=list)
+    loads: list[list[e.Loaded]] = field(default_factory=list)
+
+    @property
+    def loader(self) -> e.LoaderFacts:
+        return self.began.loader
+
+    @property
+    def is_training(self) -> bool:
+        # A launch may stop with a batch or two in hand, and a trainer may train on a batch after validation's last.
+        return self.trained > 0 and (2 * self.trained > len(self.fetches) or not self.work)
+
+
+@dataclass(eq=False)
+class Process:
+    pid: int
+    events: list[e.Event]
+    launch: "Launch"
+
+    def of(self, kind: type[EventT]) -> list[EventT]:
+        """Its events of one type. Raises ``CheckError`` if the recorder failed where it makes them."""
+        for failure in self._by_type[e.RecorderFailed]:
+            if kind.__name__ in failure.spoiled:
+                raise CheckError(f"this is a bug in audioref, not in the script: its recorder raised {failure.cause}")
+        return self._by_type[kind]
+
+    def has(self, kind: type[e.Event]) -> bool:
+        return bool(self._by_type[kind])
+
+    @functools.cached_property
+    def _by_type(self) -> defaultdict[type, list]:
+        by_type = defaultdict(list)
+        for event in self.events:
+            by_type[type(event)].append(event)
+        return by_type
+
+    @property
+    def rank(self) -> int:
+        return next((joined.rank for joined in self._by_type[e.Joined]), 0)
+
+    @property
+    def updates(self) -> int:
+        return max((event.update for event in self.events[-1:]), default=0)
+
+    @functools.cached_property
+    def passes(self) -> list[Pass]:
+        passes = {began.number: Pass(began) for began in self.of(e.PassBegan)}
+        in_hand: list[Pass] = []  # The passes of the batches that the script is working on.
+        work: list[e.Called | e.Noise] = []
+        for event in self.events:
+            ends_own_pass = isinstance(event, e.PassEnded) and passes[event.number] in in_hand
+            if work and (ends_own_pass or isinstance(event, e.Fetched | e.Saved)):
+                in_hand[-1].work += work
+                in_hand, work = [], []
+            if isinstance(event, e.Fetched):
+                passes[event.number].fetches.append(event)
+                in_hand.append(passes[event.number])
+            elif isinstance(event, e.Called | e.Noise) and in_hand:
+                work.append(event)
+            elif isinstance(event, e.Backward):
+                for each in in_hand:
+                    each.trained += 1
+                in_hand, work = [], []
+            elif isinstance(event, e.Order):
+                passes[event.number].order = event
+            elif isinstance(event, e.PassEnded):
+                passes[event.number].ended = event
+                # A trainer reads ahead, but what a pass gave with no use made of it was for something else.
+                in_hand = [each for each in in_hand if each is not passes[event.number] or each.trained]
+                work = work if in_hand else []
+        self._find_loads(passes)
+        return list(passes.values())
+
+    def _find_loads(self, passes: dict[int, Pass]) -> None:
+        workers = {event.number: event.pids for event in self.of(e.Workers)}
+        both = [event for event in self.events if isinstance(event, e.Loaded | e.Fetched)]
+        loaded_before = {id(later): load for load, later in itertools.pairwise(both)}
+        for number, each in passes.items():
+            later = [
+                other.began.time for n, other in passes.items() if n > number and workers.get(n) == workers.get(number)
+            ]
+            if number in workers:
+                times = each.began.time, min(later, default=float("inf"))
+                each.loads = [self.launch.loaded_by(pid, *times) for pid in workers[number]]
+            else:
+                each.loads = [
+                    [load for fetch in each.fetches if isinstance(load := loaded_before.get(id(fetch)), e.Loaded)]
+                ]
+
+    @functools.cached_property
+    def epochs(self) -> list[Pass]:
+        return [each for each in self.passes if each.is_training]
+
+    @functools.cached_property
+    def streams(self) -> dict[tuple[str, str, int], list[Pass]]:
+        """The epochs of each training loader, which a script may build anew for each."""
+        streams: defaultdict[tuple[str, str, int], list[Pass]] = defaultdict(list)
+        for place, epoch in enumerate(self.epochs):
+            form = epoch.loader.line, epoch.loader.dataset
+            alike = [each for each in self.epochs[:place] if (each.loader.line, each.loader.dataset) == form]
+            still_read = sum(each.fetches[-1].time > epoch.began.time for each in alike)
+            known = (key for key, earlier in streams.items() if earlier[-1].loader.number == epoch.loader.number)
+            streams[next(known, (*form, still_read))].append(epoch)
+        return dict(streams)
+
+    @functools.cached_property
+    def validations(self) -> list[Pass]:
+        """Passes that the models work on without training, over a loader that they never train on."""
+        trained = {each.loader.number for each in self.epochs}
+        worked = [each for each in self.passes if each.work and each.loader.number not in trained]
+        # What runs only before training is part of setting up, such as a pass to find a norm's statistics.
+        again = {each.loader.number for each in worked if each.began.update}
+        return [each for each in worked if each.loader.number in again]
+
+    @functools.cached_property
+    def training_work(self) -> list[e.Called | e.Noise]:
+        """The calls and draws that follow no batch of a pass without training."""
+        others = {id(event) for each in self.passes if not each.is_training for event in each.work}
+        work: list[e.Called | e.Noise] = [*self.of(e.Called), *self.of(e.Noise)]
+        return sorted((event for event in work if id(event) not in others), key=lambda event: event.time)
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a launch ended: we ``stopped`` it, or else it ``finished``, ``crashed`` or ``hung``, as ``cause`` says."""
+
+    how: Literal["stopped", "finished", "crashed", "hung"]
+    cause: str = ""
+
+
+class Launch:
+    """One run of the command."""
+
+    def __init__(self, orders: Orders, events: dict[int, list[e.Event]], ending: Ending) -> None:
+        self.orders, self.ending = orders, ending
+        self.processes = {pid: Process(pid, each, self) for pid, each in events.items() if each}
+
+    @functools.cached_property
+    def ranks(self) -> list[Process]:
+        """The processes that train, in the order of their ranks."""
+        by_start = sorted(self.processes.values(), key=lambda process: process.events[0].time)
+        working = [each for each in by_start if each.has(e.Backward) or each.has(e.Step) or each.has(e.Called)]
+        joined = [each for each in by_start if each.has(e.Joined)]
+        if not joined:
+            return sorted(working, key=lambda each: not each.has(e.Step))[:1]
+        by_rank = {each.rank: each for each in sorted(joined, key=lambda each: each.updates)}
+        return [by_rank[rank] for rank in sorted(by_rank)]
+
+    @property
+    def updates(self) -> int:
+        return max((rank.updates for rank in self.ranks), default=0)
+
+    @property
+    def got_to_its_checkpoint(self) -> bool:
+        """For a resumed launch. Some formats are opened where we can't see it, so training counts too."""
+        return any(process.has(e.Opened) or process.has(e.Backward) for process in self.processes.values())
+
+    def loaded_by(self, pid: int, began: float, ended: float) -> list[e.Loaded]:
+        loads = self.processes[pid].of(e.Loaded) if pid in self.processes else []
+        return [load for load in loads if began <= load.time < ended]
+
+    def all_of(self, kind: type[EventT]) -> list[tuple[Process, EventT]]:
+        """In all its processes, earliest first."""
+        found = [(process, event) for process in self.processes.values() for event in process.of(kind)]
+        return sorted(found, key=lambda pair: pair[1].time)
+
+    @property
+    def crash(self) -> tuple[Process, e.Crashed] | None:
+        """The first exception, if one ended the launch. The other ranks' and the launcher's follow from it."""
+        if self.ending.how != "crashed":
+            return None
+        crashes = self.all_of(e.Crashed)
+        lost_a_rank = ("Connection closed by peer", "Connection reset by peer")
+        ranked = sorted(crashes, key=lambda c: (any(t in c[1].cause for t in lost_a_rank), c[0] not in self.ranks))
+        return next(iter(ranked), None)
+
+    @functools.cached_property
+    def checkpoints(self) -> list["Checkpoint"]:
+        moves = [move for _, move in self.all_of(e.Moved)]
+        by_update: defaultdict[int, list[Save]] = defaultdict(list)
+        for process, saved in self.all_of(e.Saved):
+            by_update[saved.update].append(Save(process, saved, _path_after(saved, moves)))
+        return [Checkpoint(update, saves) for update, saves in sorted(by_update.items())]
+
+    def last_output(self, count: int = 20) -> str:
+        text = self.orders.output.read_bytes()[-20_000:].decode(errors="replace")
+        # A progress bar draws each of its states over the one before.
+        shown = [line.rstrip("\r").rpartition("\r")[2][:300] for line in text.split("\n")]
+        return "\n".join([line for line in shown if line.strip()][-count:])
+
+
+@dataclass(frozen=True)
+class Save:
+    """``path`` is where the file ended up, after any renaming."""
+
+    process: Process
+    event: e.Saved
+    path: str
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """All that was saved after one update."""
+
+    update: int
+    saves: list[Save]
+
+    @property
+    def path(self) -> str:
+        """Its file; or its folder, if no one file holds both the weights and the optimiser."""
+        whole = [save.path for save in self.saves if save.event.holds_parameters and save.event.holds_optimizer]
+        paths = list(dict.fromkeys(save.path for save in self.saves))
+        return whole[-1] if whole else os.path.commonpath(paths)
+
+
+def _path_after(saved: e.Saved, moves: list[e.Moved]) -> str:
+    path = saved.path
+    for move in moves:
+        if move.time >= saved.time and move.update == saved.update and f"{path}/".startswith(f"{move.source}/"):
+            path = move.destination + path.removeprefix(move.source)
+    return path
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """Both launches. ``resumed`` is None if no ``checkpoint`` was written, or the first launch went wrong.
+
+    ``doubt`` says why a crash of the first may come from the shortened passes.
+    """
+
+    settings: Settings
+    workspace: Workspace
+    first: Launch
+    resumed: Launch | None = None
+    checkpoint: Checkpoint | None = None
+    doubt: str = ""

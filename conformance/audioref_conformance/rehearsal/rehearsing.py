@@ -1,0 +1,97 @@
+"""A whole rehearsal: the first launch, and a second one from its checkpoint."""
+
+import shutil
+from dataclasses import replace
+
+from audioref_conformance.engine.errors import UsageError
+from audioref_conformance.rehearsal import events as e
+from audioref_conformance.rehearsal.files import restore
+from audioref_conformance.rehearsal.launching import check_program, launch
+from audioref_conformance.rehearsal.recording import Checkpoint, Launch, Rehearsal
+from audioref_conformance.rehearsal.settings import UPDATES_AFTER_CHECKPOINT, Orders, Settings, Workspace
+from audioref_conformance.rehearsal.warden import guarded_workspace
+from audioref_conformance.rehearsal.watching import Progress
+
+_WANTS = {"ImportError": "a package is missing", "OSError": "it can't reach a file or a server"}
+# What a script may raise when a loader is shorter than it expects.
+_FROM_SHORT_PASSES = {"ZeroDivisionError", "StopIteration", "IndexError", "ValueError", "AssertionError", "NameError"}
+
+
+def run_rehearsal(settings: Settings, progress: Progress, resume: bool = True) -> Rehearsal:
+    """Raises ``UsageError`` if the command never got to training."""
+    check_program(settings.command)
+    with guarded_workspace() as workspace:
+        first, doubt = _first_launch(settings, workspace, progress)
+        _check_it_trained(first)
+        rehearsal = Rehearsal(settings, workspace, first, doubt=doubt)
+        checkpoint = _checkpoint_to_resume(first)
+        if not (resume and checkpoint and first.ending.how in ("stopped", "finished")):
+            return rehearsal
+        if checkpoint.update in workspace.snapshot_updates():
+            restore(workspace, workspace.snapshots / str(checkpoint.update))
+        saved = frozenset(save.path for each in first.checkpoints for save in each.saves)
+        arguments = [word.replace("{checkpoint}", checkpoint.path) for word in settings.resume_with]
+        orders = Orders(settings, workspace, "resumed", first.orders.cuts, saved)
+        resumed = launch(orders, [*settings.command, *arguments], progress)
+        return replace(rehearsal, resumed=resumed, checkpoint=checkpoint)
+
+
+def _first_launch(settings: Settings, workspace: Workspace, progress: Progress) -> tuple[Launch, str]:
+    """If it crashes as a script may whose loaders are cut short, it is launched again with whole passes."""
+    cut = launch(Orders(settings, workspace, "first"), settings.command, progress)
+    if not (cut.crash and cut.all_of(e.Shortened) and _FROM_SHORT_PASSES.intersection(cut.crash[1].types)):
+        return cut, ""
+    restore(workspace, None)
+    shutil.rmtree(workspace.snapshots)
+    workspace.snapshots.mkdir()
+    whole = launch(Orders(settings, workspace, "first-uncut", cuts=False), settings.command, progress)
+    if whole.ending.how != "stopped" or _epochs(whole) > _epochs(cut):
+        return whole, ""
+    return (
+        whole,
+        f"with passes cut short it raised {cut.crash[1].cause}\nWith whole passes it didn't get that far in time",
+    )
+
+
+def _epochs(run: Launch) -> int:
+    return max((len(rank.epochs) for rank in run.ranks), default=0)
+
+
+def _check_it_trained(first: Launch) -> None:
+    if first.updates or not (cause := _why_not_trained(first)):
+        return
+    output = first.last_output()
+    shown = f"Its last output, from {first.orders.output}:\n{output}" if output else "It printed nothing."
+    raise UsageError(f"nothing was rehearsed: {cause}\n{shown}")
+
+
+def _why_not_trained(first: Launch) -> str:
+    """Empty where the training itself went wrong, which is a finding."""
+    ending, crash = first.ending, first.crash
+    how = f" ({ending.cause})" if ending.cause else ""
+    if not first.processes:
+        return f"the command started no Python{how}."
+    began_training = any(rank.has(e.Backward) or (rank.has(e.Fetched) and rank.has(e.State)) for rank in first.ranks)
+    if crash and crash[1].unsimulated:
+        return f"the script needs what only a real GPU can do. Try --device cpu or --device cuda.\n{crash[1].cause}"
+    want = next((text for name, text in _WANTS.items() if crash and name in crash[1].types), "")
+    if crash and "ImportError" in crash[1].types:
+        want += f" from {crash[0].of(e.Started)[0].executable}"
+    if crash and (want or not began_training):
+        return f"the script failed before its first step{f', because {want}' * bool(want)}.\n{crash[1].cause}"
+    if not first.all_of(e.TorchImported):
+        return f"the command never imported torch{how}."
+    if first.all_of(e.SkipsEveryStep):
+        return ""
+    if ending.how in ("stopped", "finished"):
+        skipped_all = any(backward.scaled for _, backward in first.all_of(e.Backward))
+        return "the script took no optimiser step" + (": its GradScaler skipped them all." if skipped_all else ".")
+    return "" if began_training else f"the script failed before its first step{how}."
+
+
+def _checkpoint_to_resume(first: Launch) -> Checkpoint | None:
+    """The latest whose files were kept and that enough updates followed. Failing that, the last."""
+    kept = [each for each in first.checkpoints if each.update in first.orders.workspace.snapshot_updates()]
+    followed = [each for each in kept if each.update + UPDATES_AFTER_CHECKPOINT <= first.updates]
+    with_optimizer = [each for each in followed if any(save.event.holds_optimizer for save in each.saves)]
+    return next(reversed(with_optimizer or followed or kept or first.checkpoints), None)
