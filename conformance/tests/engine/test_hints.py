@@ -115,6 +115,21 @@ def test_a_trait_that_only_turns_the_check_off_is_no_hint(source, requirement_id
     assert hints(source, requirement_id) == ""
 
 
+@pytest.mark.parametrize(("decay", "start"), [(0.98, "value"), (0.7, "0")])
+def test_a_meters_decay_is_measured_and_named_once(decay, start, write, verdicts, session, monkeypatch):
+    monkeypatch.setattr(session, "start_up_seconds", 600)
+    source = f"""
+        @ac.accumulator(histograms=False, prefix="")
+        class s(dict):
+            def __init__(self, size): pass
+            def as_dict(self): return dict(self)
+            def add_loss(self, name, value):
+                self[name] = {decay} * float(self.get(name, {start})) + (1 - {decay}) * float(value)
+    """
+    report = verdicts(write("t.py", source), only=["accumulator.mean", "accumulator.accepts_numbers"])["s"]
+    assert [result.hint for result in report.failures] == [f"it is an exponential average: declare decay={decay}", ""]
+
+
 def test_a_bug_that_no_trait_explains_gets_no_hint(verdicts):
     report = verdicts("faults:sampler", ["sampler.disjoint", "sampler.covers"], ["SeedsEachRank"])["SeedsEachRank"]
     assert [(result.status, result.hint) for result in report] == [("fail", "")] * 2

@@ -98,3 +98,11 @@ class averages_ranks_at_each_step(plain_floats.adapter):
         if dist.is_initialized():
             dist.all_gather_object(everyone, float(value))
         super().add_loss(name, sum(everyone) / len(everyone))
+
+
+@ac.accumulator(bounded=False, histograms=False)
+class refuses_tensors(weighs_plain_numbers.adapter):
+    def add_loss(self, name, value, weight=1):
+        if torch.is_tensor(value):
+            raise TypeError("call .item() first")
+        super().add_loss(name, value, weight)

@@ -1,5 +1,6 @@
 """Broken accumulators. Each changes one thing in a sound one."""
 
+import numbers
 from collections import Counter, defaultdict
 from typing import Any
 
@@ -284,6 +285,16 @@ _TOTALS: dict[str, Any] = {"bounded": False, "histograms": False}
 @KIND.fault("takes_tensors", **_TOTALS)
 class SumsWhateverItIsGiven(Totals):
     """Adds a tensor to its total as if it were a float, and so chains every step's graph."""
+
+
+@KIND.fault("releases_graph", **_TOTALS)
+class ExpectsTensorsAndKeepsTheirGraph(Totals):
+    """Has a case for tensors, and so means to take them, but never detaches one."""
+
+    def add_loss(self, name: str, value: Any, weight: int = 1) -> None:
+        if not isinstance(value, Tensor | numbers.Number):
+            raise TypeError("a loss is a number or a tensor")
+        super().add_loss(name, value, weight)
 
 
 @KIND.fault("weights", **_TOTALS)

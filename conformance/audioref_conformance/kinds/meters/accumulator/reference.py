@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 
 from audioref import InfStorageLossAccumulator, LossAccumulator
 from audioref_conformance.kinds.meters.accumulator.contract import KIND
-from audioref_conformance.kinds.meters.accumulator.feeding import add, build, reported
+from audioref_conformance.kinds.meters.accumulator.driver import Accumulator
 from audioref_conformance.kinds.meters.accumulator.traits import AccumulatorTrial
-from audioref_conformance.kinds.meters.metering import SIZES, as_number
+from audioref_conformance.kinds.meters.ranks import alone
+from audioref_conformance.kinds.meters.requirements import SIZES
 from audioref_conformance.kinds.toolkit import NotApplicable
 
 
@@ -27,8 +28,7 @@ def inf_storage_loss_accumulator(size: int) -> Any:
 def _means(trial: AccumulatorTrial, size: int, values: list[float]) -> tuple[float, float]:
     if trial.traits.decay:
         raise NotApplicable("the reference has no exponential average")
-    subject = build(trial, size)
     reference = (loss_accumulator if trial.traits.bounded else inf_storage_loss_accumulator)(size)
-    for accumulator in (subject, reference):
-        add(trial, accumulator, "mel", *values)
-    return as_number(reported(trial, subject.as_dict(), "mel"), "the mean"), float(reference.as_dict()["loss_mel"])
+    for value in values:
+        reference.add_loss("mel", value)
+    return alone(Accumulator(trial, size), values), float(reference.as_dict()["loss_mel"])

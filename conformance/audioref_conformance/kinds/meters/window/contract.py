@@ -1,46 +1,17 @@
 """The contract of a running mean."""
 
-from collections import deque
 from pathlib import Path
-from typing import Any
 
-from audioref_conformance.kinds.meters.metering import DECAY_MEANING, USUAL_DECAYS, as_number, check_decay
-from audioref_conformance.kinds.toolkit import Kind, Traits, Trial, require_attributes, trait
-
-_AVERAGING = ("last_n", "reset", "recovers", "weights", "rejects_bad_size")
+from audioref_conformance.kinds.meters.traits import MeterTraits, MeterTrial
+from audioref_conformance.kinds.meters.window.driver import Window
+from audioref_conformance.kinds.toolkit import Kind, require_attributes
 
 
-class WindowTraits(Traits):
-    bounded: bool = trait(
-        "Whether it keeps the last `size` values; if False, it averages all, as an `AverageMeter` does.",
-        default=True,
-        bears_on=_AVERAGING,
-    )
-    decay: float | None = trait(DECAY_MEANING, default=None, bears_on=_AVERAGING, tries=USUAL_DECAYS)
-
-
-WindowTrial = Trial[WindowTraits]
-
-
-def reading(window: Any, name: str) -> float:
-    """``average``, ``sum`` or ``count``, be it an attribute, a property or a method."""
-    value = getattr(window, name)
-    return as_number(value() if callable(value) else value, name)
-
-
-def offers(window: Any, name: str) -> bool:
-    """The ``count`` that a subclass of list or deque inherits is another thing."""
-    inherited = getattr(type(window), name, None) in (list.count, deque.count)
-    return not inherited and hasattr(window, name)
-
-
-def smoke(trial: WindowTrial) -> None:
-    check_decay(trial)
-    window = trial.call(3)
-    require_attributes(window, "append")
-    window.append(1.0)
-    require_attributes(window, "average")
-    reading(window, "average")
+def smoke(trial: MeterTrial) -> None:
+    window = Window(trial, 3)
+    window.add(1.0)
+    require_attributes(window.subject, "average")
+    window.average()
 
 
 KIND = Kind(
@@ -52,6 +23,6 @@ KIND = Kind(
         "`count`, and `reset()`"
     ),
     smoke=smoke,
-    traits=WindowTraits,
+    traits=MeterTraits,
     template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
 )

@@ -5,26 +5,25 @@ from collections import Counter
 import torch
 from hypothesis import strategies as st
 
+from audioref_conformance.kinds.meters import ranks
 from audioref_conformance.kinds.meters.accumulator.contract import KIND
-from audioref_conformance.kinds.meters.accumulator.feeding import (
-    NAMES,
-    add,
-    build,
-    histogram_of,
-    reported,
+from audioref_conformance.kinds.meters.accumulator.driver import (
+    HISTOGRAM,
+    Accumulator,
     with_histogram,
 )
+from audioref_conformance.kinds.meters.accumulator.requirements.means import NAMES
 from audioref_conformance.kinds.meters.accumulator.traits import AccumulatorTrial
-from audioref_conformance.kinds.meters.metering import (
-    SIZES,
-    SOME_VALUES,
-    VALUES,
-    as_number,
-    expect_average,
-    kept,
-    rounding,
+from audioref_conformance.kinds.meters.averages import expect_average, kept, rounding
+from audioref_conformance.kinds.meters.driver import as_number
+from audioref_conformance.kinds.meters.requirements import SIZES, SOME_VALUES, VALUES
+from audioref_conformance.kinds.toolkit import (
+    as_tensor,
+    brief,
+    expect,
+    expect_close,
+    need,
 )
-from audioref_conformance.kinds.toolkit import as_tensor, brief, expect, expect_close, need
 
 
 @KIND.must(
@@ -45,10 +44,10 @@ def histogram(trial: AccumulatorTrial, size: int, vectors: list[list[float]]) ->
 
     Codebook usage is plotted as one mean, or with a false spike at zero, or the last short batch crashes the run.
     """
-    accumulator = build(trial, size)
+    accumulator = Accumulator(trial, size).named(HISTOGRAM)
     for vector in vectors:
-        accumulator.add_loss("codes_histogram", torch.tensor(vector, device=trial.device))
-    got = as_tensor(reported(trial, accumulator.as_dict(), "codes_histogram"), "the histogram").tolist()
+        accumulator.give(torch.tensor(vector, device=trial.device))
+    got = as_tensor(accumulator.entry(), "the histogram").tolist()
     wanted = [value for vector in kept(trial, vectors, size) for value in vector]
     hint = "" if isinstance(got, list) else " (if it has no histograms, declare histograms=False)"
     expect(got == wanted, f"the histogram is {brief(got)}, not {brief(wanted)}{hint}")
@@ -64,19 +63,16 @@ def counters(trial: AccumulatorTrial, size: int, increments: list[str]) -> None:
 
     Skipped steps go unreported, or their count replaces the loss of the same name.
     """
-    accumulator = build(trial, size)
-    need(accumulator, "increment_metric")
     # Without a prefix, a loss and a counter of one name would need the same key.
-    loss = "mel" if trial.traits.prefix else "total"
-    add(trial, accumulator, loss, 0.5)
+    accumulator = _with_counters(trial, size, "mel" if trial.traits.prefix else "total")
     for name in increments:
-        accumulator.increment_metric(name)
-    report = accumulator.as_dict()
+        accumulator.call("increment_metric", name)
+    report = accumulator.report()
     for name, count in Counter(increments).items():
         expect(name in report, f"as_dict() has no counter {name!r}, only {brief(list(report))}")
         got = as_number(report[name], f"counter {name!r}")
         expect(got == count, f"counter {name!r} is {got:g} after {count} increments")
-    expect_average(trial, reported(trial, report, loss), [0.5], f"beside the counters, the loss {loss!r}")
+    expect_average(trial, accumulator.average(report), [0.5], f"beside the counters, the loss {accumulator.name!r}")
 
 
 @KIND.must(
@@ -89,33 +85,27 @@ def read_is_pure(trial: AccumulatorTrial, size: int, before: list[float], after:
 
     The figures depend on how often they are logged, and a second logger sees other numbers than the first.
     """
-    read, unread = build(trial, size), build(trial, size)
-    add(trial, read, "mel", *before)
-    first = reported(trial, read.as_dict(), "mel")
+    read, unread = Accumulator(trial, size), Accumulator(trial, size)
+    read.add(*before)
+    first = read.entry()
     as_first_seen = as_number(first, "the mean")
-    add(trial, read, "mel", *after)
-    add(trial, unread, "mel", *before, *after)
-    wanted = as_number(reported(trial, unread.as_dict(), "mel"), "the mean")
-    got = as_number(reported(trial, read.as_dict(), "mel"), "the mean")
-    expect_close(got, wanted, "after an earlier read, the mean", rounding(trial, len(before) + 3))
+    read.add(*after)
+    wanted = ranks.alone(unread, before + after)
+    expect_close(read.average(), wanted, "after an earlier read, the mean", rounding(trial, len(before) + 3))
     expect_close(as_number(first, "the mean"), as_first_seen, "the value that the first read returned")
 
 
 @read_is_pure.also(pinned=[{"values": [1.0, 2.0]}])
 def _reading_keeps_histograms(trial: AccumulatorTrial, values: list[float]) -> None:
-    again = with_histogram(trial, torch.tensor(values, device=trial.device)).as_dict()
-    got = histogram_of(trial, again)
+    got = with_histogram(trial, torch.tensor(values, device=trial.device)).histogram()
     expect(got == values, f"on the second read, the histogram is {brief(got)}, not {brief(values)}")
 
 
 @read_is_pure.also(pinned=[{"name": "skipped"}])
 def _reading_keeps_counters(trial: AccumulatorTrial, name: str) -> None:
-    accumulator = build(trial, 3)
-    need(accumulator, "increment_metric")
-    add(trial, accumulator, "mel", 1.0)
-    accumulator.increment_metric(name)
-    first = brief(accumulator.as_dict().get(name))
-    second = brief(accumulator.as_dict().get(name))
+    accumulator = _with_counters(trial, 3)
+    accumulator.call("increment_metric", name)
+    first, second = (brief(accumulator.report().get(name)) for _ in range(2))
     expect(first == second, f"the counter is {first} on the first read and {second} on the second")
 
 
@@ -125,14 +115,18 @@ def counter_collision(trial: AccumulatorTrial) -> None:
 
     A count is plotted in place of the loss.
     """
-    accumulator = build(trial, 3)
-    need(accumulator, "increment_metric")
-    add(trial, accumulator, "mel", 0.5)
+    accumulator, key = _with_counters(trial, 3), f"{trial.traits.prefix}mel"
     try:
-        accumulator.increment_metric(f"{trial.traits.prefix}mel")
-        report = accumulator.as_dict()
+        accumulator.call("increment_metric", key)
+        report = accumulator.report()
     except Exception:
         return
-    expect_average(
-        trial, reported(trial, report, "mel"), [0.5], f"after increment_metric('{trial.traits.prefix}mel'), the loss"
-    )
+    expect_average(trial, accumulator.average(report), [0.5], f"after increment_metric({key!r}), the loss")
+
+
+def _with_counters(trial: AccumulatorTrial, size: int, loss: str = "mel") -> Accumulator:
+    """An accumulator that can count, and whose ``loss`` is 0.5."""
+    accumulator = Accumulator(trial, size).named(loss)
+    need(accumulator.subject, "increment_metric")
+    accumulator.add(0.5)
+    return accumulator

@@ -8,29 +8,22 @@ import numpy as np
 import torch
 from hypothesis import assume, reject, strategies as st
 
-from audioref_conformance.kinds.meters import metering
+from audioref_conformance.kinds.meters import tensors
 from audioref_conformance.kinds.meters.accumulator.contract import KIND
-from audioref_conformance.kinds.meters.accumulator.feeding import (
-    add,
-    build,
-    expect_loss,
+from audioref_conformance.kinds.meters.accumulator.driver import (
+    Accumulator,
     for_plain_numbers,
-    histogram_of,
-    reported,
     with_histogram,
 )
 from audioref_conformance.kinds.meters.accumulator.traits import AccumulatorTrial
-from audioref_conformance.kinds.meters.metering import (
-    VALUES,
-    expect_average,
-)
+from audioref_conformance.kinds.meters.requirements import VALUES
 from audioref_conformance.kinds.toolkit import (
+    AdapterError,
     NotApplicable,
     Skipped,
     Violation,
     brief,
     expect,
-    expect_close,
 )
 
 _FORMS: dict[str, Callable[[float, torch.device], Any]] = {
@@ -56,10 +49,10 @@ def _values(trial: AccumulatorTrial, forms: list[str]) -> list[Any]:
     return [_FORMS[form](number + 0.25, trial.device) for number, form in enumerate(forms, 1)]
 
 
-def _add_unless_refused(accumulator: Any, values: list[Any]) -> None:
+def _add_unless_refused(accumulator: Accumulator, values: list[Any]) -> None:
     try:
         for value in values:
-            accumulator.add_loss("mel", value)
+            accumulator.give(value)
     except Exception:
         reject()
 
@@ -68,7 +61,7 @@ def _add_unless_refused(accumulator: Any, values: list[Any]) -> None:
 def _excused_if_plain(trial: AccumulatorTrial) -> Iterator[None]:
     try:
         yield
-    except Exception:
+    except (Exception, AdapterError):
         if for_plain_numbers(trial):
             raise NotApplicable("it is written for plain numbers: see accumulator.takes_tensors") from None
         raise
@@ -86,22 +79,22 @@ def accepts_numbers(trial: AccumulatorTrial, forms: list[str]) -> None:
 
     The run crashes at its first log line, far from the cause, or under mixed precision logs an infinite loss.
     """
-    accumulator, values = build(trial, 10), _values(trial, forms)
+    accumulator, values = Accumulator(trial, 10), _values(trial, forms)
     history = [float(value) for value in values]
     _add_unless_refused(accumulator, values)
-    expect_loss(trial, accumulator, "mel", history, 10)
+    accumulator.expect_average_of(history)
 
 
-@accepts_numbers.also(pinned=metering.HALF_CASES)
+@accepts_numbers.also(pinned=tensors.HALF_CASES)
 def _half_precision(trial: AccumulatorTrial, **case: Any) -> None:
     with _excused_if_plain(trial):
         _expect_wide_sums(trial, **case)
 
 
 def _expect_wide_sums(trial: AccumulatorTrial, dtype: torch.dtype, value: float, count: int) -> None:
-    accumulator = build(trial, count)
+    accumulator = Accumulator(trial, count)
     _add_unless_refused(accumulator, [torch.tensor(value, dtype=dtype, device=trial.device) for _ in range(count)])
-    metering.expect_half_mean(trial, reported(trial, accumulator.as_dict(), "mel"), dtype, value, count)
+    tensors.expect_half_mean(accumulator, dtype, value, count)
 
 
 @KIND.should(pinned=[{"forms": forms} for forms in _MIXES])
@@ -110,9 +103,9 @@ def refuses_no_number(trial: AccumulatorTrial, forms: list[str]) -> None:
 
     A loss that is switched off, and so is the int 0, or a score from NumPy, stops the run when it first comes up.
     """
-    accumulator = build(trial, 10)
+    accumulator = Accumulator(trial, 10)
     for value in _values(trial, forms):
-        accumulator.add_loss("mel", value)
+        accumulator.give(value)
 
 
 @KIND.must()
@@ -122,19 +115,14 @@ def releases_graph(trial: AccumulatorTrial) -> None:
     Every stored step keeps its graph, and memory grows until the run dies.
     """
     with _excused_if_plain(trial):
-        _expect_graph_released(trial)
-
-
-def _expect_graph_released(trial: AccumulatorTrial) -> None:
-    accumulator = build(trial, 3)
-    metering.expect_graph_released(trial, lambda loss: accumulator.add_loss("mel", loss))
+        tensors.expect_graph_released(trial, Accumulator(trial, 3).give)
 
 
 @releases_graph.also()
 def _histogram_releases_graph(trial: AccumulatorTrial) -> None:
     accumulator = with_histogram(trial, torch.ones(2, device=trial.device))
     trial.step("adding to a histogram")
-    metering.expect_graph_released(trial, lambda vector: accumulator.add_loss("codes_histogram", vector), (2,))
+    tensors.expect_graph_released(trial, accumulator.give, (2,))
 
 
 @KIND.must(given={"value": VALUES}, cost=12)
@@ -144,16 +132,7 @@ def snapshots(trial: AccumulatorTrial, value: float) -> None:
     `loss /= steps` rewrites the history, or logging changes the loss that is about to be backpropagated.
     """
     with _excused_if_plain(trial):
-        _expect_snapshot(trial, value)
-
-
-def _expect_snapshot(trial: AccumulatorTrial, value: float) -> None:
-    accumulator, loss = build(trial, 3), torch.tensor(value, device=trial.device)
-    accumulator.add_loss("mel", loss)
-    add(trial, accumulator, "mel", 2.0)
-    expect_close(loss, value, "after a second add_loss, the caller's first tensor")
-    loss += 1
-    expect_average(trial, reported(trial, accumulator.as_dict(), "mel"), [value, 2.0], "after `loss += 1`, the mean")
+        tensors.expect_snapshot(Accumulator(trial, 3), value)
 
 
 @snapshots.also(pinned=[{"values": [1.0, 2.0]}])
@@ -161,7 +140,7 @@ def _histogram_snapshots(trial: AccumulatorTrial, values: list[float]) -> None:
     vector = torch.tensor(values, device=trial.device)
     accumulator = with_histogram(trial, vector)
     vector += 1
-    got = histogram_of(trial, accumulator.as_dict())
+    got = accumulator.histogram()
     expect(got == values, f"after `vector += 1`, the histogram is {brief(got)}, not {brief(values)}")
 
 
@@ -169,17 +148,17 @@ def _histogram_snapshots(trial: AccumulatorTrial, values: list[float]) -> None:
 def takes_tensors(trial: AccumulatorTrial) -> None:
     """A meter that is written for plain numbers refuses a tensor, or else detaches, copies and widens it.
 
-    A meter counts as written for plain numbers if floats give a float, and it does nothing to a tensor that it couldn't
-    do to a float. The *musts* then give it floats.
+    A meter counts as written for plain numbers if floats give a float, it does nothing to a tensor that it couldn't do
+    to a float, and its code has no case for tensors but to refuse them. The *musts* then give it floats.
 
     One forgotten `.item()` keeps every step's graph until memory runs out, or overflows under mixed precision.
     """
     if not for_plain_numbers(trial):
         raise NotApplicable("it is written for tensors, so the musts cover this")
-    _add_unless_refused(build(trial, 3), [torch.ones((), device=trial.device, requires_grad=True)])
-    _expect_graph_released(trial)
-    _expect_snapshot(trial, 1.0)
-    for case in metering.HALF_CASES:
+    _add_unless_refused(Accumulator(trial, 3), [torch.ones((), device=trial.device, requires_grad=True)])
+    tensors.expect_graph_released(trial, Accumulator(trial, 3).give)
+    tensors.expect_snapshot(Accumulator(trial, 3), 1.0)
+    for case in tensors.HALF_CASES:
         _expect_wide_sums(trial, **case)
 
 
@@ -189,15 +168,15 @@ def failed_add_is_harmless(trial: AccumulatorTrial, bad: Any, first: bool) -> No
 
     After an error that the training loop catches, the loss reads NaN, or logging raises.
     """
-    accumulator, good = build(trial, 5), [] if first else [1.0]
-    add(trial, accumulator, "mel", *good)
+    accumulator, good = Accumulator(trial, 5), [] if first else [1.0]
+    accumulator.add(*good)
     try:
-        accumulator.add_loss("mel", torch.tensor(bad, device=trial.device) if isinstance(bad, list) else bad)
+        accumulator.give(torch.tensor(bad, device=trial.device) if isinstance(bad, list) else bad)
     except Exception:
-        left = accumulator.as_dict().get(f"{trial.traits.prefix}mel")
+        left = accumulator.report().get(f"{trial.traits.prefix}mel")
         expect(good or left is None, f"the refused value left the loss at {brief(left)}")
-        add(trial, accumulator, "mel", 2.0)
-        expect_loss(trial, accumulator, "mel", [*good, 2.0], 5)
+        accumulator.add(2.0)
+        accumulator.expect_average_of([*good, 2.0])
     else:
         reject()
 
@@ -212,12 +191,12 @@ def no_device_sync(trial: AccumulatorTrial) -> None:
         raise Skipped("it needs --device cuda, or --device simulated")
     if for_plain_numbers(trial):
         raise NotApplicable("it is written for plain numbers")
-    accumulator, losses = build(trial, 3), torch.ones(5, device=trial.device).unbind()
-    accumulator.add_loss("mel", losses[0])
+    accumulator, losses = Accumulator(trial, 3), torch.ones(5, device=trial.device).unbind()
+    accumulator.give(losses[0])
     torch.cuda.set_sync_debug_mode("error")
     try:
         for loss in losses[1:]:
-            accumulator.add_loss("mel", loss)
+            accumulator.give(loss)
     except RuntimeError as error:
         if "synchroniz" not in str(error):
             raise
