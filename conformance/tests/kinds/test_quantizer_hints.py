@@ -135,6 +135,20 @@ def test_no_hook_is_asked_of_a_subject_that_has_all_of_its_own():
             assert not [said for hint in HOOK_HINTS[subject.kind.name] if (said := ask(hint, subject))], subject
 
 
+def test_state_that_a_checkpoint_lacks_is_named_with_the_hook_that_rebuilds_it():
+    def counting(*args, **hooks):
+        returned = reference.vector_quantizer_ema(*args)
+        returned["module"].register_forward_hook(lambda module, *_: setattr(module, "usage", torch.ones(2)))
+        return returned | hooks
+
+    subject = reference.vector_quantizer_ema
+    assert ask(hints.lacks_after_load, subject) is None
+    said = ask(hints.lacks_after_load, subject, adapter=counting)
+    assert "doesn't restore usage" in said
+    assert "after_load" in said
+    assert ask(hints.lacks_after_load, subject, adapter=lambda *args: counting(*args, after_load=dict)) is None
+
+
 class Wrapped(nn.Module):
     """Layers that keep the size, round a quantiser or a stack."""
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from audioref_conformance.kinds.codes.quantizer.adapter import Adapted
+from audioref_conformance.kinds.codes.driver import Adapted
 from audioref_conformance.kinds.same_weights import Pairs, copy_in_order, gradients_at, same_state_names, side_by_side
 from audioref_conformance.kinds.toolkit import NotApplicable
 from audioref_conformance.laws.rounding import gaussian

@@ -3,9 +3,9 @@
 import torch
 import torch.nn.functional as F
 
-from audioref_conformance.kinds.codes.quantizer.driver import Call, Driver, noise
-from audioref_conformance.kinds.codes.quantizer.oracle import RELATIVE, agree, gradients
-from audioref_conformance.kinds.codes.quantizer.projections import (
+from audioref_conformance.kinds.codes.driver import noise
+from audioref_conformance.kinds.codes.oracle import RELATIVE, agree, gradients
+from audioref_conformance.kinds.codes.projections import (
     Layer,
     chooses,
     is_affine,
@@ -13,6 +13,7 @@ from audioref_conformance.kinds.codes.quantizer.projections import (
     searched_layer,
     watching,
 )
+from audioref_conformance.kinds.codes.quantizer.driver import Call, Driver
 
 
 def _watched_call(quantizer: Driver) -> tuple[Call, list[Layer]]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from audioref_conformance.kinds.codes.quantizer.adapter import PLAIN_SIZE
+from audioref_conformance.kinds.codes.driver import PLAIN_SIZE
 from audioref_conformance.kinds.codes.quantizer.contract import KIND
 from audioref_conformance.kinds.codes.quantizer.driver import Driver
 from audioref_conformance.kinds.codes.quantizer.traits import QuantizerTrial

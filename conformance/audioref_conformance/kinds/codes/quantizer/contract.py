@@ -6,10 +6,10 @@ from typing import TypedDict
 import torch
 from torch import Tensor, nn
 
+from audioref_conformance.kinds.codes.driver import PLAIN_SIZE, USE_TOKENIZER, Hook, RefusedSizes, noise
+from audioref_conformance.kinds.codes.other_designs import is_grid, refuse_sampled_codes
 from audioref_conformance.kinds.codes.quantizer import advice
-from audioref_conformance.kinds.codes.quantizer.adapter import PLAIN_SIZE, USE_TOKENIZER, Hook, RefusedSizes
-from audioref_conformance.kinds.codes.quantizer.driver import Driver, noise
-from audioref_conformance.kinds.codes.quantizer.misfits import is_grid, refuse_sampled_codes
+from audioref_conformance.kinds.codes.quantizer.driver import Driver
 from audioref_conformance.kinds.codes.quantizer.traits import QuantizerTraits, QuantizerTrial
 from audioref_conformance.kinds.toolkit import AdapterError, Kind
 
@@ -51,11 +51,6 @@ def smoke(trial: QuantizerTrial) -> None:
             f"ac.residual_quantizer; if groups, heads or another frame rate, {USE_TOKENIZER}"
         )
     codebook = quantizer.codebook()
-    if len(codebook) != size:
-        raise AdapterError(
-            f"codebook() has shape {tuple(codebook.shape)}, but size={size} asks for {size} rows. If the size can't be "
-            f"chosen, {USE_TOKENIZER}"
-        )
     if trial.traits.update != "frozen" and is_grid(codebook):
         raise AdapterError(f"the codes are a fixed grid, as in FSQ or LFQ: {USE_TOKENIZER}")
     refuse_sampled_codes(quantizer, lambda: Driver(trial, size=size), lambda each, x: each.call(x).values.detach())

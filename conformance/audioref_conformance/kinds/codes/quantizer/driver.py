@@ -7,29 +7,26 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from audioref_conformance.kinds.codes.quantizer.adapter import PLAIN_DIM, PLAIN_SIZE, Adapted, build
+from audioref_conformance.kinds.codes.driver import (
+    PLAIN_DIM,
+    PLAIN_SIZE,
+    USE_TOKENIZER,
+    Adapted,
+    BaseCall,
+    build,
+    noise,
+)
 from audioref_conformance.kinds.codes.quantizer.traits import QuantizerTraits, QuantizerTrial
-from audioref_conformance.kinds.toolkit import expect
-
-
-def noise(seed: int, *shape: int) -> Tensor:
-    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
+from audioref_conformance.kinds.toolkit import AdapterError
 
 
 @dataclass
-class Call:
-    """One call: input ``x`` and ``values`` (N, D), ``indices`` (N,), and the float64 codebook on either side."""
+class Call(BaseCall):
+    """With the ``indices`` (N,), and the float64 codebook on either side."""
 
-    x: Tensor
-    values: Tensor
     indices: Tensor
-    loss: Tensor | None
     before: Tensor
     after: Tensor
-
-    def objective(self, task: Tensor | float = 0.0) -> Tensor:
-        """A training loss whose task gradient is ``task``. The values take part even at 0, for implicit losses."""
-        return (self.values * task).sum() + (0 if self.loss is None else self.loss)
 
 
 class Driver(Adapted[QuantizerTraits]):
@@ -48,7 +45,13 @@ class Driver(Adapted[QuantizerTraits]):
     def live_codebook(self) -> Tensor:
         """A float64 copy through which gradients reach the subject's parameters."""
         with self.leaving_no_trace():
-            return self.checked_codebook(self.hooks["codebook"]())
+            codebook = self.checked_codebook(self.trial.enter(self.hooks["codebook"]))
+        if len(codebook) != self.size:
+            raise AdapterError(
+                f"codebook() has shape {tuple(codebook.shape)}, but size={self.size} asks for {self.size} rows. If the "
+                f"size can't be chosen, {USE_TOKENIZER}"
+            )
+        return codebook
 
     @torch.no_grad()
     def codebook(self) -> Tensor:
@@ -78,12 +81,14 @@ class Driver(Adapted[QuantizerTraits]):
         masks = [] if mask is None else [self.mask_laid_out(mask, items)]
         before = self.codebook()
         values, indices, loss = self.run(given, *masks)
-        expect(indices.numel() == len(x), f"{len(x)} vectors give indices of shape {tuple(indices.shape)}")
+        if indices.numel() != len(x):
+            raise AdapterError(f"{len(x)} vectors give indices of shape {tuple(indices.shape)}")
         indices = indices.flatten()
         real = indices if mask is None else indices[mask]
         outside = real[(real < 0) | (real >= len(before))]
-        expect(not len(outside), f"index {outside[:1].tolist()} is outside a codebook of {len(before)}")
-        return Call(x, values, indices, loss, before, self.codebook())
+        if len(outside):
+            raise AdapterError(f"index {int(outside[0])} is outside a codebook of {len(before)}")
+        return Call(x, values, loss, indices, before, self.codebook())
 
     def warm_up(self, seed: int = 0) -> Call:
         """One training call, which gets a start from data over with."""
@@ -112,7 +117,7 @@ class Driver(Adapted[QuantizerTraits]):
         """Step numbers from 1 up to the subject's patience, with a sign of life now and then."""
         for step in range(1, 1 + (most or self.traits.patience)):
             if step % 500 == 0:
-                self.trial.step(f"step {step}")
+                self.trial.restart_clock()
             yield step
 
     @torch.no_grad()
@@ -141,6 +146,12 @@ class Driver(Adapted[QuantizerTraits]):
         # The floor keeps rounding in a code that has arrived from holding the others back.
         ratios = ((allowed + 0.01 * allowed.max()) / moved)[(counts > 0) & (moved > 0)]
         move(probe * float(ratios.min()) if len(ratios) else 0)
+
+
+def warmed(trial: QuantizerTrial, dim: int = 8, size: int = 8, seed: int = 0) -> Driver:
+    quantizer = Driver(trial, dim, size)
+    quantizer.warm_up(seed)
+    return quantizer
 
 
 def code_means(latents: Tensor, indices: Tensor, size: int) -> tuple[Tensor, Tensor]:

@@ -1,11 +1,10 @@
 """Hints on hooks that an adapter lacks, and on features that it has and doesn't declare."""
 
+from audioref_conformance.kinds.codes.hints import declare_mask, declare_switch, on_unsaved_state
 from audioref_conformance.kinds.codes.quantizer import advice
+from audioref_conformance.kinds.codes.quantizer.clouds import FIRST, SECOND, TwoClouds
 from audioref_conformance.kinds.codes.quantizer.contract import KIND
-from audioref_conformance.kinds.codes.quantizer.driver import Driver
-from audioref_conformance.kinds.codes.quantizer.features import declare_mask, declare_switch
-from audioref_conformance.kinds.codes.quantizer.requirements.values import warmed
-from audioref_conformance.kinds.codes.quantizer.scene import FIRST, SECOND, Scene
+from audioref_conformance.kinds.codes.quantizer.driver import Driver, warmed
 from audioref_conformance.kinds.codes.quantizer.traits import QuantizerTrial
 
 # Just over the common limit of 100 steps unused. A hint must be quick, so slower revival goes unnoticed.
@@ -34,6 +33,11 @@ def lacks_project_out(trial: QuantizerTrial) -> str | None:
     return advice.on_project_out(warmed(trial, size=16))
 
 
+@KIND.hint("resumes", "reloads")
+def lacks_after_load(trial: QuantizerTrial) -> str | None:
+    return on_unsaved_state(lambda: Driver(trial, data_init=True, revival=True))
+
+
 @KIND.hint(undeclared="data_init")
 def starts_from_data(trial: QuantizerTrial) -> str | None:
     return declare_switch("data_init", lambda on: _starts(Driver(trial.assuming(data_init="optional"), 8, 16, on)))
@@ -41,12 +45,12 @@ def starts_from_data(trial: QuantizerTrial) -> str | None:
 
 def _starts(quantizer: Driver) -> bool:
     """A small, far cloud chooses one or two codes, unless the codes have just been taken from it."""
-    scene = Scene(quantizer, 0)
-    first = quantizer.call(scene.batch(FIRST, 256))
+    clouds = TwoClouds(quantizer, 0)
+    first = quantizer.call(clouds.batch(FIRST, 256))
     if len(first.indices.unique()) < 12:
-        return bool(scene.near(first.after, FIRST).all() and not scene.near(first.before, FIRST).any())
+        return bool(clouds.near(first.after, FIRST).all() and not clouds.near(first.before, FIRST).any())
     # A normalising layer would spread every cloud over the codes.
-    return len(quantizer.call(scene.batch(SECOND, 256)).indices.unique()) < 8
+    return len(quantizer.call(clouds.batch(SECOND, 256)).indices.unique()) < 8
 
 
 @KIND.hint(undeclared="revival")
@@ -57,14 +61,14 @@ def revives_codes(trial: QuantizerTrial) -> str | None:
 
 def _revives(quantizer: Driver) -> bool:
     """Most codes jump to data that has moved. Learning alone takes one or two there, and in many small steps."""
-    scene = Scene(quantizer, 0)
-    quantizer.train(scene.batch(FIRST, 32))
-    batch, jumped = scene.batch(SECOND, 32), set()
-    remoteness = scene.remoteness(quantizer.codebook(), SECOND)
+    clouds = TwoClouds(quantizer, 0)
+    quantizer.train(clouds.batch(FIRST, 32))
+    batch, jumped = clouds.batch(SECOND, 32), set()
+    remoteness = clouds.remoteness(quantizer.codebook(), SECOND)
     for _ in range(_STEPS_TO_SEE_REVIVAL):
         quantizer.run(quantizer.laid_out(batch))
         quantizer.after_step()
-        earlier, remoteness = remoteness, scene.remoteness(quantizer.codebook(), SECOND)
+        earlier, remoteness = remoteness, clouds.remoteness(quantizer.codebook(), SECOND)
         jumped.update(((earlier > 8) & (remoteness <= 2)).nonzero().flatten().tolist())
         if len(jumped) > 4:
             return True

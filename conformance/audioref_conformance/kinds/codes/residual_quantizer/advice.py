@@ -2,8 +2,8 @@
 
 import torch
 
-from audioref_conformance.kinds.codes.quantizer.oracle import agree
-from audioref_conformance.kinds.codes.quantizer.projections import Layer, chooses, layer_given, searched_layer, watching
+from audioref_conformance.kinds.codes.oracle import agree
+from audioref_conformance.kinds.codes.projections import Layer, chooses, layer_given, searched_layer, watching
 from audioref_conformance.kinds.codes.residual_quantizer.driver import Call, Stack
 
 

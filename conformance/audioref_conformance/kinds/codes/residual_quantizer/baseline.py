@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from audioref_conformance.kinds.codes.quantizer.adapter import PLAIN_SIZE
+from audioref_conformance.kinds.codes.driver import PLAIN_SIZE
 from audioref_conformance.kinds.codes.residual_quantizer.contract import KIND
 from audioref_conformance.kinds.codes.residual_quantizer.driver import Stack, warmed
 from audioref_conformance.kinds.codes.residual_quantizer.traits import ResidualQuantizerTrial

@@ -6,8 +6,8 @@ from typing import TypedDict
 import torch
 from torch import Tensor, nn
 
-from audioref_conformance.kinds.codes.quantizer.adapter import PLAIN_SIZE, USE_TOKENIZER, Hook, RefusedSizes
-from audioref_conformance.kinds.codes.quantizer.misfits import is_grid, refuse_sampled_codes
+from audioref_conformance.kinds.codes.driver import PLAIN_SIZE, USE_TOKENIZER, Hook, RefusedSizes
+from audioref_conformance.kinds.codes.other_designs import is_grid, refuse_sampled_codes
 from audioref_conformance.kinds.codes.residual_quantizer import advice
 from audioref_conformance.kinds.codes.residual_quantizer.driver import Stack
 from audioref_conformance.kinds.codes.residual_quantizer.traits import ResidualQuantizerTraits, ResidualQuantizerTrial
@@ -49,19 +49,17 @@ def smoke(trial: ResidualQuantizerTrial) -> None:
         stack = Stack(trial, stages=3, size=5)  # Unlike dim, which tells rows from columns.
     except RefusedSizes:
         stack = Stack(trial, stages=3, size=PLAIN_SIZE)
-    size, shapes = stack.size, [tuple(codebook.shape) for codebook in stack.codebooks()]
-    if [shape[0] for shape in shapes] != [size] * 3:
-        raise AdapterError(
-            f"codebooks() gives shapes {shapes}, but stages=3, size={size} asks for 3 with {size} rows each. If there "
-            f"are groups, or the sizes can't be chosen, {USE_TOKENIZER}"
-        )
     first = stack.warm_up().after[0]
     if trial.traits.inference_only and (first == first[0]).all():
         raise AdapterError("all codes are equal, as they may be before weights are loaded: fill them with noise")
     if is_grid(first):
         raise AdapterError(f"the codes are a fixed grid, as in FSQ or LFQ: {USE_TOKENIZER}")
-    refuse_sampled_codes(stack, lambda: Stack(trial, 3, size), lambda each, x: each.feed(x).indices[:1].T.double())
+    refuse_sampled_codes(stack, lambda: Stack(trial, 3, stack.size), _first_indices)
     _expect_equal_widths(stack, first)
+
+
+def _first_indices(stack: Stack, x: Tensor) -> Tensor:
+    return stack.feed(x).indices[:1].T.double()
 
 
 def _expect_equal_widths(stack: Stack, codebook: Tensor) -> None:

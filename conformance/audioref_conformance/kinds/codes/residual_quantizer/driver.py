@@ -7,12 +7,19 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from audioref_conformance.kinds.codes.quantizer.adapter import PLAIN_DIM, PLAIN_SIZE, USE_TOKENIZER, Adapted, build
-from audioref_conformance.kinds.codes.quantizer.driver import noise
-from audioref_conformance.kinds.codes.quantizer.oracle import RELATIVE, agree, conditioning, passed_through
-from audioref_conformance.kinds.codes.quantizer.projections import chooses
+from audioref_conformance.kinds.codes.driver import (
+    PLAIN_DIM,
+    PLAIN_SIZE,
+    USE_TOKENIZER,
+    Adapted,
+    BaseCall,
+    build,
+    noise,
+)
+from audioref_conformance.kinds.codes.oracle import RELATIVE, agree, conditioning, passed_through
+from audioref_conformance.kinds.codes.projections import chooses
 from audioref_conformance.kinds.codes.residual_quantizer.traits import ResidualQuantizerTraits, ResidualQuantizerTrial
-from audioref_conformance.kinds.toolkit import expect
+from audioref_conformance.kinds.toolkit import AdapterError
 
 # Batches have more items, rows and columns than there are stages, which tells the indices' axes apart.
 ITEMS, MOST_STAGES = 6, 4
@@ -22,20 +29,13 @@ _MOST_REVIVALS = 20
 
 
 @dataclass
-class Call:
-    """``x`` and ``values`` are (N, D); ``indices`` (Q, N), with −1 for absent stages; ``returned`` as they came."""
+class Call(BaseCall):
+    """With the ``indices`` (Q, N), −1 for absent stages, the same as ``returned``, and the codebooks on either side."""
 
-    x: Tensor
-    values: Tensor
     indices: Tensor
     returned: Tensor
-    loss: Tensor | None
     before: list[Tensor]
     after: list[Tensor]
-
-    def objective(self, task: Tensor | float = 0.0) -> Tensor:
-        """A training loss whose task gradient is ``task``. The values take part even at 0, for implicit losses."""
-        return (self.values * task).sum() + (0 if self.loss is None else self.loss)
 
 
 @dataclass
@@ -83,7 +83,15 @@ class Stack(Adapted[ResidualQuantizerTraits]):
     @torch.no_grad()
     def codebooks(self) -> list[Tensor]:
         with self.leaving_no_trace():
-            return [self.checked_codebook(codebook) for codebook in self.hooks["codebooks"]()]
+            given = self.trial.enter(lambda: list(self.hooks["codebooks"]()))
+            codebooks = [self.checked_codebook(codebook) for codebook in given]
+        if [len(codebook) for codebook in codebooks] != [self.size] * self.stages:
+            raise AdapterError(
+                f"codebooks() gives shapes {[tuple(each.shape) for each in codebooks]}, but stages={self.stages}, "
+                f"size={self.size} asks for {self.stages} with {self.size} rows each. If there are groups, or the "
+                f"sizes can't be chosen, {USE_TOKENIZER}"
+            )
+        return codebooks
 
     def call(self, seed: int, length: int = 30) -> Call:
         """One call on noise: ``ITEMS`` items of ``length`` vectors, a multiple of 5 from 25 up."""
@@ -99,16 +107,17 @@ class Stack(Adapted[ResidualQuantizerTraits]):
             for axis, size in enumerate(returned.shape)
             if size * len(x) == returned.numel() and size <= MOST_STAGES
         ]
-        expect(
-            short and returned.shape[short[0]] <= self.stages,
-            f"{len(x)} vectors and {self.stages} stages give indices of shape {tuple(returned.shape)}. If they are for "
-            f"groups, heads or another frame rate, {USE_TOKENIZER}",
-        )
+        if not (short and returned.shape[short[0]] <= self.stages):
+            raise AdapterError(
+                f"{len(x)} vectors and {self.stages} stages give indices of shape {tuple(returned.shape)}. If they are "
+                f"for groups, heads or another frame rate, {USE_TOKENIZER}"
+            )
         given = returned.movedim(short[0], 0).flatten(1)
         real = given if mask is None else given[:, mask]
-        expect(-1 <= real.min() <= real.max() < self.size, f"indices run from {real.min()} to {real.max()}")
+        if not -1 <= real.min() <= real.max() < self.size:
+            raise AdapterError(f"indices run from {real.min()} to {real.max()}, in codebooks of {self.size}")
         indices = torch.cat([given, given.new_full((self.stages - len(given), len(x)), -1)])
-        return Call(x, values, indices, returned, loss, before, self.codebooks())
+        return Call(x, values, loss, indices, returned, before, self.codebooks())
 
     def train(self, x: Tensor, mask: Tensor | None = None) -> Call:
         call = self.feed(x, mask)

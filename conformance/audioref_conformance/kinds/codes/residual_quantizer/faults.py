@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from audioref_conformance.kinds.codes.quantizer.faults import masks, ranks, state
 from audioref_conformance.kinds.codes.quantizer.faults.plain import Plain
+from audioref_conformance.kinds.codes.quantizer.faults.waits import NeverWaits
 from audioref_conformance.kinds.codes.residual_quantizer.contract import KIND, ResidualQuantizer
 
 
@@ -164,3 +165,26 @@ _stack_of(state.CacheOutlivesTheStart, "trains_after_eval")
 _stack_of(ranks.GathersEqualBatches, "uneven_ranks")
 _stack_of(masks.CountsZeroedPadding, "mask")
 _stack_of(masks.StartsFromPadding, "mask_start")
+
+
+class _LogsEveryStage(nn.Module):
+    def __init__(self, dim: int, size: int, stages: int) -> None:
+        super().__init__()
+        self.stages = nn.ModuleList(NeverWaits(dim, size) for _ in range(stages))
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        residual, chosen, losses = x, [], []
+        for stage in self.stages:
+            values, indices, loss = stage(residual)
+            residual = residual - values.detach()
+            chosen.append(indices)
+            losses.append(loss)
+            self.logged = loss.item(), residual.norm().item(), len(indices.unique())
+        return x - residual.detach(), torch.stack(chosen), torch.stack(losses).sum()
+
+
+@KIND.fault("host_waits", layout="BTD")
+def logs_every_stage(dim: int, size: int, stages: int, dropout: bool) -> ResidualQuantizer:
+    """Reads each stage's loss, residual and usage back from the GPU, for a log."""
+    module = _LogsEveryStage(dim, size, stages)
+    return {"module": module, "codebooks": lambda: [stage.codes for stage in module.stages]}

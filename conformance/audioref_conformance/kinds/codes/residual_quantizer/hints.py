@@ -2,8 +2,8 @@
 
 import torch
 
-from audioref_conformance.kinds.codes.quantizer.features import declare_mask, declare_switch
-from audioref_conformance.kinds.codes.quantizer.oracle import agree, gradients
+from audioref_conformance.kinds.codes.hints import declare_mask, declare_switch, on_unsaved_state
+from audioref_conformance.kinds.codes.oracle import agree, gradients
 from audioref_conformance.kinds.codes.residual_quantizer import advice
 from audioref_conformance.kinds.codes.residual_quantizer.contract import KIND
 from audioref_conformance.kinds.codes.residual_quantizer.driver import MOST_STAGES, Stack, warmed
@@ -38,6 +38,11 @@ def has_no_loss(trial: ResidualQuantizerTrial) -> str | None:
     if call.loss or own.any() or not with_task.any():
         return None
     return "it gives no loss: if that is meant, declare loss_free=True"
+
+
+@KIND.hint("resumes", "reloads")
+def lacks_after_load(trial: ResidualQuantizerTrial) -> str | None:
+    return on_unsaved_state(lambda: Stack(trial, 3))
 
 
 @KIND.hint(undeclared="dropout")

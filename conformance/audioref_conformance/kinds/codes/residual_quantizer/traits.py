@@ -1,6 +1,6 @@
 """The variations that a subject of the kind ``residual_quantizer`` may declare."""
 
-from audioref_conformance.kinds.codes.quantizer.traits import QuantizingTraits, Switch
+from audioref_conformance.kinds.codes.traits import QuantizingTraits, Switch
 from audioref_conformance.kinds.toolkit import Trial, trait
 
 

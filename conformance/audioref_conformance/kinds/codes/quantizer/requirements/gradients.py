@@ -2,9 +2,8 @@
 
 from torch import Tensor
 
-from audioref_conformance.kinds.codes.quantizer.contract import KIND
-from audioref_conformance.kinds.codes.quantizer.driver import noise
-from audioref_conformance.kinds.codes.quantizer.oracle import (
+from audioref_conformance.kinds.codes.driver import noise
+from audioref_conformance.kinds.codes.oracle import (
     RELATIVE,
     conditioning,
     expect_gradient,
@@ -12,8 +11,10 @@ from audioref_conformance.kinds.codes.quantizer.oracle import (
     passed_through,
     reduced,
 )
+from audioref_conformance.kinds.codes.quantizer.contract import KIND
+from audioref_conformance.kinds.codes.quantizer.driver import warmed
 from audioref_conformance.kinds.codes.quantizer.requirements.inputs import ONE_CALL
-from audioref_conformance.kinds.codes.quantizer.requirements.values import chosen_codes, warmed
+from audioref_conformance.kinds.codes.quantizer.requirements.values import chosen_codes
 from audioref_conformance.kinds.codes.quantizer.traits import QuantizerTrial
 
 

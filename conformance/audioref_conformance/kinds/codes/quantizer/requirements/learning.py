@@ -3,11 +3,12 @@
 import torch
 from torch import Tensor
 
+from audioref_conformance.kinds.codes.driver import noise
+from audioref_conformance.kinds.codes.oracle import EPS, RELATIVE, distances
+from audioref_conformance.kinds.codes.quantizer.clouds import FIRST, TwoClouds
 from audioref_conformance.kinds.codes.quantizer.contract import KIND
-from audioref_conformance.kinds.codes.quantizer.driver import Call, Driver, code_means, noise
-from audioref_conformance.kinds.codes.quantizer.oracle import EPS, RELATIVE, distances
+from audioref_conformance.kinds.codes.quantizer.driver import Call, Driver, code_means
 from audioref_conformance.kinds.codes.quantizer.requirements.inputs import ENABLED, LEARNS, TRAINING_RUN
-from audioref_conformance.kinds.codes.quantizer.scene import FIRST, Scene
 from audioref_conformance.kinds.codes.quantizer.traits import QuantizerTrial
 from audioref_conformance.kinds.toolkit import NotApplicable, expect
 
@@ -113,16 +114,16 @@ def init_from_data(trial: QuantizerTrial, seed: int) -> None:
     """
     # With as many vectors as codes, drawing with replacement repeats one with probability 1 − 3e-27.
     quantizer = Driver(trial, size=64, data_init=True)
-    scene = Scene(quantizer, seed)
-    call = quantizer.finish(quantizer.call(scene.batch(FIRST, 64)))
-    far = ~scene.near(call.after, FIRST)
+    clouds = TwoClouds(quantizer, seed)
+    call = quantizer.finish(quantizer.call(clouds.batch(FIRST, 64)))
+    far = ~clouds.near(call.after, FIRST)
     expect(not far.any(), f"after the first training batch, {int(far.sum())} of 64 codes lie far from it")
     latents = quantizer.geometry(quantizer.latents(call.x))
     gaps, places = distances(quantizer.geometry(call.after), latents).min(1)
     # A code on a vector goes unused only if it has a twin, or if float32 can't tell that vector from its neighbour.
     alone = distances(latents, latents).kthvalue(2).values.square() > 256 * EPS * latents.square().sum(1)
     unused = call.indices.bincount(minlength=64) == 0
-    twins = int((unused & (gaps < 1e-3 * scene.radii[FIRST]) & alone[places]).sum())
+    twins = int((unused & (gaps < 1e-3 * clouds.radii[FIRST]) & alone[places]).sum())
     expect(not twins, f"started from 64 different vectors, {twins} of 64 codes repeat another code")
 
 
@@ -133,13 +134,13 @@ def init_is_stable(trial: QuantizerTrial, seed: int) -> None:
     If the moving sums start as means, the first update divides each code by its count, and the start is thrown away.
     """
     quantizer = Driver(trial, data_init=True)
-    scene = Scene(quantizer, seed)
-    batch = scene.batch(FIRST)
+    clouds = TwoClouds(quantizer, seed)
+    batch = clouds.batch(FIRST)
     used = None
     for step in range(1, 11):
         call = quantizer.train(batch)
         used = call.indices.unique() if used is None else used
-        far = used[~scene.near(call.after, FIRST)[used]]
+        far = used[~clouds.near(call.after, FIRST)[used]]
         expect(
             not len(far),
             f"after {step} step{'s' * (step > 1)} on the first batch, {len(far)} of 8 codes lie far from it: their "

@@ -3,13 +3,14 @@
 import torch
 from torch import Tensor
 
+from audioref_conformance.kinds.codes.driver import noise
+from audioref_conformance.kinds.codes.oracle import distances, expect_gradient, gradients, rescaled, rounding
+from audioref_conformance.kinds.codes.quantizer.clouds import FIRST, SECOND, TwoClouds
 from audioref_conformance.kinds.codes.quantizer.contract import KIND
-from audioref_conformance.kinds.codes.quantizer.driver import Call, Driver, noise
-from audioref_conformance.kinds.codes.quantizer.histories import differing, twins
-from audioref_conformance.kinds.codes.quantizer.oracle import distances, expect_gradient, gradients, rescaled, rounding
+from audioref_conformance.kinds.codes.quantizer.driver import Call, Driver
 from audioref_conformance.kinds.codes.quantizer.requirements.inputs import ENABLED, TRAINING_RUN
-from audioref_conformance.kinds.codes.quantizer.scene import FIRST, SECOND, Scene
 from audioref_conformance.kinds.codes.quantizer.traits import QuantizerTrial
+from audioref_conformance.kinds.codes.requirements import expect_masked_gradient, twins
 from audioref_conformance.kinds.toolkit import NotApplicable, Violation, expect, expect_close
 
 _MASKED = {"mask": [True]}
@@ -23,8 +24,8 @@ class _PaddedTwins:
     def __init__(self, trial: QuantizerTrial, seed: int, data_init: bool = False, revival: bool = False) -> None:
         self.trial = trial
         self.quantizers = twins(trial, lambda: Driver(trial, data_init=data_init, revival=revival), seed)
-        self.scene = Scene(self.quantizers[0], seed)
-        self.paddings = torch.stack([torch.zeros(8), -2 * self.scene.batch(FIRST, 1)[0]])
+        self.clouds = TwoClouds(self.quantizers[0], seed)
+        self.paddings = torch.stack([torch.zeros(8), -2 * self.clouds.batch(FIRST, 1)[0]])
 
     def train(self, step: int, batch: Tensor, real: Tensor = _REAL) -> list[Call]:
         calls = []
@@ -36,13 +37,13 @@ class _PaddedTwins:
     def settle(self) -> None:
         """Steps without padding, which get a start from data over with."""
         for step in range(3):
-            self.train(step, self.scene.batch(FIRST, 256), torch.ones(256, dtype=torch.bool))
+            self.train(step, self.clouds.batch(FIRST, 256), torch.ones(256, dtype=torch.bool))
 
     def from_padding(self, codebook: Tensor) -> Tensor:
         """(K,): each code's distance from the nearer of the two paddings, in radii of the data."""
         quantizer = self.quantizers[0]
         paddings = quantizer.geometry(quantizer.latents(self.paddings))
-        return distances(quantizer.geometry(codebook), paddings).amin(1) / self.scene.radii.min()
+        return distances(quantizer.geometry(codebook), paddings).amin(1) / self.clouds.radii.min()
 
 
 def _expect_alike(calls: list[Call], when: str) -> None:
@@ -74,7 +75,7 @@ def _expect_updates_ignore_padding(trial: QuantizerTrial, seed: int) -> None:
     pair = _PaddedTwins(trial, seed)
     pair.settle()
     for step in range(1, 3):
-        _expect_alike(pair.train(step, pair.scene.batch(FIRST, 1024)), f"after step {step}")
+        _expect_alike(pair.train(step, pair.clouds.batch(FIRST, 1024)), f"after step {step}")
     if trial.traits.revival == "always":  # Which vectors are drawn may depend on the padding's length.
         return
     # Zeroed padding that still counts passes the test above.
@@ -104,7 +105,7 @@ def mask_start(trial: QuantizerTrial, seed: int) -> None:
     """
     leaks = _updates_see_padding(trial, seed)
     pair, control = _PaddedTwins(trial, seed, data_init=True), Driver(trial, data_init=True)
-    batch = pair.scene.batch(FIRST, 1024)
+    batch = pair.clouds.batch(FIRST, 1024)
     calls = pair.train(0, batch)
     # A start that fails even without padding may leave codes at zero.
     if (pair.from_padding(control.train(batch[_REAL]).after) > 1).all():
@@ -125,14 +126,14 @@ def mask_revival(trial: QuantizerTrial, seed: int) -> None:
     pair.settle()
     landed = torch.zeros(2, 8, dtype=torch.bool)
     for step in pair.quantizers[0].steps():
-        calls = pair.train(step, pair.scene.batch(SECOND, 1024))
+        calls = pair.train(step, pair.clouds.batch(SECOND, 1024))
         # A jump, since the averages of unused codes may drift to zero.
         landed |= torch.stack([(pair.from_padding(c.before) > 8) & (pair.from_padding(c.after) <= 1) for c in calls])
         count = int(landed.sum(1).max())
         expect(count <= int(leaks), f"by step {step}, {count} of 8 codes have been replaced by padding")
         if not leaks:
             _expect_alike(calls, f"after step {step}")
-        if pair.scene.near(calls[0].after, SECOND).sum() >= 8 - int(leaks):
+        if pair.clouds.near(calls[0].after, SECOND).sum() >= 8 - int(leaks):
             return
     raise NotApplicable(f"dead codes weren't revived in patience={trial.traits.patience} steps: see revives")
 
@@ -144,9 +145,4 @@ def mask_gradient(trial: QuantizerTrial, seed: int) -> None:
     The encoder is trained on padding, or by another loss whenever a batch has a mask.
     """
     _, plain, padded = _with_and_without_padding(trial, seed)
-    expected, actual = (gradients(call.objective(), [call.x]).view_as(call.x) for call in (plain, padded))
-    expect(not actual[63:].any(), "the loss has a gradient on padding")
-    # The codes may differ if they are replaced or averaged within the call, which other requirements judge.
-    if not differing(padded.values[:63].detach(), plain.values.detach()):
-        what = "with padding, the loss's gradient at the input"
-        expect_gradient(actual[:63], rescaled(expected, actual[:63]), what, "that without")
+    expect_masked_gradient(plain, padded, torch.arange(97) < 63)

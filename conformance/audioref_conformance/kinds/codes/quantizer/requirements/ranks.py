@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 
 from audioref_conformance import laws
+from audioref_conformance.kinds.codes.driver import noise
+from audioref_conformance.kinds.codes.oracle import expect_gradient, rounding
+from audioref_conformance.kinds.codes.quantizer.clouds import FIRST, SECOND
 from audioref_conformance.kinds.codes.quantizer.contract import KIND
-from audioref_conformance.kinds.codes.quantizer.driver import Driver, noise
-from audioref_conformance.kinds.codes.quantizer.oracle import expect_gradient, rounding
+from audioref_conformance.kinds.codes.quantizer.driver import Driver
 from audioref_conformance.kinds.codes.quantizer.requirements.inputs import LEARNS
-from audioref_conformance.kinds.codes.quantizer.requirements.revival import full_scene
-from audioref_conformance.kinds.codes.quantizer.scene import FIRST, SECOND
+from audioref_conformance.kinds.codes.quantizer.requirements.revival import with_all_features
 from audioref_conformance.kinds.codes.quantizer.traits import QuantizerTrial
 from audioref_conformance.kinds.toolkit import NotApplicable, Violation, expect_close
 
@@ -25,14 +26,14 @@ _OTHER_CODES = "the ranks choose other codes than one process does from the same
 def _train_apart_then_together(trial: QuantizerTrial, counts: list[int], steps: int) -> Tensor:
     """Rank 0 stays in the first cloud for ``steps`` longer than the others, so that codes are dead on some only."""
     trial.seed_global_rngs(0)
-    scene = full_scene(trial, 0)
-    quantizer = scene.quantizer
+    clouds = with_all_features(trial, 0)
+    quantizer = clouds.quantizer
     parameters = quantizer.codebook_parameters()
     quantizer.distribute()
     trial.seed_global_rngs(trial.seed * 1000 + trial.rank + 1)
     history = []
     for place in [FIRST] + [SECOND if trial.rank else FIRST] * steps + [SECOND] * steps:
-        batch = scene.batch(place, sum(counts)).split(counts)[trial.rank]
+        batch = clouds.batch(place, sum(counts)).split(counts)[trial.rank]
         quantizer.call(batch).objective().backward()
         quantizer.nudge(parameters)
         history.append(quantizer.codebook())
@@ -40,9 +41,9 @@ def _train_apart_then_together(trial: QuantizerTrial, counts: list[int], steps: 
 
 
 def _expect_agreement(trial: QuantizerTrial, counts: list[int]) -> None:
-    scene, steps = full_scene(trial, 0), 3
+    clouds, steps = with_all_features(trial, 0), 3
     if trial.traits.revival != "never":
-        needed = scene.steps_to_revive(min(_MOST_STEPS_TO_REVIVE, trial.traits.patience))
+        needed = clouds.steps_to_revive(min(_MOST_STEPS_TO_REVIVE, trial.traits.patience))
         if needed is None:
             trial.remark(f"no codes were revived within {_MOST_STEPS_TO_REVIVE} steps, so none were across ranks")
         else:

@@ -3,22 +3,22 @@
 import torch
 from torch import Tensor
 
+from audioref_conformance.kinds.codes.oracle import distances
+from audioref_conformance.kinds.codes.quantizer.clouds import FIRST, SECOND, VECTORS_PER_CODE, TwoClouds
 from audioref_conformance.kinds.codes.quantizer.contract import KIND
 from audioref_conformance.kinds.codes.quantizer.driver import Call, Driver
-from audioref_conformance.kinds.codes.quantizer.oracle import distances
 from audioref_conformance.kinds.codes.quantizer.requirements.inputs import ENABLED, TRAINING_RUN
 from audioref_conformance.kinds.codes.quantizer.requirements.learning import targets
-from audioref_conformance.kinds.codes.quantizer.scene import FIRST, SECOND, VECTORS_PER_CODE, Scene
 from audioref_conformance.kinds.codes.quantizer.traits import QuantizerTrial
-from audioref_conformance.kinds.toolkit import NotApplicable, expect
+from audioref_conformance.kinds.toolkit import AdapterError, NotApplicable, expect
 
 # Steps of use after which a count that started at zero has passed any usual threshold, even at a decay of 0.99.
 _STEADY_STEPS = 20
 
 
-def full_scene(trial: QuantizerTrial, seed: int, size: int = 8) -> Scene:
+def with_all_features(trial: QuantizerTrial, seed: int, size: int = 8) -> TwoClouds:
     """A new quantiser with all that it offers turned on."""
-    return Scene(Driver(trial, size=size, data_init=True, revival=True), seed)
+    return TwoClouds(Driver(trial, size=size, data_init=True, revival=True), seed)
 
 
 @KIND.must(**TRAINING_RUN, applies={"revival": ENABLED})
@@ -27,15 +27,15 @@ def revives(trial: QuantizerTrial, seed: int) -> None:
 
     If stale moving sums overwrite a replaced code, dead codes stay dead and the bitrate is spent on nothing.
     """
-    scene = full_scene(trial, seed)
+    clouds = with_all_features(trial, seed)
     arrived, finish = torch.zeros(8, dtype=torch.bool), None
-    for step, call in scene.migrate():
-        earlier, remoteness = (scene.remoteness(codebook, SECOND) for codebook in (call.before, call.after))
+    for step, call in clouds.migrate():
+        earlier, remoteness = (clouds.remoteness(codebook, SECOND) for codebook in (call.before, call.after))
         # A code that wins vectors from much further off than another was replaced before the search.
         arrived |= (call.indices.bincount(minlength=8) > 0) & (earlier > earlier.min() + 4)
         for code in (arrived & (remoteness > 4)).nonzero().flatten().tolist():
             expect(False, f"code {code} reached the data, but at step {step} is {remoteness[code]:.3g} radii from it")
-        arrived |= scene.near(call.after, SECOND)
+        arrived |= clouds.near(call.after, SECOND)
         finish = finish or (step + 10 if arrived.all() else None)
         if step == finish:
             return
@@ -62,16 +62,16 @@ def keeps_live_codes(trial: QuantizerTrial, seed: int) -> None:
 
     Each such jump changes what an index means, and the decoder must learn it again.
     """
-    scene = full_scene(trial, seed, size=4)
-    quantizer, streaks, revived_at = scene.quantizer, torch.zeros(4), None
-    scene.settle()
+    clouds = with_all_features(trial, seed, size=4)
+    quantizer, streaks, revived_at = clouds.quantizer, torch.zeros(4), None
+    clouds.settle()
     for step in quantizer.steps():
-        call = quantizer.train(scene.batch(SECOND, 4 * VECTORS_PER_CODE * 4))
+        call = quantizer.train(clouds.batch(SECOND, 4 * VECTORS_PER_CODE * 4))
         counts, means = targets(quantizer, call)
         steady = streaks >= _STEADY_STEPS
         before, after = (quantizer.geometry(codebook) for codebook in (call.before, call.after))
         # Learning takes a code no further than its vectors' mean; a vector of the cloud lies about half a radius off.
-        excess = ((after - before).norm(dim=1) - (means - before).norm(dim=2).amax(0)) / scene.radii[SECOND]
+        excess = ((after - before).norm(dim=1) - (means - before).norm(dim=2).amax(0)) / clouds.radii[SECOND]
         jumped = (steady & (excess > 0.2)).nonzero().flatten().tolist() or _traded_vectors(quantizer, call, steady)
         expect(
             not jumped,
@@ -79,7 +79,7 @@ def keeps_live_codes(trial: QuantizerTrial, seed: int) -> None:
             f"of 512 vectors had chosen it in each of the last {_STEADY_STEPS} steps",
         )
         streaks = (streaks + 1) * (counts >= VECTORS_PER_CODE)
-        revived_at = revived_at or (step if scene.mostly_near(call.after) else None)
+        revived_at = revived_at or (step if clouds.mostly_near(call.after) else None)
         if revived_at and step > 2 * revived_at + 2 * _STEADY_STEPS:  # Every code has had time to expire again.
             return
 
@@ -90,13 +90,13 @@ def revives_in_bfloat16(trial: QuantizerTrial) -> None:
 
     In bfloat16, 256 + 1 is 256: ages stop there, and no code is ever old enough to replace.
     """
-    steps = full_scene(trial, 0).steps_to_revive()
+    steps = with_all_features(trial, 0).steps_to_revive()
     if steps is None:
         raise NotApplicable("it revives no codes in float32 either")
-    scene = full_scene(trial, 0)
-    scene.quantizer.halve()
+    clouds = with_all_features(trial, 0)
+    clouds.quantizer.halve()
     expect(
-        scene.steps_to_revive(2 * steps + 50, torch.bfloat16),
+        clouds.steps_to_revive(2 * steps + 50, torch.bfloat16),
         f"dead codes are replaced within {steps} steps in float32, but not within {2 * steps + 50} in bfloat16",
     )
 
@@ -107,20 +107,20 @@ def survives_nan(trial: QuantizerTrial, when: str) -> None:
 
     A GradScaler skips the optimiser's step after an overflow, but not these updates: one batch ruins the run.
     """
-    scene = full_scene(trial, 0)
-    quantizer = scene.quantizer
+    clouds = with_all_features(trial, 0)
+    quantizer = clouds.quantizer
     if when == "later":
-        scene.settle()
+        clouds.settle()
     for step in quantizer.steps(None if when == "later" and trial.traits.revival != "never" else 3):
-        batch = scene.batch(SECOND if when == "later" else FIRST, 512)
+        batch = clouds.batch(SECOND if when == "later" else FIRST, 512)
         batch[torch.arange(512) % 4 > 0] = torch.nan  # Most of them, so that a blind draw is sure to meet one.
         try:
             quantizer.train(batch)
             refused = False
-        except Exception:  # Refusing the batch is sound, if it leaves no trace.
+        except (Exception, AdapterError):  # Refusing the batch is sound, if it leaves no trace.
             refused = True
         codebook = quantizer.codebook()
         broken = int((~codebook.isfinite().all(1)).sum())
         expect(not broken, f"after {step} step{'s' * (step > 1)} with NaN vectors, {broken} of 8 codes aren't finite")
-        if refused or scene.mostly_near(codebook):
+        if refused or clouds.mostly_near(codebook):
             return

@@ -6,14 +6,14 @@ import torch
 from torch import Tensor
 
 from audioref_conformance import laws
-from audioref_conformance.kinds.codes.quantizer import histories
+from audioref_conformance.kinds.codes.oracle import rescaled, rounding
+from audioref_conformance.kinds.codes.quantizer.clouds import FIRST, SECOND
 from audioref_conformance.kinds.codes.quantizer.contract import KIND
 from audioref_conformance.kinds.codes.quantizer.driver import Call, Driver
-from audioref_conformance.kinds.codes.quantizer.oracle import rescaled, rounding
 from audioref_conformance.kinds.codes.quantizer.requirements.inputs import ENABLED, TRAINING_RUN
-from audioref_conformance.kinds.codes.quantizer.requirements.revival import full_scene
-from audioref_conformance.kinds.codes.quantizer.scene import FIRST, SECOND
+from audioref_conformance.kinds.codes.quantizer.requirements.revival import with_all_features
 from audioref_conformance.kinds.codes.quantizer.traits import QuantizerTrial
+from audioref_conformance.kinds.codes.requirements import add_history_requirements
 from audioref_conformance.kinds.toolkit import expect, expect_close
 
 
@@ -27,9 +27,9 @@ def eval_is_pure(trial: QuantizerTrial, seed: int) -> None:
 
     Validation data would train the codebook, and results would depend on how often it ran.
     """
-    scene = full_scene(trial, seed)
-    scene.settle()
-    _expect_evaluation_changes_nothing(scene.quantizer, scene.batch(SECOND))
+    clouds = with_all_features(trial, seed)
+    clouds.settle()
+    _expect_evaluation_changes_nothing(clouds.quantizer, clouds.batch(SECOND))
 
 
 @KIND.should(applies={"data_init": ENABLED})
@@ -38,8 +38,8 @@ def eval_does_not_start(trial: QuantizerTrial) -> None:
 
     A sanity check before training would take the codes from validation data, and hang if only one rank ran it.
     """
-    scene = full_scene(trial, 0)
-    _expect_evaluation_changes_nothing(scene.quantizer, scene.batch(FIRST))
+    clouds = with_all_features(trial, 0)
+    _expect_evaluation_changes_nothing(clouds.quantizer, clouds.batch(FIRST))
 
 
 @KIND.must(**TRAINING_RUN)
@@ -51,11 +51,11 @@ def resumes(trial: QuantizerTrial, seed: int) -> None:
 
     A flag or moving average left out of the checkpoint restarts the codebook at every resume.
     """
-    scene = full_scene(trial, seed)
-    batches = [scene.batch(FIRST) for _ in range(3)] + [scene.batch(SECOND) for _ in range(8)]
+    clouds = with_all_features(trial, seed)
+    batches = [clouds.batch(FIRST) for _ in range(3)] + [clouds.batch(SECOND) for _ in range(8)]
 
     def run(state: Any, start: int, stop: int | None) -> tuple[list[Call], Any]:
-        quantizer, calls = scene.quantizer, []
+        quantizer, calls = clouds.quantizer, []
         if start:
             trial.seed_global_rngs(seed + 1)
             quantizer = Driver(trial, data_init=True, revival=True)
@@ -69,15 +69,15 @@ def resumes(trial: QuantizerTrial, seed: int) -> None:
 
     def compare(got: list[Call], expected: list[Call], resumed: str) -> None:
         expect_close(got[0].before, expected[0].before, "after loading, the codebook", rounding(expected[0].before))
-        if "after_load" in scene.quantizer.hooks:
+        if "after_load" in clouds.quantizer.hooks:
             _expect_rebuilt_statistics(got[0], expected[0])
             return
         for step, (call, wanted) in enumerate(zip(got, expected, strict=True), 1):
             differs = ~((call.after - wanted.after).abs() <= rounding(wanted.after)).all(1)
             if differs.any() and trial.traits.revival != "never":
-                arrived = scene.near(wanted.after, SECOND)
-                revived = arrived & ~scene.near(wanted.before, SECOND)
-                if (revived & differs).any() and torch.equal(arrived, scene.near(call.after, SECOND)):
+                arrived = clouds.near(wanted.after, SECOND)
+                revived = arrived & ~clouds.near(wanted.before, SECOND)
+                if (revived & differs).any() and torch.equal(arrived, clouds.near(call.after, SECOND)):
                     return  # Both replaced the same codes, with other vectors; from here on they may differ.
             expect_close(call.after, wanted.after, f"{resumed}, {step} later the codebook", rounding(wanted.after))
 
@@ -93,20 +93,4 @@ def _expect_rebuilt_statistics(call: Call, wanted: Call) -> None:
         expect_close(move, rescaled(way, move), what, 0.02 * move.norm() + rounding(wanted.after[code]))
 
 
-@KIND.must()
-def reloads(trial: QuantizerTrial) -> None:
-    """After loading a ``state_dict``, a quantiser gives the saved one's outputs, even if it has been used before.
-
-    A cache that outlives the load keeps the old codes. Swapping in averaged weights or the best checkpoint then gives
-    tokens that no saved model decodes.
-    """
-    histories.expect_reload(trial, lambda: Driver(trial, data_init=True))
-
-
-@KIND.must()
-def trains_after_eval(trial: QuantizerTrial) -> None:
-    """Evaluation before the first training step, or between steps, changes no later output.
-
-    A cache that a sanity check or a validation run fills goes stale, and later calls search codes that are gone.
-    """
-    histories.expect_training_ignores_evaluation(trial, lambda: Driver(trial, data_init=True))
+add_history_requirements(KIND, lambda trial: Driver(trial, data_init=True), {})

@@ -1,21 +1,18 @@
-"""What one call returns."""
+"""What one call returns, and how often it waits for the GPU."""
 
 import torch
 from hypothesis import strategies as st
 from torch import Tensor
 
+from audioref_conformance.kinds.codes.driver import noise
+from audioref_conformance.kinds.codes.oracle import RELATIVE, conditioning, expect_nearest
 from audioref_conformance.kinds.codes.quantizer.contract import KIND
-from audioref_conformance.kinds.codes.quantizer.driver import Call, Driver, noise
-from audioref_conformance.kinds.codes.quantizer.oracle import RELATIVE, conditioning, expect_nearest
+from audioref_conformance.kinds.codes.quantizer.driver import Call, Driver, warmed
 from audioref_conformance.kinds.codes.quantizer.requirements.inputs import ONE_CALL
 from audioref_conformance.kinds.codes.quantizer.traits import QuantizerTrial
+from audioref_conformance.kinds.codes.requirements import expect_few_waits_in_a_step
+from audioref_conformance.kinds.host_waits import on_a_gpu
 from audioref_conformance.kinds.toolkit import Violation, expect, expect_close
-
-
-def warmed(trial: QuantizerTrial, dim: int = 8, size: int = 8, seed: int = 0) -> Driver:
-    quantizer = Driver(trial, dim, size)
-    quantizer.warm_up(seed)
-    return quantizer
 
 
 def _modes(quantizer: Driver) -> dict[str, bool]:
@@ -130,3 +127,14 @@ def autocast(trial: QuantizerTrial, dtype: str, seed: int) -> None:
         call = quantizer.call(x)
     call.objective(1.0).backward()
     expect(call.after.isfinite().all(), "the codebook is no longer finite")
+
+
+@KIND.should()
+def host_waits(trial: QuantizerTrial) -> None:
+    """On a GPU, a steady training step makes the CPU wait at most twice: enough to ask whether the codebook has
+    started, and whether a code is dead.
+
+    At each `.item()`, boolean index or blocking copy, the GPU's queue runs empty and it idles until the CPU refills it.
+    """
+    with on_a_gpu(trial):
+        expect_few_waits_in_a_step(warmed(trial), noise(0, 256, 8), 2, "a training step")

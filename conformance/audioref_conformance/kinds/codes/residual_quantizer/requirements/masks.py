@@ -5,8 +5,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from audioref_conformance.kinds.codes.quantizer.histories import batch, differing, twins
-from audioref_conformance.kinds.codes.quantizer.oracle import expect_gradient, gradients, rescaled, rounding
+from audioref_conformance.kinds.codes.driver import batch
+from audioref_conformance.kinds.codes.oracle import rounding
+from audioref_conformance.kinds.codes.requirements import expect_masked_gradient, twins
 from audioref_conformance.kinds.codes.residual_quantizer.contract import KIND
 from audioref_conformance.kinds.codes.residual_quantizer.driver import ITEMS, Call, Stack, warmed
 from audioref_conformance.kinds.codes.residual_quantizer.traits import TRAINS, ResidualQuantizerTrial
@@ -83,9 +84,4 @@ def mask_gradient(trial: ResidualQuantizerTrial) -> None:
     for stack, (x, real) in zip(twins(trial, lambda: warmed(trial)), inputs, strict=True):
         trial.seed_global_rngs(0)
         calls.append(stack.feed(x, real))
-    expected, actual = (gradients(call.objective(), [call.x]).view_as(call.x) for call in calls)
-    expect(not actual[~_REAL].any(), "the loss has a gradient on padding")
-    # The codes may differ if they are replaced or averaged within the call, which other requirements judge.
-    if not differing(calls[1].values[_REAL].detach(), calls[0].values.detach()):
-        what = "with padding, the loss's gradient at the input"
-        expect_gradient(actual[_REAL], rescaled(expected, actual[_REAL]), what, "that without")
+    expect_masked_gradient(calls[0], calls[1], _REAL)

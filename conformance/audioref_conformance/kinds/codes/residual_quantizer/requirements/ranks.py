@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from audioref_conformance import laws
-from audioref_conformance.kinds.codes.quantizer.oracle import rounding
+from audioref_conformance.kinds.codes.oracle import rounding
 from audioref_conformance.kinds.codes.residual_quantizer.contract import KIND
 from audioref_conformance.kinds.codes.residual_quantizer.driver import MOST_STAGES, Stack, joined
 from audioref_conformance.kinds.codes.residual_quantizer.traits import TRAINS, ResidualQuantizerTrial

@@ -6,7 +6,8 @@ import torch
 from hypothesis import strategies as st
 from torch import Tensor
 
-from audioref_conformance.kinds.codes.quantizer.oracle import (
+from audioref_conformance.kinds.codes.driver import noise
+from audioref_conformance.kinds.codes.oracle import (
     EPS,
     RELATIVE,
     agree,
@@ -15,8 +16,10 @@ from audioref_conformance.kinds.codes.quantizer.oracle import (
     gradients,
     passed_through,
 )
+from audioref_conformance.kinds.codes.requirements import expect_few_waits_in_a_step
 from audioref_conformance.kinds.codes.residual_quantizer.contract import KIND
 from audioref_conformance.kinds.codes.residual_quantizer.driver import (
+    ITEMS,
     MOST_DRAWS,
     MOST_STAGES,
     Call,
@@ -24,6 +27,7 @@ from audioref_conformance.kinds.codes.residual_quantizer.driver import (
     warmed,
 )
 from audioref_conformance.kinds.codes.residual_quantizer.traits import TRAINS, ResidualQuantizerTrial
+from audioref_conformance.kinds.host_waits import on_a_gpu
 from audioref_conformance.kinds.toolkit import NotApplicable, expect, expect_close
 
 _STACKS: dict[str, Any] = {
@@ -83,7 +87,7 @@ def decodes(trial: ResidualQuantizerTrial, stages: int, size: int, seed: int) ->
             call.before = call.after
             trace = stack.trace(call)
             try:
-                decoded = stack.hooks["decode"](call.returned.to(trial.device))
+                decoded = trial.enter(stack.hooks["decode"], call.returned.to(trial.device))
             except Exception:
                 # Only training gives a −1, and nothing need decode its indices.
                 if (call.returned >= 0).all():
@@ -91,8 +95,8 @@ def decodes(trial: ResidualQuantizerTrial, stages: int, size: int, seed: int) ->
                 trial.remark("decode refuses the −1 of a stage left out")
                 continue
         what = f"the decoding of {int(trace.depths.max())} of {stages} stages"
-        expect(decoded.shape == stack.laid_out(call.x).shape, f"{what} has shape {tuple(decoded.shape)}, unlike x")
-        expect_close(stack.rows(decoded), trace.total(), what, RELATIVE * _magnitude(call, trace))
+        rows = stack.checked_rows(decoded, len(call.x), "decode")
+        expect_close(rows, trace.total(), what, RELATIVE * _magnitude(call, trace))
 
 
 @KIND.must(**_STACKS, applies=TRAINS)
@@ -178,3 +182,14 @@ def dropout_depths(trial: ResidualQuantizerTrial, stages: int) -> None:
         with torch.no_grad():
             trace = stack.trace(call)
         expect_close(call.values, trace.total(), "in evaluation, the output", trace.tolerance * _magnitude(call, trace))
+
+
+@KIND.should(applies=TRAINS)
+def host_waits(trial: ResidualQuantizerTrial) -> None:
+    """On a GPU, a steady training step makes the CPU wait at most twice for each stage, and twice more in all.
+
+    At each `.item()`, boolean index or blocking copy, the GPU's queue runs empty. A stack pays that at every stage.
+    """
+    with on_a_gpu(trial):
+        stack, most = warmed(trial, MOST_STAGES), 2 * (MOST_STAGES + 1)
+        expect_few_waits_in_a_step(stack, noise(0, ITEMS * 50, 8), most, f"a training step of {MOST_STAGES} stages")

@@ -5,8 +5,9 @@ from typing import Any
 import torch
 
 from audioref_conformance import laws
-from audioref_conformance.kinds.codes.quantizer import histories
-from audioref_conformance.kinds.codes.quantizer.oracle import rounding
+from audioref_conformance.kinds.codes.driver import batch
+from audioref_conformance.kinds.codes.oracle import rounding
+from audioref_conformance.kinds.codes.requirements import add_history_requirements, expect_same_values
 from audioref_conformance.kinds.codes.residual_quantizer.contract import KIND
 from audioref_conformance.kinds.codes.residual_quantizer.driver import Call, Stack, joined, warmed
 from audioref_conformance.kinds.codes.residual_quantizer.traits import TRAINS, ResidualQuantizerTrial
@@ -50,7 +51,7 @@ def resumes(trial: ResidualQuantizerTrial) -> None:
             stack.load(state)
         for step in range(start + 1, 5):
             trial.seed_global_rngs(step)  # Checkpoints commonly hold the global random state.
-            calls.append(stack.train(histories.batch(step)))
+            calls.append(stack.train(batch(step)))
             if step == stop:
                 state = stack.save()
         return calls, state
@@ -60,7 +61,7 @@ def resumes(trial: ResidualQuantizerTrial) -> None:
         expect_close(joined(got[0].before), saved, "after loading, the codebooks", rounding(saved))
         if "after_load" in unbroken.hooks:
             chosen = [call.indices[0, :, None].double() for call in (got[0], expected[0])]
-            histories.expect_same_values(chosen[0], chosen[1], f"{resumed}, at stage 0", "in the unbroken run")
+            expect_same_values(chosen[0], chosen[1], f"{resumed}, at stage 0", "in the unbroken run")
             return
         for step, (call, wanted) in enumerate(zip(got, expected, strict=True), 1):
             if unbroken.dropout and not torch.equal(unbroken.trace(call).depths, unbroken.trace(wanted).depths):
@@ -71,20 +72,4 @@ def resumes(trial: ResidualQuantizerTrial) -> None:
     laws.resumes(run, [2], compare)
 
 
-@KIND.must()
-def reloads(trial: ResidualQuantizerTrial) -> None:
-    """After loading a ``state_dict``, a stack gives the saved one's outputs, even if it has been used before.
-
-    A cache that outlives the load keeps the old codes. Swapping in averaged weights or the best checkpoint then gives
-    tokens that no saved model decodes.
-    """
-    histories.expect_reload(trial, lambda: Stack(trial, 3), trains=not trial.traits.inference_only)
-
-
-@KIND.must(applies=TRAINS)
-def trains_after_eval(trial: ResidualQuantizerTrial) -> None:
-    """Evaluation before the first training step, or between steps, changes no later output.
-
-    A cache that a sanity check or a validation run fills goes stale, and later calls search codes that are gone.
-    """
-    histories.expect_training_ignores_evaluation(trial, lambda: Stack(trial, 3))
+add_history_requirements(KIND, lambda trial: Stack(trial, 3), TRAINS)

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from audioref_conformance.kinds.codes.oracle import distances
 from audioref_conformance.kinds.codes.quantizer.driver import Call, Driver
-from audioref_conformance.kinds.codes.quantizer.oracle import distances
 
 FIRST, SECOND = 0, 1
 # Far enough that "near the data" is unambiguous; near enough that float32's expanded distances still resolve a cloud.
@@ -17,7 +17,7 @@ _CANDIDATES = 12
 VECTORS_PER_CODE = 32
 
 
-class Scene:
+class TwoClouds:
     """Draws batches from the two clouds, and measures how far ``quantizer``'s codes lie from them."""
 
     def __init__(self, quantizer: Driver, seed: int) -> None:

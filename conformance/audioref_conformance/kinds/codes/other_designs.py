@@ -6,9 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from audioref_conformance.kinds.codes.quantizer.adapter import USE_TOKENIZER, Adapted
-from audioref_conformance.kinds.codes.quantizer.driver import noise
-from audioref_conformance.kinds.codes.quantizer.histories import batch, differing, twins
+from audioref_conformance.kinds.codes.driver import USE_TOKENIZER, Adapted, batch, noise
+from audioref_conformance.kinds.codes.requirements import differing, twins
 from audioref_conformance.kinds.toolkit import AdapterError
 
 

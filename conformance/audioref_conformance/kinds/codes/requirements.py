@@ -1,4 +1,4 @@
-"""Relations between runs with different pasts, which quantisers and their stacks must both keep.
+"""What quantisers and their stacks must both do.
 
 ``build()`` gives a new subject that has not been called. Caches show only in outputs, so outputs are compared.
 """
@@ -10,19 +10,60 @@ import torch
 from torch import Tensor
 
 from audioref_conformance import laws
-from audioref_conformance.kinds.codes.quantizer.adapter import Adapted
-from audioref_conformance.kinds.codes.quantizer.driver import noise
-from audioref_conformance.kinds.codes.quantizer.oracle import RELATIVE
-from audioref_conformance.kinds.toolkit import NotApplicable, Trial, Violation, expect
+from audioref_conformance.engine.kind import Applies
+from audioref_conformance.kinds.codes.driver import Adapted, BaseCall, batch
+from audioref_conformance.kinds.codes.oracle import RELATIVE, expect_gradient, gradients, rescaled
+from audioref_conformance.kinds.host_waits import expect_few_waits
+from audioref_conformance.kinds.toolkit import Kind, NotApplicable, Trial, Violation, expect
 
 Subject = TypeVar("Subject", bound=Adapted[Any])
 # Enough for a stack that starts one stage in each step.
 _STEPS = 3
 
 
-def batch(seed: int) -> Tensor:
-    """(180, 8): a number of vectors that both kinds can lay out."""
-    return noise(seed, 180, 8)
+def add_history_requirements(kind: Kind[..., Any], new: Callable[[Trial], Adapted[Any]], trains: Applies) -> None:
+    """``trains`` holds the traits under which a subject of the kind is trained."""
+
+    @kind.must()
+    def reloads(trial: Trial) -> None:
+        """After loading a ``state_dict``, it gives the saved module's outputs, even if it has been used before.
+
+        A cache that outlives the load keeps the old codes. Swapping in averaged weights or the best checkpoint then
+        gives tokens that no saved model decodes.
+        """
+        _expect_reload(trial, lambda: new(trial))
+
+    @kind.must(applies=trains)
+    def trains_after_eval(trial: Trial) -> None:
+        """Evaluation before the first training step, or between steps, changes no later output.
+
+        A cache that a sanity check or a validation run fills goes stale, and later calls search codes that are gone.
+        """
+        _expect_training_ignores_evaluation(trial, lambda: new(trial))
+
+
+def expect_masked_gradient(plain: BaseCall, padded: BaseCall, real: Tensor) -> None:
+    """Twins have been called: one on the ``real`` vectors alone, and the other on those and padding."""
+    expected, actual = (gradients(call.objective(), [call.x]).view_as(call.x) for call in (plain, padded))
+    expect(not actual[~real].any(), "the loss has a gradient on padding")
+    # The codes may differ if they are replaced or averaged within the call, which other requirements judge.
+    if not differing(padded.values[real].detach(), plain.values.detach()):
+        what = "with padding, the loss's gradient at the input"
+        expect_gradient(actual[real], rescaled(expected, actual[real]), what, "that without")
+
+
+def expect_few_waits_in_a_step(subject: Adapted[Any], rows: Tensor, most: int, what: str) -> None:
+    """The step stays on the device, whereas the driver's own calls copy every result to the CPU."""
+    x = subject.laid_out(rows).requires_grad_()
+
+    def step() -> Tensor:
+        values, _, *losses = subject.forward(x)
+        objective = values.sum() + sum(loss.sum() for loss in losses if isinstance(loss, Tensor))
+        if objective.requires_grad:
+            objective.backward()
+        return values
+
+    expect_few_waits(step, most, what)
 
 
 def twins(trial: Trial, build: Callable[[], Subject], seed: int = 0) -> list[Subject]:
@@ -32,12 +73,6 @@ def twins(trial: Trial, build: Callable[[], Subject], seed: int = 0) -> list[Sub
         trial.seed_global_rngs(seed)
         subjects.append(build())
     return subjects
-
-
-def evaluate(subject: Adapted[Any], x: Tensor) -> Tensor:
-    """The values (N, D) of one call in evaluation mode."""
-    with subject.evaluating():
-        return subject.run(subject.laid_out(x))[0]
 
 
 def differing(values: Tensor, expected: Tensor) -> int:
@@ -53,23 +88,23 @@ def expect_same_values(values: Tensor, expected: Tensor, context: str, other: st
     expect(not count, f"{context}, {count} of {len(values)} vectors get other values than {other}")
 
 
-def expect_reload(trial: Trial, build: Callable[[], Adapted[Any]], trains: bool = True) -> None:
+def _expect_reload(trial: Trial, build: Callable[[], Adapted[Any]]) -> None:
     """A new subject and a used one both give a checkpoint's outputs once they have loaded it."""
     saved, used, x = build(), build(), batch(0)
-    for step in range(_STEPS if trains else 0):
+    for step in range(_STEPS if saved.module.training else 0):
         saved.train(batch(1 + step))
         used.train(batch(11 + step))
-    state, expected = saved.save(), evaluate(saved, x)
-    if not differing(evaluate(used, x), expected):
+    state, expected = saved.save(), saved.evaluate(x)
+    if not differing(used.evaluate(x), expected):
         raise NotApplicable("the adapter builds the same codes each time, so a load would change nothing")
     for subject, past in ((build(), "is new"), (used, "has been called")):
         subject.load(state)
         trial.seed_global_rngs(0)
         context = f"after a load into a module that {past}"
-        expect_same_values(evaluate(subject, x), expected, context, "from the module that was saved")
+        expect_same_values(subject.evaluate(x), expected, context, "from the module that was saved")
 
 
-def expect_training_ignores_evaluation(trial: Trial, build: Callable[[], Adapted[Any]]) -> None:
+def _expect_training_ignores_evaluation(trial: Trial, build: Callable[[], Adapted[Any]]) -> None:
     """Twins train and evaluate alike, though one of them was evaluated before each step."""
     early = _evaluates_purely(build())
     if not early:
@@ -96,13 +131,13 @@ def _train_twins(trial: Trial, build: Callable[[], Adapted[Any]], evaluated_befo
         context = f"with evaluation before it, in training step {step + 1}"
         expect_same_values(outputs[0], outputs[1], context, "without")
     context = "with evaluation between the training steps, in the evaluation after them"
-    expect_same_values(evaluate(evaluated, batch(9)), evaluate(plain, batch(9)), context, "without")
+    expect_same_values(evaluated.evaluate(batch(9)), plain.evaluate(batch(9)), context, "without")
 
 
 def _evaluates_purely(subject: Adapted[Any]) -> bool:
     """Evaluate; say whether that left the ``state_dict`` as it was, and wasn't refused."""
     try:
-        laws.eval_is_pure(subject.module, lambda: evaluate(subject, batch(8)))
+        laws.eval_is_pure(subject.module, lambda: subject.evaluate(batch(8)))
     except Exception:
         return False
     return True

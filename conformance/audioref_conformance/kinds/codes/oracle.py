@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from audioref_conformance.kinds.toolkit import expect
+from audioref_conformance.kinds.toolkit import AdapterError, expect
 
 EPS = torch.finfo(torch.float32).eps
 # Subjects run in float32, and no value here passes through more than about a thousand roundings.
@@ -13,6 +13,8 @@ RELATIVE = 1024 * EPS
 
 def distances(rows: Tensor, codes: Tensor) -> Tensor:
     """(N, K), computed directly."""
+    if rows.shape[1] != codes.shape[1]:
+        raise AdapterError(f"vectors of {rows.shape[1]} numbers are searched among codes of {codes.shape[1]}")
     return torch.cdist(rows, codes, compute_mode="donot_use_mm_for_euclid_dist")
 
 

@@ -1,9 +1,10 @@
-"""Calls what an adapter returned. The suite's side of each call is CPU rows (N, D), whatever the subject's layout."""
+"""Calls a quantiser or a stack, and validates what it gives. Our side of each call is CPU rows (N, D)."""
 
 import contextlib
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -12,8 +13,8 @@ from hypothesis.errors import UnsatisfiedAssumption
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from audioref_conformance.kinds.codes.quantizer.traits import QuantizingTraits
-from audioref_conformance.kinds.toolkit import AdapterError, Trial, as_tensor, brief, expect
+from audioref_conformance.kinds.codes.traits import QuantizingTraits
+from audioref_conformance.kinds.toolkit import AdapterError, Trial, as_tensor, brief
 
 Hook = Callable[..., Any]
 DeclaredTraits = TypeVar("DeclaredTraits", bound=QuantizingTraits)
@@ -21,6 +22,28 @@ DeclaredTraits = TypeVar("DeclaredTraits", bound=QuantizingTraits)
 # Sizes that suit constructors which want a power of two, or a multiple of the number of heads.
 PLAIN_DIM, PLAIN_SIZE = 8, 16
 USE_TOKENIZER = "this kind can't describe that; use ac.tokenizer (`audioref init tokenizer`)"
+
+
+def noise(seed: int, *shape: int) -> Tensor:
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
+
+
+def batch(seed: int) -> Tensor:
+    """(180, 8): a number of vectors that both kinds can lay out."""
+    return noise(seed, 180, 8)
+
+
+@dataclass
+class BaseCall:
+    """One call: the input ``x`` and the ``values`` (N, D), and the ``loss`` unless it is implicit."""
+
+    x: Tensor
+    values: Tensor
+    loss: Tensor | None
+
+    def objective(self, task: Tensor | float = 0.0) -> Tensor:
+        """A training loss whose task gradient is ``task``. The values take part even at 0, for implicit losses."""
+        return (self.values * task).sum() + (0 if self.loss is None else self.loss)
 
 
 class RefusedSizes(UnsatisfiedAssumption):
@@ -63,8 +86,8 @@ class Adapted(ABC, Generic[DeclaredTraits]):
         self._dtype = torch.float32
 
     @abstractmethod
-    def train(self, x: Tensor, mask: Tensor | None = None) -> Any:
-        """One training step on ``x`` (N, D), with an optional ``mask`` (N,). The result has the ``values`` (N, D)."""
+    def train(self, x: Tensor, mask: Tensor | None = None) -> BaseCall:
+        """One training step on ``x`` (N, D), with an optional ``mask`` (N,)."""
 
     def halve(self) -> None:
         self._dtype = torch.bfloat16
@@ -91,7 +114,15 @@ class Adapted(ABC, Generic[DeclaredTraits]):
         """``rows`` after an optional projection, in float64. The subject's own layers run in their own dtype."""
         if hook not in self.hooks:
             return rows.double()
-        return self.rows(self.hooks[hook](*leading, self.laid_out(rows.to(self._dtype)))).double()
+        given = self.laid_out(rows.to(self._dtype))
+        return self.checked_rows(self.trial.enter(self.hooks[hook], *leading, given), len(rows), hook).double()
+
+    def checked_rows(self, result: object, count: int, hook: str) -> Tensor:
+        """What ``hook`` gave for ``count`` vectors, as rows."""
+        axes = len(self.traits.layout)
+        if isinstance(result, Tensor) and result.ndim == axes and len(rows := self.rows(result)) == count:
+            return rows
+        raise AdapterError(f"for {count} vectors in the layout {self.traits.layout}, {hook} gave {_described(result)}")
 
     def geometry(self, rows: Tensor) -> Tensor:
         """Rows between which Euclidean distance is the subject's metric."""
@@ -99,7 +130,7 @@ class Adapted(ABC, Generic[DeclaredTraits]):
 
     def run(self, x: Tensor, *mask: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         """One call on ``x`` in the subject's layout → values as rows, indices as returned, and the loss if any."""
-        result = self.forward(x, *mask)
+        result = self.trial.enter(self.forward, x, *mask)
         if not isinstance(result, tuple | list) or len(result) not in (2, 3):
             found = f"{len(result)} things" if isinstance(result, tuple | list) else type(result).__name__
             raise AdapterError(f"forward returned {found}, not (values, indices, loss) or (values, indices)")
@@ -113,9 +144,10 @@ class Adapted(ABC, Generic[DeclaredTraits]):
         indices = as_tensor(indices, "forward's second result")
         if indices.is_floating_point():
             raise AdapterError(f"forward's second result must be the integer indices, got {_described(indices)}")
-        if loss is not None and torch.as_tensor(loss).numel() != 1:
+        if loss is not None and as_tensor(loss, "forward's third result").numel() != 1:
             raise AdapterError(f"forward's third result must be a scalar loss, got {_described(loss)}: reduce it")
-        expect(values.shape == x.shape, f"input of shape {tuple(x.shape)} gives values of {tuple(values.shape)}")
+        if values.shape != x.shape:
+            raise AdapterError(f"input of shape {tuple(x.shape)} gives values of {tuple(values.shape)}")
         return self.rows(values), indices.long(), None if loss is None else torch.as_tensor(loss).sum().cpu()
 
     def checked_codebook(self, codebook: object) -> Tensor:
@@ -141,6 +173,11 @@ class Adapted(ABC, Generic[DeclaredTraits]):
                 for name in table.keys() - entries.keys():
                     del table[name]
                 table.update(entries)
+
+    def evaluate(self, x: Tensor) -> Tensor:
+        """The values (N, D) of one call in evaluation mode."""
+        with self.evaluating():
+            return self.run(self.laid_out(x))[0]
 
     def after_step(self) -> None:
         """Do what the subject's training loop does after the optimiser's step."""
@@ -168,7 +205,7 @@ class Adapted(ABC, Generic[DeclaredTraits]):
         """From now on, make every call through ``DistributedDataParallel``."""
         model = _Model(self.module, self.forward).to(self.trial.device)
         # Moving averages kept as parameters, and stages that dropout leaves out, get no gradient.
-        self.forward = DistributedDataParallel(model, find_unused_parameters=True)
+        self.forward = self.trial.enter(DistributedDataParallel, model, find_unused_parameters=True)
 
     def nudge(self, parameters: list[Tensor]) -> None:
         """A small descent step whose length doesn't depend on the loss's scale or on this rank's data."""

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from audioref_conformance.kinds.codes.quantizer.oracle import RELATIVE, agree, distances
+from audioref_conformance.kinds.codes.oracle import RELATIVE, agree, distances
 
 
 @dataclass
