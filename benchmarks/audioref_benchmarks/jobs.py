@@ -3,12 +3,10 @@
 import contextlib
 import functools
 import importlib
-import pickle
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-import cloudpickle
 import pytest
 import threadpoolctl
 import torch
@@ -18,10 +16,10 @@ from audioref_benchmarks.timing import time_in_passes, time_rounds
 from audioref_conformance.engine import simulated
 from audioref_conformance.engine.blame import describe
 from audioref_conformance.engine.errors import Interruption, UsageError
-from audioref_conformance.engine.options import Context, Options
+from audioref_conformance.engine.options import Options
 from audioref_conformance.engine.plan import SubjectPlan
-from audioref_conformance.engine.processes import Lost, Worker
 from audioref_conformance.engine.session import Session
+from audioref_conformance.engine.subject_process import Lost, SubjectProcess
 from audioref_conformance.engine.trial import Trial
 
 _HANG_SECONDS = 30.0
@@ -69,7 +67,7 @@ class Runner:
     def __init__(self, settings: Settings, timeout: float | None) -> None:
         self.settings, self._timeout = settings, timeout
         self._session: Session | None = None
-        self._workers: dict[tuple[int, str], Worker] = {}
+        self._processes: dict[tuple[int, str], SubjectProcess] = {}
         self._lost: set[int] = set()
 
     @property
@@ -109,8 +107,8 @@ class Runner:
                 if isinstance(row := outcomes[name], Row) and durations:
                     row.durations = durations
             # Idle, they would still hold their inputs while the next file is timed.
-            while self._workers:
-                self._workers.popitem()[1].kill()
+            while self._processes:
+                self._processes.popitem()[1].close()
         return outcomes
 
     def _ask(self, job: Job, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -119,18 +117,16 @@ class Runner:
         assert plan is not None
         if id(plan) in self._lost:
             return LeftOut(f"the other cases of {plan.name}, after its process was lost")
-        call = cloudpickle.dumps((function, (replace(job, subject=None), *arguments), Context()))
         try:
-            if (id(plan), job.device) not in self._workers:
-                self._workers[id(plan), job.device] = self.session.borrow(plan, options)
-            worker = self._workers[id(plan), job.device]
-            worker.send("run_elsewhere", plan.index, options, call, "it")
-            while (message := worker.receive(self._timeout or _HANG_SECONDS))[0] == "example":
-                pass
+            if (id(plan), job.device) not in self._processes:
+                self._processes[id(plan), job.device] = SubjectProcess(self.session, plan, options)
+            process, seconds = self._processes[id(plan), job.device], self._timeout or _HANG_SECONDS
+            return process.call(function, replace(job, subject=None), *arguments, seconds=seconds)
         except (Lost, UsageError) as error:
             self._lost.add(id(plan))
             return Failed(str(error))
-        return Failed(str(message[1])) if message[0] == "raise" else pickle.loads(message[1])
+        except Interruption as error:
+            return Failed(str(error))
 
 
 def _run_here(job: Job, measure: Measure) -> Outcome:

@@ -94,7 +94,7 @@ class Measure:
 
     def alive(self) -> None:
         """A subject's long work calls this now and then, so as not to be taken for a hang."""
-        self.trial.step("")
+        self.trial.restart_clock()
 
     def __call__(
         self, work: Callable[[], T], *, rounds: int = 0, gpus: Iterable[torch.device] = (), **labels: Any

@@ -8,7 +8,7 @@ import threading
 from audioref_conformance.engine.errors import CheckError, RankFault, UsageError
 from audioref_conformance.engine.options import Options
 from audioref_conformance.engine.plan import SubjectPlan
-from audioref_conformance.engine.processes import Launcher, Lost
+from audioref_conformance.engine.processes import Launcher, Lost, Worker
 
 
 class SecondInterpreter:
@@ -46,14 +46,19 @@ def run_once(launcher: Launcher, who: str, plan: SubjectPlan, options: Options, 
         answer, value = worker.receive(options.start_seconds)
         if answer == "raise":
             raise CheckError(f"in {who}, {value}")
-        worker.send("run_elsewhere", plan.index, options, call, who)
         # As for any first call, there is time for the subject's lazy imports.
-        while (message := worker.receive(options.smoke_seconds))[0] == "example":
-            pass
-        if message[0] == "raise":
-            raise message[1]
-        return message[1]
+        return run_in(worker, who, plan, options, call, options.smoke_seconds)
     except Lost as lost:
         raise RankFault(f"{who} {lost}", lost.cause) from None
     finally:
         worker.kill()
+
+
+def run_in(worker: Worker, who: str, plan: SubjectPlan, options: Options, call: bytes, seconds: float) -> bytes:
+    """Runs a call in a worker that has loaded the target. Each step of the call may take ``seconds``."""
+    worker.send("run_elsewhere", plan.index, options, call, who)
+    while (message := worker.receive(seconds))[0] == "example":
+        pass
+    if message[0] == "raise":
+        raise message[1]
+    return message[1]

@@ -1,4 +1,6 @@
 import ast
+import functools
+import graphlib
 import re
 import subprocess
 import sys
@@ -14,11 +16,20 @@ from audioref_conformance.report.spec import spec_pages
 
 SUITE, REFERENCE = Path(ac.__file__).parent, Path(audioref.__file__).parent
 DOCS = Path(__file__).parents[3] / "docs"
+ROOTS = SUITE, REFERENCE, DOCS.parent / "benchmarks" / "audioref_benchmarks"
+MAY_IMPORT = {
+    "expectations": {"engine"},
+    "traces": {"engine", "expectations"},
+    "laws": {"engine", "expectations", "traces"},
+    "rehearsal": {"engine", "expectations", "traces", "laws"},
+    "kinds": {"engine", "expectations", "traces", "laws", "rehearsal", ""},
+    "report": {"engine", "kinds"},
+}
 
 
 def imports(path):
     """Every module that the file may import: also by `from package import module`, relatively, or by a string."""
-    root = SUITE if path.is_relative_to(SUITE) else REFERENCE
+    root = next(root for root in ROOTS if path.is_relative_to(root))
     package = ".".join(path.relative_to(root.parent).parts[:-1])
     names = set()
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
@@ -54,6 +65,34 @@ def test_the_engine_imports_nothing_else_of_the_suite():
     own = {name for name in names if name.startswith("audioref_conformance")}
     assert own
     assert {name for name in own if not name.startswith("audioref_conformance.engine")} == set()
+
+
+@functools.cache
+def import_graph():
+    """The modules of ours that each module imports, also inside functions."""
+    paths = {
+        ".".join(path.relative_to(root.parent).with_suffix("").parts).removesuffix(".__init__"): path
+        for root in ROOTS
+        for path in root.rglob("*.py")
+    }
+    return {
+        module: {name if name in paths else name.rpartition(".")[0] for name in imports(path)} & paths.keys() - {module}
+        for module, path in paths.items()
+    }
+
+
+def test_no_module_imports_itself_through_others():
+    graphlib.TopologicalSorter(import_graph()).prepare()
+
+
+@pytest.mark.parametrize(("layer", "allowed"), MAY_IMPORT.items())
+def test_imports_run_one_way(layer, allowed):
+    def layer_of(module):
+        package, _, rest = module.partition(".")
+        return rest.partition(".")[0] if package == "audioref_conformance" else package
+
+    used = {layer_of(name) for module, names in import_graph().items() if layer_of(module) == layer for name in names}
+    assert used - {layer, "audioref"} <= allowed
 
 
 @pytest.mark.parametrize("name", KIND_NAMES)
