@@ -3,9 +3,8 @@
 import contextlib
 import os
 import traceback
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -13,10 +12,6 @@ import torch.distributed as dist
 from audioref_conformance.engine import simulated
 from audioref_conformance.engine.errors import RankFault, Skipped, UsageError
 from audioref_conformance.engine.options import NO_GPU, Options
-from audioref_conformance.engine.results import Outcome
-
-if TYPE_CHECKING:
-    from audioref_conformance.engine.trial import Trial
 
 SIMULATED_TIER = "simulated CUDA"
 
@@ -112,43 +107,18 @@ def check_devices() -> None:
     """
     if refusal := simulated.take_refusal():
         raise Skipped(refusal)
-    if error := _fatal_error():
+    if error := fatal_error():
         raise RankFault(f"left the GPU unusable: {error}", cause=error)
 
 
-def _fatal_error() -> str:
+def fatal_error() -> str:
+    """Why CUDA can no longer be used in this process, if it can't."""
     try:
         if torch.cuda.is_initialized():
             torch.cuda.synchronize()
     except RuntimeError as error:
         return str(error).partition("\n")[0]
     return ""
-
-
-def judge_on_devices(judge: Callable[..., Outcome], trial: "Trial", *args: Any) -> Outcome:
-    """``judge(trial, *args)``, corrected for what became of the devices. If it is ``lost``, this process must go."""
-    if trial.options.simulated_devices and (reason := simulated.why_unavailable()):
-        return Outcome("skipped", reason)
-    simulated.take_refusal()
-    use_full_precision()
-    outcome = judge(trial, *args)
-    was_simulated = simulated.is_on() or trial.has_simulated
-    lacks_gpu = outcome.status in ("fail", "error") and simulated.needs_real_gpu(outcome.message)
-    if refusal := simulated.take_refusal():
-        outcome = Outcome("skipped", refusal)
-    elif lacks_gpu and was_simulated:
-        outcome = Outcome("skipped", f"it needs a real GPU: {outcome.message}")
-    elif lacks_gpu and trial.options.device == "cpu":
-        outcome = replace(outcome, message=f"{outcome.message}\nWithout a GPU, check it with --device simulated.")
-    elif outcome.status == "error" and "same device" in outcome.message:
-        outcome = replace(outcome, message=f"{outcome.message}\nMove what the adapter builds to its input's device.")
-    if error := _fatal_error():
-        if outcome.status not in ("fail", "error"):
-            outcome = Outcome("fail", f"left the GPU unusable: {error}", trial.example, cause=error)
-        outcome = replace(outcome, lost=True)
-    if was_simulated and outcome.status in ("pass", "fail"):
-        outcome = replace(outcome, tier=outcome.tier or SIMULATED_TIER)
-    return outcome
 
 
 def left_a_tensor_behind(error: BaseException) -> bool:

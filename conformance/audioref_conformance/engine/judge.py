@@ -6,14 +6,41 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from audioref_conformance.engine import simulated
 from audioref_conformance.engine.blame import came_from_other_code, cause_of, describe, describe_check_error, is_bundled
-from audioref_conformance.engine.devices import left_a_tensor_behind
+from audioref_conformance.engine.devices import SIMULATED_TIER, fatal_error, left_a_tensor_behind, use_full_precision
 from audioref_conformance.engine.errors import AdapterError, CheckError, NotApplicable, RankFault, Skipped, Violation
 from audioref_conformance.engine.explore import explore
 from audioref_conformance.engine.frames import all_frames, place
 from audioref_conformance.engine.requirement import Part
 from audioref_conformance.engine.results import Outcome
 from audioref_conformance.engine.trial import Trial
+
+
+def judge_on_devices(judge: Callable[..., Outcome], trial: Trial, *args: Any) -> Outcome:
+    """``judge(trial, *args)``, corrected for what became of the devices. If it is ``lost``, this process must go."""
+    if trial.options.simulated_devices and (reason := simulated.why_unavailable()):
+        return Outcome("skipped", reason)
+    simulated.take_refusal()
+    use_full_precision()
+    outcome = judge(trial, *args)
+    was_simulated = simulated.is_on() or trial.has_simulated
+    lacks_gpu = outcome.status in ("fail", "error") and simulated.needs_real_gpu(outcome.message)
+    if refusal := simulated.take_refusal():
+        outcome = Outcome("skipped", refusal)
+    elif lacks_gpu and was_simulated:
+        outcome = Outcome("skipped", f"it needs a real GPU: {outcome.message}")
+    elif lacks_gpu and trial.options.device == "cpu":
+        outcome = replace(outcome, message=f"{outcome.message}\nWithout a GPU, check it with --device simulated.")
+    elif outcome.status == "error" and "same device" in outcome.message:
+        outcome = replace(outcome, message=f"{outcome.message}\nMove what the adapter builds to its input's device.")
+    if error := fatal_error():
+        if outcome.status not in ("fail", "error"):
+            outcome = Outcome("fail", f"left the GPU unusable: {error}", trial.example, cause=error)
+        outcome = replace(outcome, lost=True)
+    if was_simulated and outcome.status in ("pass", "fail"):
+        outcome = replace(outcome, tier=outcome.tier or SIMULATED_TIER)
+    return outcome
 
 
 def judge_smoke(trial: Trial) -> Outcome:

@@ -24,7 +24,7 @@ from audioref_conformance.engine.difference import judge_difference
 from audioref_conformance.engine.errors import CheckError, Interruption, NotApplicable, RankFault, Skipped, UsageError
 from audioref_conformance.engine.explore import ignore_local_constants
 from audioref_conformance.engine.global_state import reset_global_state
-from audioref_conformance.engine.judge import judge_error, judge_hint, judge_requirement, judge_smoke
+from audioref_conformance.engine.judge import judge_error, judge_hint, judge_on_devices, judge_requirement, judge_smoke
 from audioref_conformance.engine.kind import Subject
 from audioref_conformance.engine.options import Context, Options
 from audioref_conformance.engine.plan import SubjectPlan, plan_subjects
@@ -105,13 +105,13 @@ class _Server:
         return plan_subjects(target, self._subjects)
 
     def smoke(self, index: int, options: Options, context: Context) -> Outcome:
-        return devices.judge_on_devices(judge_smoke, self._trial(index, options, context))
+        return judge_on_devices(judge_smoke, self._trial(index, options, context))
 
     def check(self, index: int, options: Options, context: Context, requirement_id: str) -> Outcome:
-        return devices.judge_on_devices(judge_requirement, self._trial(index, options, context), requirement_id)
+        return judge_on_devices(judge_requirement, self._trial(index, options, context), requirement_id)
 
     def hint(self, index: int, options: Options, context: Context, number: int) -> Outcome:
-        return devices.judge_on_devices(judge_hint, self._trial(index, options, context), number)
+        return judge_on_devices(judge_hint, self._trial(index, options, context), number)
 
     def compare(self, index: int, options: Options, context: Context, against: SubjectPlan | None) -> Outcome:
         trial = self._trial(index, options, context)
