@@ -133,16 +133,16 @@ class Kind(Generic[Keywords, TraitsT]):
         return tuple(f"{self.name}.{name}" for name in names)
 
     def must(
-        self, *, applies: Applies | None = None, edge: bool = False, **part: Unpack[PartSettings]
+        self, *, headline: str = "", applies: Applies | None = None, edge: bool = False, **part: Unpack[PartSettings]
     ) -> Callable[[Function], Requirement]:
         """Decorates a requirement whose breach gives wrong results. Takes ``Requirement``'s and ``Part``'s fields."""
-        return lambda body: self._require("must", Part(body, **part), applies or {}, edge)
+        return lambda body: self._require("must", Part(body, **part), applies or {}, edge, headline)
 
     def should(
-        self, *, applies: Applies | None = None, edge: bool = False, **part: Unpack[PartSettings]
+        self, *, headline: str = "", applies: Applies | None = None, edge: bool = False, **part: Unpack[PartSettings]
     ) -> Callable[[Function], Requirement]:
         """As ``must``, for a hazard that sound libraries may accept."""
-        return lambda body: self._require("should", Part(body, **part), applies or {}, edge)
+        return lambda body: self._require("should", Part(body, **part), applies or {}, edge, headline)
 
     def reference(self, *, known: Mapping[str, str] | None = None, **traits: Any) -> Callable[[Function], Subject]:
         """Decorates the adapter of a sound implementation, for ``reference:KIND``.
@@ -187,8 +187,8 @@ class Kind(Generic[Keywords, TraitsT]):
         values = resolve_traits(self.name, self.traits, traits)
         return Subject(str(name), self, adapter, values, declared=frozenset(traits))
 
-    def _require(self, level: Level, part: Part, applies: Applies, edge: bool) -> Requirement:
-        rule = rule_of(self.name, level, part.body)
+    def _require(self, level: Level, part: Part, applies: Applies, edge: bool, headline: str) -> Requirement:
+        rule = replace(rule_of(self.name, level, part.body), headline=headline)
         if unknown := sorted(applies.keys() - self.traits.keys()):
             raise UsageError(f"{rule.id} applies by the trait {unknown[0]!r}, which its kind doesn't have")
         # A module may be imported twice, but no requirement may silently take another's place.

@@ -14,12 +14,17 @@ Inputs = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Rule:
-    """What the spec says of a requirement. Plain data, which a process without torch can hold."""
+    """What the spec says of a requirement. Plain data, which a process without torch can hold.
+
+    Attributes:
+        headline: What is wrong if it fails, in plain words. Those of bundled rules stand in report/headlines.toml.
+    """
 
     id: str
     level: Level
     text: str
     harm: str
+    headline: str = ""
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,7 @@ class Result:
         hint: A trait that may be declared wrongly, or not at all. It never changes the status.
         cause: Where an exception, a crash or a hang lies. A subject's results that share it are one finding.
         chart: The evidence as a picture, in the form of ``Chart.to_json``.
+        headline: What is wrong if it fails, where the requirement itself gives the words.
     """
 
     id: str
@@ -60,6 +61,7 @@ class Result:
     hint: str = ""
     cause: str = ""
     chart: Any = field(default=None, repr=False, hash=False)
+    headline: str = ""
 
     @property
     def finding(self) -> str:

@@ -131,6 +131,7 @@ def _result(
         hint=hint,
         cause=outcome.cause,
         chart=outcome.chart,
+        headline=rule.headline,
     )
 
 

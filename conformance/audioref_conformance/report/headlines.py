@@ -37,9 +37,9 @@ def stops_the_run(result: Result) -> bool:
 
 
 def rule_headline(result: Result) -> str:
-    """The words for a breach of a bundled rule. An exception or a hang says nothing about the rule that met it."""
+    """The words for a breach of the rule. An exception or a hang says nothing about the rule that met it."""
     is_breach = result.status in ("fail", "known") and not result.cause
-    return (_entry(TABLES.headlines, result.id) or "") if is_breach else ""
+    return (result.headline or _entry(TABLES.headlines, result.id) or "") if is_breach else ""
 
 
 def headline(result: Result) -> str:

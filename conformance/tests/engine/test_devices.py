@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from audioref_conformance.engine import devices, simulated
+from audioref_conformance.engine import devices, judge, simulated
 from audioref_conformance.engine.options import Options
 from audioref_conformance.engine.results import Outcome
 from audioref_conformance.engine.trial import Trial
@@ -159,7 +159,7 @@ def test_results_name_the_gpus_and_count_no_simulated_one(four_devices, session)
 def test_a_torch_that_cannot_simulate_skips_with_the_reason(monkeypatch):
     monkeypatch.setattr(simulated, "why_unavailable", lambda: "the self-test failed")
     trial = Trial(data_parallel, Options(device="simulated"), None)
-    assert devices.judge_on_devices(lambda trial: Outcome("pass"), trial) == Outcome("skipped", "the self-test failed")
+    assert judge.judge_on_devices(lambda trial: Outcome("pass"), trial) == Outcome("skipped", "the self-test failed")
 
 
 @pytest.mark.parametrize("requirement", ["alone", "on_ranks"])

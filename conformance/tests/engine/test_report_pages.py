@@ -236,6 +236,7 @@ def test_silent_wrong_results_lead_and_no_hazard_or_crash_stands_for_one(load):
         "It raises KeyError.",
         "A later epoch repeats the order of an earlier one.",
     ]
+    assert titles(run(result("own", "fail", message="x is 3", headline="It is too loud."))) == ["It is too loud."]
     assert len(titles(run(wrong), run(wrong, name="other"))) == 2
     assert len(titles(run(*(result(name, "fail", hint="passes with tail='drop'") for name in "abc")))) == 1
 
