@@ -30,7 +30,7 @@ class RankPools:
     def run(self, plan: SubjectPlan, options: Options, world_size: int, call: bytes) -> list[bytes]:
         """Each rank's pickled result. Raises the ``Interruption`` that the requirement should see."""
         key = plan.tenant, options.device
-        self._pools[key] = self._pools.pop(key, None) or _RankPool(self._launcher)
+        self._pools[key] = self._pools.pop(key, _RankPool(self._launcher))
         if len(self._pools) > _MOST_POOLS:
             self._pools.pop(next(iter(self._pools))).close()
         return self._pools[key].run(plan, options, world_size, call)

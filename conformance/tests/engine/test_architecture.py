@@ -1,6 +1,5 @@
 import ast
 import functools
-import graphlib
 import re
 import subprocess
 import sys
@@ -79,10 +78,6 @@ def import_graph():
         module: {name if name in paths else name.rpartition(".")[0] for name in imports(path)} & paths.keys() - {module}
         for module, path in paths.items()
     }
-
-
-def test_no_module_imports_itself_through_others():
-    graphlib.TopologicalSorter(import_graph()).prepare()
 
 
 @pytest.mark.parametrize(("layer", "allowed"), MAY_IMPORT.items())

@@ -109,6 +109,32 @@ def test_malformed_output_after_a_good_first_call_is_a_failure(write, verdicts):
         assert "error" not in {result.status for result in report}
 
 
+def test_the_drivers_validate_every_output_and_not_only_the_first(write, verdicts):
+    source = """
+        @ac.window()
+        def no_window(size):
+            return audioref.ValueWindow(size) if size == 3 else None
+
+        @ac.accumulator()
+        def no_report(size):
+            accumulator = audioref.LossAccumulator(size)
+            if size != 3:
+                accumulator.as_dict = list
+            return accumulator
+
+        @ac.quantizer(layout="BDT", update="ema", commitment=0.25)
+        def no_projection(dim, size, *_):
+            module = audioref.VectorQuantizer(dim, size, init_mode="normal", max_age=None)
+            hooks = {"codebook": lambda: module.embedding.weight, "project_in": lambda x: x if dim == 8 else 0}
+            return {"module": module, **hooks}
+    """
+    only = ["window.last_n", "window.reset", "accumulator.mean", "quantizer.nearest", "quantizer.output_is_code"]
+    for report in verdicts(write("t.py", source), only, hints=False, shrink=False).values():
+        assert {result.status for result in report} == {"fail"}
+        (cause,) = {result.cause for result in report}
+        assert cause.startswith("malformed output")
+
+
 def test_one_exception_is_one_finding_and_hides_no_other_bug(write, verdicts, capsys):
     report = verdicts(write("t.py", sampler("assert not self.many", tail="exact")))["s"]
     crashes = [result for result in report.failures if "AssertionError" in result.message]

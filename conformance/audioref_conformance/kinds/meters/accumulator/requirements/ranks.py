@@ -57,9 +57,13 @@ def _uneven_ranks(trial: AccumulatorTrial, values: list[list[float]]) -> None:
 
 @weights.also(pinned=[{"pairs": [[(1.0, 1), (3.0, 2)], [(8.0, 30), (0.0, 7)]]}])
 def _weights_across_ranks(trial: AccumulatorTrial, pairs: list[list[tuple[float, int]]]) -> None:
+    def weigh(meter: Meter, rank: int) -> None:
+        for value, weight in pairs[rank]:
+            meter.add(value, weight=weight)
+
     Accumulator(trial, ranks.SIZE).need_weight()
     _reduce_even_ranks(trial)
-    got = ranks.on_ranks(trial, Accumulator, lambda meter, rank: [meter.add(v, weight=w) for v, w in pairs[rank]])
+    got = ranks.on_ranks(trial, Accumulator, weigh)
     expect_weighted(trial, got.average, pairs[0] + pairs[1], "on rank 0, the reduced loss")
 
 
