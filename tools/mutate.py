@@ -69,7 +69,7 @@ def mutants_of(path):
 
 
 def uses_numba(path):
-    return bool(re.search(r"^(from|import) numba", Path(path).read_text(), re.MULTILINE))
+    return bool(re.search(r"^(from|import) (numba|\S+\.search\.tiles)", Path(path).read_text(), re.MULTILINE))
 
 
 def compiles(mutant):
