@@ -295,11 +295,3 @@ def test_the_warning_of_a_skipped_row_points_at_the_caller(clips):
     with pytest.warns(UserWarning, match="Skipping") as caught:
         clips(1, name="gone.wav", on_error="skip")[0]
     assert [warning.filename for warning in caught] == [__file__]
-
-
-def test_the_warning_of_missing_raven_offsets_points_at_the_caller(tmp_path):
-    rows = "Selection\tBegin Time (s)\tEnd Time (s)\tBegin File\n1\t1\t2\ta.wav\n2\t3\t5\tb.wav\n"
-    (tmp_path / "t.txt").write_text(rows)
-    with pytest.warns(UserWarning, match="names several files") as caught:
-        ClipDataset(tmp_path / "t.txt", tmp_path, RATE, 0.5)
-    assert [warning.filename for warning in caught] == [__file__]

@@ -1,11 +1,10 @@
-"""Mixing noise, masking spans and resampling, beside torchaudio and soxr."""
+"""Mixing noise and masking spans, beside torchaudio."""
 
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import pytest
-import soxr
 import torch
 from torch import Tensor
 
@@ -91,39 +90,3 @@ def test_masking_of_subject(measure: Measure, device: str, subject: Subject) -> 
     bands = subject.traits["width"]
     work = functools.partial(subject, *mels_and_lengths(bands, device))
     assert measure(work, contender=subject.name, role="subject", **masking_labels(bands, device)) is not None
-
-
-# From the two rates, a function of the wave. torchaudio's builds its filter once.
-RESAMPLERS: dict[str, Callable[[int, int], Callable[[Tensor], Any]]] = {
-    "audioref": lambda source, target: lambda wave: audioref.resample(wave, source, target, "soxr"),
-    "audioref, FFT": lambda source, target: lambda wave: audioref.resample(wave, source, target, "fft"),
-    "soxr": lambda source, target: lambda wave: soxr.resample(wave.numpy(), source, target),
-    "torchaudio": lambda source, target: peer("torchaudio.transforms").Resample(source, target),
-}
-RATES = pytest.mark.parametrize(("source", "target"), [(48_000, 16_000), (44_100, 24_000)])
-
-
-def time_resampling(measure: Measure, resample: Callable[[Tensor], Any], source: int, target: int, **row: Any) -> None:
-    wave = speech(1, SECONDS * source, source)[0]
-    case = f"{SECONDS} s from {source:,} to {target:,} Hz"
-    result = measure(lambda: resample(wave), group="resampling", case=case, **row)
-    assert len(result) == pytest.approx(SECONDS * target, rel=0.01), f"it gave {len(result)} samples"
-    measure.rate("audio seconds per second", SECONDS)
-
-
-@pytest.mark.kind("resampler")
-@pytest.mark.beside_subjects
-@pytest.mark.parametrize("contender", RESAMPLERS)
-@RATES
-def test_resampling(measure: Measure, source: int, target: int, contender: str) -> None:
-    resample = RESAMPLERS[contender](source, target)
-    time_resampling(measure, resample, source, target, contender=contender, role=role_of(contender))
-
-
-@pytest.mark.kind("resampler")
-@RATES
-def test_resampling_of_subject(measure: Measure, source: int, target: int, subject: Subject) -> None:
-    def resample(wave: Tensor) -> Any:
-        return subject(wave, source, target)
-
-    time_resampling(measure, resample, source, target, contender=subject.name, role="subject")

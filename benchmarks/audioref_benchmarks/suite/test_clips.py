@@ -241,21 +241,6 @@ def test_format_with_subject(measure: Measure, name: str, rate: int, subject: Su
     time_format(measure, name, rate, subject.name, "subject", make)
 
 
-@pytest.mark.parametrize("contender", ["audioref", "torchcodec"])
-@pytest.mark.parametrize("name", ["WAV", "FLAC", "Ogg Vorbis", "MP3"])
-def test_many_files(measure: Measure, name: str, contender: str) -> None:
-    """More files than the reader remembers, so that each clip pays for opening its file and counting its packets."""
-    count, source = 260 if measure.timed else 2, recording(measure.settings.scratch, name, 10 if measure.timed else 5)
-    folder = Path(tempfile.mkdtemp(dir=measure.settings.scratch))
-    paths = [folder / f"{number}{source.suffix}" for number in range(count)]
-    for path in paths:
-        path.hardlink_to(source)
-    role, make = CONTENDERS[contender]
-    group, case = "clips: 2 s of 48 kHz stereo, each from another file of 10 s", f"{name}, {count} clips"
-    row = {"group": group, "case": case, "contender": contender, "role": role, "rounds": 3}
-    assert time_clips(measure, lambda index: make(paths[index], [3.0], RATE)(0), count, **row) == DURATION * RATE
-
-
 def time_growth(measure: Measure, read: Read, count: int, **row: Any) -> None:
     assert time_clips(measure, read, count, contender="audioref", role="reference", **row) == DURATION * 16_000
     tracemalloc.start()

@@ -130,13 +130,15 @@ class PacketReader:
         """What a packet adds to the recording, as float32 (n,)."""
         number, sample, packet = placed
         try:
-            samples = frames_to_mono(decoder.decode(packet), channel)
+            frames = decoder.decode(packet)
         except av.FFmpegError:
-            samples = np.empty(0, np.float32)
+            frames = []
+        samples = np.empty(sum(frame.samples for frame in frames), np.float32)
+        is_filled = frames_to_mono(frames, channel, samples)
         count = self.index.counts.item(number)
         if number in self.index.delays:
             samples = samples[self.index.delays[number] :][:count]
-        if len(samples) != count:
+        if not is_filled or len(samples) != count:
             raise ValueError(f"is damaged: the packet at {sample / self.index.rate:.3f} s won't decode")
         return samples
 

@@ -23,7 +23,7 @@ _SCANS = {b"fLaC": scan_flac, b"OggS": scan_vorbis, b"\xff": scan_mp3}
 # A scan holds the whole file in memory.
 _MOST_BYTES = 2**25
 # Decoded together: enough to spread the cost of a call, and few enough to stay in the cache.
-_BATCH_SAMPLES = 2**16
+_BATCH_SAMPLES = 2**15
 _ID3V1_BYTES = 128
 # FFmpeg's decoders may read this far past a packet's end.
 _OVERREAD = 64
@@ -65,16 +65,14 @@ class CleanReader:
         if lead:
             self._frames(decoder, payload, bounds[: lead + 1])
 
-        window = np.empty(count, np.float32)
-        step = max(1, _BATCH_SAMPLES * (len(starts) - 1) // (starts[-1] - starts[0]))
+        window = np.empty(starts[-1] - starts[0], np.float32)
+        step = max(1, _BATCH_SAMPLES * (len(starts) - 1) // len(window))
         for number in range(0, len(starts) - 1, step):
             frames = self._frames(decoder, payload, bounds[lead + number : lead + number + step + 1])
-            samples = frames_to_mono(frames, channel)
             begin, end = starts[number], starts[min(number + step, len(starts) - 1)]
-            if len(samples) != end - begin:
+            if not frames_to_mono(frames, channel, window[begin - starts[0] : end - starts[0]]):
                 return None
-            window[max(0, begin - start) : end - start] = samples[max(0, start - begin) : start + count - begin]
-        return window
+        return window[start - starts[0] :][:count]
 
     def _lead_in(self, packet: int) -> int:
         """How many packets before this one the decoder must hear."""
