@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import av
 import numpy as np
 
-from audioref.datasets.decoding.flac import holds_whole_frames
+from audioref.datasets.decoding.flac import decode_despite_tags, holds_whole_frames
 from audioref.datasets.decoding.headers import TRUNCATED
 from audioref.datasets.decoding.stream import Stream
 
@@ -188,7 +188,7 @@ class _DecodingCounter:
             if self._stream.codec == "vorbis" and previous is not self._last_decoded:
                 self._decoder.decode(previous)
             self._last_decoded = packet
-            frames = self._decoder.decode(packet)
+            frames = decode_despite_tags(self._decoder, packet)
         except av.FFmpegError:
             if self._stream.container in _UNFRAMED:
                 return 0

@@ -9,6 +9,7 @@ from contextlib import suppress
 import av
 import numpy as np
 
+from audioref.datasets.decoding.flac import decode_despite_tags
 from audioref.datasets.decoding.frames import frames_to_mono
 from audioref.datasets.decoding.packet_index import PacketIndex
 from audioref.datasets.decoding.stream import Stream
@@ -130,7 +131,7 @@ class PacketReader:
         """What a packet adds to the recording, as float32 (n,)."""
         number, sample, packet = placed
         try:
-            frames = decoder.decode(packet)
+            frames = decode_despite_tags(decoder, packet)
         except av.FFmpegError:
             frames = []
         samples = np.empty(sum(frame.samples for frame in frames), np.float32)
