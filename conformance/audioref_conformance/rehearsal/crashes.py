@@ -4,6 +4,7 @@ import linecache
 import re
 import sys
 import traceback
+from collections.abc import Callable
 from typing import Any
 
 from audioref_conformance.rehearsal import lines
@@ -12,6 +13,8 @@ from audioref_conformance.rehearsal.log import tell
 from audioref_conformance.rehearsal.patching import Function, after_import, around
 
 _LONGEST_TEXT = 600
+
+listeners: list[Callable[[BaseException], None]] = []
 
 
 def watch() -> None:
@@ -38,6 +41,8 @@ def watch() -> None:
 def _tell(error: BaseException) -> None:
     if not isinstance(error, Exception):
         return
+    for listener in listeners:
+        listener(error)
     places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     text = str(error).strip()
     if "DataLoader worker process" in text:  # A worker's frames are only in the text.

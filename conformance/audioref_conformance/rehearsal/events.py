@@ -79,9 +79,12 @@ class RecorderFailed(Event):
 
 @dataclass
 class Progress(Event):
-    """The epochs that have begun, and whether the run has any."""
+    """After a step. ``epochs`` has the updates after which the first few epochs began, and ``epoch``
+    counts them all.
+    """
 
-    epochs: int
+    epoch: int
+    epochs: tuple[int, ...]
     has_epochs: bool
 
 
@@ -121,6 +124,7 @@ class Called(Event):
         modes: For each module in it that behaves differently in evaluation, whether it was in training mode.
         changed: The buffers and parameters that the call changed. Buffers have their new digests.
         first_used: Parameters whose modules ran with gradients on, for the first time.
+        first_bypassed: Those whose modules first ran with gradients off, inside a call that has them on.
     """
 
     module: str
@@ -130,6 +134,7 @@ class Called(Event):
     modes: dict[str, bool]
     changed: Digests
     first_used: tuple[str, ...]
+    first_bypassed: tuple[str, ...]
 
 
 @dataclass
@@ -286,10 +291,12 @@ class AverageMoved(Event):
 
 @dataclass
 class Probed(Event):
-    """A copy of the process tried ``claim`` on something. With no claim, it only says that a copy is at work."""
+    """A copy of the process tried ``claim`` on something. ``holds`` is None if it couldn't tell, and then
+    ``finding`` says why. With no claim, it only says that a copy is at work.
+    """
 
     claim: str = ""
-    holds: bool = True
+    holds: bool | None = True
     finding: str = ""
 
 

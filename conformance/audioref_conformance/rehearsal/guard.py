@@ -14,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from audioref_conformance.rehearsal import lines, native_writers
+from audioref_conformance.rehearsal import lines, native_writers, programs
 from audioref_conformance.rehearsal.events import Moved, Refused
 from audioref_conformance.rehearsal.files import new_paths, under
 from audioref_conformance.rehearsal.log import tell
@@ -78,6 +78,15 @@ class Guard:
             tell(Moved(_resolved(args[0]), _resolved(args[1])))
         elif event in _CHANGES or event in _MAKES:
             self._audit_change(event, args)
+        elif event in ("os.system", "subprocess.Popen"):
+            for action, path in programs.effects(event, args):
+                self._audit_program(action, _resolved(path, follow=action == "write"))
+
+    def _audit_program(self, action: str, path: str) -> None:
+        while action == "write" and not os.path.lexists(os.path.dirname(path)):  # As for mkdir -p.
+            path = os.path.dirname(path)
+        if not self._may_change(path, makes=action == "write") and not path.startswith("/dev/"):
+            _refuse(action.replace("write", "overwrite"), path)
 
     def _audit_open(self, path: Any, writing: bool) -> None:
         if not _is_path(path):

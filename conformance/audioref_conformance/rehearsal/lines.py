@@ -69,7 +69,9 @@ def nearest(places: Iterable[Place], libraries_too: bool = False) -> Place:
 
 def shown(place: Place) -> str:
     file, line = place
-    return f"{_path_in_library(file) or file.removeprefix(_START)}:{line}" if file else "an unknown line"
+    return (
+        f"{_path_in_library(file) or os.path.abspath(file).removeprefix(_START)}:{line}" if file else "an unknown line"
+    )
 
 
 def place_here(libraries_too: bool = False) -> Place:

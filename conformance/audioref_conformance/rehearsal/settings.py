@@ -18,7 +18,7 @@ BUDGET_SECONDS = 180.0
 # A script that saves every 1,000 steps still shows its checkpoint.
 MOST_UPDATES = 1010
 # By then a GradScaler has halved its scale from 65,536 to far below 1.
-MOST_SKIPS = 32
+MOST_SKIPS = 64
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ class Watch:
         self._crashed_at: float | None = None
         self._last_step: float | None = None
         self._update = self._backwards = 0
-        self._status = e.Progress(0, False)
+        self._status = e.Progress(0, (), False)
 
     def all_events(self) -> dict[int, list[e.Event]]:
         self._reader.read_more()
@@ -145,8 +145,8 @@ class Watch:
             stages = {e.Backward: "the first optimiser step", e.TorchImported: "the first backward pass"}
             awaited = next((what for seen, what in stages.items() if seen in self._first_seen), "torch to be imported")
             return f"{which}: waiting for {awaited}"
-        epochs, checkpoints = self._status.epochs, self._orders.workspace.snapshot_updates()
-        wishes = goals.awaited(self._orders, self._update, epochs, self._status.has_epochs, checkpoints)
+        epochs, checkpoints = self._status.epoch, self._orders.workspace.snapshot_updates()
+        wishes = goals.awaited(self._orders, self._update, self._status, checkpoints)
         waiting = (
             f"waiting for {' and '.join(wishes)}" if wishes and not self._orders.time_is_up.exists() else "stopping"
         )

@@ -398,3 +398,20 @@ def test_a_torch_that_fails_the_self_test_gives_the_reason(monkeypatch):
     with pytest.raises(simulated.NotSimulated, match=r"can't be simulated with torch .*ZeroDivisionError"):
         simulated.turn_on(1)
     assert not simulated.is_on()
+
+
+def test_attention_runs_where_only_cudas_fused_kernels_are_allowed(four_devices):
+    query = torch.ones(1, 1, 4, 8, device="cuda")
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.EFFICIENT_ATTENTION):
+        attended = torch.nn.functional.scaled_dot_product_attention(query, query, query)
+    assert attended.is_cuda
+    assert attended.equal(query)
+
+
+def test_a_cuda_type_can_be_the_default(four_devices):
+    torch.set_default_tensor_type("torch.cuda.FloatTensor")
+    try:
+        assert torch.zeros(1).is_cuda
+    finally:
+        torch.set_default_tensor_type(torch.FloatTensor)
+    assert not torch.zeros(1).is_cuda

@@ -25,8 +25,7 @@ GROUPS = {
         "ranks_seeded_alike": "from the noise at script.py:",
         "average_not_restored": "the average that the script keeps of `codec.",
         "scaler_not_restored": "the GradScaler is not restored",
-        "schedule_not_restored": "has a rate of 0.0004, and had 0.0014",
-        "epoch_repeated": "repeats epoch 0",
+        "schedule_not_restored": "has a rate of 0.0004, and had 0.0024",
         "graphs_kept": "are still in memory",
         "commitment_detached": "a term to the loss that has no gradient",
         "average_moves_twice": "the average of `codec`",
@@ -41,6 +40,7 @@ GROUPS = {
         "generator_made_once": "the generator Crops.generator",
         "optimizer_not_restored": "exp_avg, exp_avg_sq and step are not restored",
         "critic_not_restored": "`critic` (32 parameters",
+        "epoch_repeated": "repeats epoch 1",
         "commitment_dropped": "the loss that `codec` returns as its output 2",
         "mean_on_each_rank": "for each of the ranks by itself",
         "codebook_moves_twice": "`codec.encoder.2` (Centre",
@@ -85,14 +85,14 @@ def test_the_sound_script_passes_and_is_reported_in_every_form(capsys):
     assert (subject["name"], subject["kind"]) == ("script.py", "run")
     assert [result["id"] for result in subject["results"] if result["status"] != "pass"] == ["run.distinct_workers"]
     first, _, resumed, _ = subject["seen"]["timeline"]
-    assert (first["steps"], first["epochs"], first["saves"]) == (list(range(1, 11)), [0, 5, 10], [5, 10])
-    assert (resumed["restarts"], resumed["steps"]) == ([5], [6, 7])
+    assert (first["steps"], first["epochs"], first["saves"]) == (list(range(1, 13)), [0, 5, 10], [5, 10])
+    assert (resumed["restarts"], resumed["steps"]) == ([10], [11, 12])
     assert len(ElementTree.parse("run.xml").findall(".//testcase")) == len(ac.run.requirements)
     page = Path("run.html").read_text()
     assert "rank 1, resumed" in page
     assert "&lt;b&gt;" in page
     printed = capsys.readouterr()
-    assert "2 ranks on 2 simulated GPUs, and showed 10 updates, 3 epochs" in printed.out
+    assert "2 ranks on 2 simulated GPUs, and showed 12 updates, 3 epochs" in printed.out
     assert "XPASS run.modes" in printed.out
     assert "first launch: waiting for" in printed.err
     assert main(["report", "run.json", "--html", "again.html"]) == 0

@@ -51,13 +51,14 @@ def test_files_that_existed_are_written_as_private_copies_and_new_ones_are_moved
         os.makedirs("logs/0")
         soundfile.write("logs/0/sample.wav", [0.0], 8000)
         soundfile.write("sample.wav", [0.0], 8000)
+        os.system("mkdir -p exp/a && cp train.log exp/a 2>/dev/null; rm -r exp/a")
         print("all done")
     """
     with pytest.raises(ac.UsageError, match=r"(?s)never imported torch.*all done"):
         rehearse(script)
     assert unchanged(project, before)
     assert sorted(contents(workspace() / "new-files" / project.relative_to("/"))) == [
-        *("logs", "logs/0", "logs/0/sample.wav", "sample.wav")
+        *("exp", "logs", "logs/0", "logs/0/sample.wav", "sample.wav")
     ]
 
 
@@ -69,11 +70,15 @@ def test_files_that_existed_are_written_as_private_copies_and_new_ones_are_moved
         ("os.rename('runs/last.pt', 'runs/old.pt')", "rename"),
         ("os.truncate('runs/last.pt', 0)", "truncate"),
         ("io.FileIO('runs/last.pt', 'w')", "overwrite"),
+        ("os.system('cd runs && rm -f *.pt')", "delete"),
+        ("os.system('cp train.log runs/last.pt')", "overwrite"),
+        ("subprocess.run(['mv', 'runs', 'old'])", "rename"),
+        ("subprocess.run('date > runs/last.pt', shell=True)", "overwrite"),
         ("os.link('runs/last.pt', 'best.pt')", "link to"),
     ],
 )
 def test_a_script_is_stopped_before_it_destroys_a_file(statement, action, project, before, rehearse):
-    script = f"import io, os, shutil\ntry:\n    {statement}\nexcept BaseException:\n    pass\n"
+    script = f"import io, os, shutil, subprocess\ntry:\n    {statement}\nexcept BaseException:\n    pass\n"
     with pytest.raises(
         ac.UsageError, match=rf"train.py:3, .* about to {action} {re.escape(str(project))}/runs.*{{out}}"
     ):

@@ -96,3 +96,9 @@ def test_the_training_example_passes_strictly(project):
     report = ac.rehearse([*torchrun(), EXAMPLE, "audio", "{out}/last.pt", "--cuda", "--batch-size", "2"])
     assert failures(report) == {}
     assert_passed(report, *RESUMING, "run.resumes_data", "run.ranks_agree", "run.buffers_agree", "run.reshuffles")
+
+
+def test_what_only_nccl_does_is_simulated_and_what_is_not_is_no_failure():
+    (result,) = ac.rehearse([sys.executable, SCRIPTS / "nccl_only.py", "{out}"], only="run.finishes")
+    assert result.status == "skipped"
+    assert re.search(r"(?s)needs a real GPU after update 1.*CUDA graphs.*nccl_only.py:\d+", result.message)

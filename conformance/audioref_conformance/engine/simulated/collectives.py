@@ -68,6 +68,8 @@ def run(func: Any, args: Sequence[Any], kwargs: dict[str, Any], tensors: list[to
     if max(places, default=HOST) >= 0:
         use_device()
         record_operation()
+    if func.overloadpacket.__name__ == "allgather_" and backend == "nccl" and len({t.shape for t in args[0][0]}) > 1:
+        raise refuse("all_gather of tensors of different shapes")
     if func.overloadpacket.__name__ in _MIND_ONLY_SIZES:
         args = [args[0].view(-1), args[1].view(-1), *args[2:]]
     try:

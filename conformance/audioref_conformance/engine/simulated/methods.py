@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from audioref_conformance.engine.simulated import autocast
 from audioref_conformance.engine.simulated.moves import move
 from audioref_conformance.engine.simulated.state import (
     HOST,
@@ -226,6 +227,18 @@ def _one_hot(real: Real, tensor: Tensor, num_classes: int = -1) -> Tensor:
         record_wait("one_hot without num_classes")
     with inside(Call(max(HOST, place_of(tensor)), waits=False)):
         return real(tensor, num_classes)
+
+
+@_stands_in_for("scaled_dot_product_attention")
+def _attend(real: Real, *args: Any, **kwargs: Any) -> Tensor:
+    # Code that allows only CUDA's fused kernels would leave the CPU none.
+    place, allowed = max(map(place_of, tensors_in([*args, *kwargs.values()]))), torch.backends.cuda.math_sdp_enabled()
+    torch.backends.cuda.enable_math_sdp(allowed or place >= 0)
+    try:
+        with inside(Call(max(HOST, place))):
+            return autocast.call_on_device(real, real.__name__, args, kwargs) if place >= 0 else real(*args, **kwargs)
+    finally:
+        torch.backends.cuda.enable_math_sdp(allowed)
 
 
 @_stands_in_for("_pack_padded_sequence", "_pad_packed_sequence")

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from torch.nn.parameter import is_lazy
 
 from audioref_conformance.engine.simulated.state import HOST, Call, inside, place_of, record_wait
 
@@ -10,7 +11,7 @@ from audioref_conformance.engine.simulated.state import HOST, Call, inside, plac
 def move(tensor: torch.Tensor, place: int, non_blocking: bool = False, copy: bool = False, **form: Any) -> torch.Tensor:
     """``tensor.to`` for a place. ``form`` may hold its ``dtype`` and ``memory_format``."""
     source = max(HOST, place_of(tensor))
-    if source != place and HOST in (source, place) and not non_blocking and tensor.numel():
+    if source != place and HOST in (source, place) and not non_blocking and not is_lazy(tensor) and tensor.numel():
         record_wait("a copy to the CPU" if place == HOST else "a blocking copy from the CPU")
     with torch._C.DisableTorchFunction(), inside(Call(place, named=True)):
         moved = tensor.to(device="cpu", copy=copy or source != place, **form)

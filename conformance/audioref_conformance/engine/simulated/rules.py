@@ -16,6 +16,7 @@ Given = dict[str, Any]
 _INDEXING = {"index", "_unsafe_index", "index_put", "index_put_", "_index_put_impl_", "_unsafe_index_put"}
 _FILLS_THAT_READ_A_VALUE = {"masked_fill", "masked_fill_", "index_fill", "index_fill_"}
 _CROSS_DEVICES = {"copy_", "copy", "_foreach_copy_", "resize_as_", "is_same_size", "is_set_to", "bernoulli_"}
+_CROSS_DEVICES |= {"_sparse_coo_tensor_with_dims_and_tensors"}  # Its parts come from C++, which places nothing.
 _REFUSE_HOST_SCALARS = {"cat", "stack", "equal", "index_select", "gather", "embedding"}
 # Their result is a Python value, or its shape depends on values.
 _READ_VALUES = {

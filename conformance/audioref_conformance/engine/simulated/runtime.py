@@ -1,6 +1,7 @@
 """Stand-ins for ``torch.cuda`` and ``torch.accelerator``. Whatever has none here raises ``NotSimulated``."""
 
 import collections
+import uuid
 from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any
@@ -28,6 +29,7 @@ def patches() -> Patches:
     yield torch.cuda, _cuda_module()
     yield torch.cuda, {f"{name}Tensor": _tensor_type(f"{name}Tensor") for name in _TENSOR_TYPES}
     yield torch.cuda.nvtx, dict.fromkeys(("range_push", "range_pop", "mark"), _nothing)
+    yield torch, {"set_default_tensor_type": _set_default_tensor_type}
     yield torch.Tensor, {"record_stream": _nothing}
     yield torch.backends.cudnn, {"is_acceptable": lambda tensor: False}
     yield torch, {"Generator": _class_like(CpuGenerator, make_generator, CpuGenerator)}
@@ -51,6 +53,7 @@ def _driver_calls() -> dict[str, Any]:
         "_cuda_setMemoryFraction": _nothing,
         "_cuda_cudaCachingAllocator_set_allocator_settings": _nothing,
         "_cuda_resetPeakHostMemoryStats": _nothing,
+        "_accelerator_setAllocatorSettings": _nothing,
         "_accelerator_emptyCache": _nothing,
         "_accelerator_resetPeakStats": _nothing,
         "_accelerator_resetAccumulatedStats": _nothing,
@@ -114,8 +117,14 @@ def _synchronize(device: int | None = None) -> None:
 
 
 def _properties(device: Any = None) -> SimpleNamespace:
-    streams.index_of(device)
-    return SimpleNamespace(name="simulated", major=8, minor=0, total_memory=_MEMORY, multi_processor_count=64)
+    sizes = {"total_memory": _MEMORY, "multi_processor_count": 64, "warp_size": 32, "L2_cache_size": 40 << 20}
+    return SimpleNamespace(name="simulated", major=8, minor=0, uuid=uuid.UUID(int=streams.index_of(device)), **sizes)
+
+
+def _set_default_tensor_type(kind: Any) -> None:
+    *package, name = (kind if isinstance(kind, str) else f"{kind.__module__}.{kind.__name__}").split(".")
+    torch.set_default_dtype(getattr(torch, name).dtype)
+    torch.set_default_device("cuda" if "cuda" in package else None)
 
 
 def _nothing(*args: Any) -> None: ...

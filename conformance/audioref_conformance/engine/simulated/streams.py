@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import time
 from typing import Any
 
 from audioref_conformance.engine.simulated.state import device_at, place_named, record_wait, refuse, thread
@@ -22,11 +23,19 @@ def index_of(device: Any) -> int:
     return thread.device if device is None else place_named(getattr(device, "idx", device))
 
 
+def time_events_on_the_host() -> None:
+    """For a whole script, which only logs such times and would otherwise stop at the first."""
+    Event.has_clock = True
+
+
 class Event:
+    has_clock, _recorded = False, 0.0
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         """Its options change nothing here."""
 
-    def record(self, stream: Any = None) -> None: ...
+    def record(self, stream: Any = None) -> None:
+        self._recorded = time.perf_counter()
 
     def wait(self, stream: Any = None) -> None: ...
 
@@ -37,7 +46,9 @@ class Event:
         record_wait("Event.synchronize", reported=False)
 
     def elapsed_time(self, end_event: Any) -> float:
-        raise refuse("timings")
+        if not self.has_clock:
+            raise refuse("timings")
+        return 1000 * (end_event._recorded - self._recorded)
 
 
 class Stream:

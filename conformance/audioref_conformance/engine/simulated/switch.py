@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import _pop_mode, _push_mode
 
-from audioref_conformance.engine.simulated import collectives, generators, gradients, runtime, transfers
+from audioref_conformance.engine.simulated import collectives, generators, gradients, runtime, sync_norm, transfers
 from audioref_conformance.engine.simulated.calls import Calls
 from audioref_conformance.engine.simulated.operations import Operations
 from audioref_conformance.engine.simulated.state import NotSimulated, count, is_on, machine, thread
@@ -90,7 +90,7 @@ def _simulation(number: int) -> Iterator[None]:
         stack.callback(machine.reset, 0)
         machine.reset(number)
         thread.device = 0
-        for part in (runtime, transfers, gradients, collectives):
+        for part in (runtime, transfers, gradients, collectives, sync_norm):
             for owner, attributes in part.patches():
                 for name, value in attributes.items():
                     stack.enter_context(_replaced(owner, name, value))

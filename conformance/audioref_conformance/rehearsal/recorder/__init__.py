@@ -6,6 +6,7 @@
 import importlib
 
 from audioref_conformance.engine import simulated
+from audioref_conformance.engine.simulated import streams
 from audioref_conformance.rehearsal.recorder.moments import run
 from audioref_conformance.rehearsal.settings import Orders
 
@@ -21,5 +22,6 @@ def start(orders: Orders) -> None:
     run.orders = orders
     if orders.settings.device == "simulated":
         simulated.turn_on(orders.settings.gpus, self_test=False)
+        streams.time_events_on_the_host()
     for name in _MODULES:
         importlib.import_module(f"{__name__}.{name}")

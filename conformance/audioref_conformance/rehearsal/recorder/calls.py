@@ -15,14 +15,23 @@ from audioref_conformance.rehearsal.recorder.hooks import Call
 from audioref_conformance.rehearsal.recorder.tensors import quick_digest, tensors_in
 
 _used: Any = WeakIdKeyDictionary()
-_newly_used: list[str] = []
+# Under whether gradients were on.
+_newly_used: dict[bool, list[str]] = {True: [], False: []}
+
+
+class _Outermost:
+    with_gradients = False
 
 
 @moments.call_began.listen
 def _note_state(call: Call) -> None:
-    if call.with_gradients and call.module not in _used and census.is_named(call.module):
-        _used[call.module] = True
-        _newly_used.extend(census.name_of(each) for each in call.module.parameters(False) if each.requires_grad)
+    if call.is_outermost:
+        # Before training, a script may call a module just to learn a shape.
+        _Outermost.with_gradients = call.with_gradients and moments.run.backwards > 0
+    if _Outermost.with_gradients and _used.get(call.module) not in (True, call.with_gradients):
+        _used[call.module] = call.with_gradients
+        trainable = (each for each in call.module.parameters(False) if each.requires_grad and census.is_named(each))
+        _newly_used[call.with_gradients].extend(map(census.name_of, trainable))
     if call.is_outermost:
         modes = {census.name_of(each): each.training for each in call.module.modules() if _minds_mode(each)}
         call.notes.update(modes=modes, state=dict(_state(call)))
@@ -38,10 +47,10 @@ def _tell_of_call(call: Call) -> None:
         name: now for name, now in _state(call) if now != before.get(name, now) and now >> 32 == before[name] >> 32
     }
     differentiable = any(tensor.requires_grad for tensor in tensors_in(call.output))
-    module, used = census.unwrapped(call.module), tuple(_newly_used)
-    _newly_used.clear()
+    module, used, bypassed = census.unwrapped(call.module), tuple(_newly_used[True]), tuple(_newly_used[False])
+    _newly_used.update({True: [], False: []})
     name, line = census.name_of(module), lines.line_here()
-    tell(Called(name, line, module.training, differentiable, call.notes["modes"], changed, used))
+    tell(Called(name, line, module.training, differentiable, call.notes["modes"], changed, used, bypassed))
 
 
 def _state(call: Call) -> Iterator[tuple[str, int]]:

@@ -1,6 +1,7 @@
 """Tells of checkpoints that are written and read, and keeps the script's files as they were after each."""
 
 import os
+import pickle
 import shutil
 from collections.abc import Mapping
 from typing import Any
@@ -35,6 +36,17 @@ def _save(real: Function, contents: Any = None, f: Any = None, *args: Any, **kwa
 
 around(torch.serialization, "save")(_save)
 torch.save = torch.serialization.save
+
+
+@around(pickle, "dump")
+def _dump(real: Function, obj: Any, file: Any, *args: Any, **kwargs: Any) -> None:
+    if not run.loading and isinstance(getattr(file, "name", None), str) and observe(_holds_weights, obj):
+        observe(_tell_of_save, obj, file)
+    real(obj, file, *args, **kwargs)
+
+
+def _holds_weights(contents: Any) -> bool:
+    return next(tensors_in(contents), None) is not None
 
 
 @after_import("safetensors.torch")

@@ -53,20 +53,20 @@ def _call_module(real: Function, module: nn.Module, /, *args: Any, **kwargs: Any
 
 
 @around(torch.autograd, "_engine_run_backward")
-def _run_backward(real: Function, roots: Any, seeds: Any, keep: bool, create: bool, inputs: Any, **kwargs: Any) -> Any:
+def _run_backward(real: Function, roots: Any, *args: Any, **kwargs: Any) -> Any:
     if not kwargs.get("accumulate_grad") or run.loading:
-        return real(roots, seeds, keep, create, inputs, **kwargs)
+        return real(roots, *args, **kwargs)
     tensors = [root for root in roots if isinstance(root, Tensor)]
-    nodes, leaves = observe(_graph_of, tensors, inputs) or ([], [])
+    nodes, leaves = observe(_graph_of, tensors, kwargs.get("inputs", args[3] if len(args) > 3 else ())) or ([], [])
     if _Depth.backwards:  # Reentrant checkpointing: a part of the pass that is under way.
         _leaves_under_way.extend(leaves)
-        return real(roots, seeds, keep, create, inputs, **kwargs)
+        return real(roots, *args, **kwargs)
     run.backwards += 1
     _leaves_under_way[:] = leaves
     moments.backward_began(tensors, nodes, leaves)
     _Depth.backwards += 1
     try:
-        result = real(roots, seeds, keep, create, inputs, **kwargs)
+        result = real(roots, *args, **kwargs)
     finally:
         _Depth.backwards -= 1
     moments.backward_ended(tensors, nodes, list(_leaves_under_way))

@@ -21,7 +21,7 @@ from audioref_conformance.rehearsal.patching import Function, around
 from audioref_conformance.rehearsal.recorder import items, moments
 from audioref_conformance.rehearsal.recorder.moments import observe, run
 from audioref_conformance.rehearsal.recorder.tensors import quick_digest, tensors_in, values_of
-from audioref_conformance.rehearsal.settings import BATCHES
+from audioref_conformance.rehearsal.settings import BATCHES, EPOCHS
 
 _MOST_INDICES = 300_000
 _WATCHED_UPDATES = 4
@@ -72,6 +72,7 @@ class Pass:
 _numbers = itertools.count()
 _loader_numbers: dict[tuple[int, str], int] = {}
 _trained_loaders: set[int] = set()
+_lines_by_dataset: dict[int, set[str]] = {}
 _lines: Any = WeakIdKeyDictionary()
 _latest: dict[int, Pass] = {}  # By loader, with the one that was fetched from last at the end.
 _batches: deque[tuple[int, weakref.ref[Tensor]]] = deque(maxlen=64)
@@ -95,7 +96,11 @@ def training_ends_epochs() -> bool:
 @around(DataLoader, "__init__")
 def _note_loader(real: Function, loader: DataLoader, /, *args: Any, **kwargs: Any) -> None:
     real(loader, *args, **kwargs)
-    _lines[loader] = lines.line_here()
+    line, earlier = lines.line_here(), _lines_by_dataset.setdefault(id(loader.dataset), set())
+    if len(earlier) == 1 and not lines.is_users(lines.place_here(libraries_too=True)[0]):
+        (line,) = earlier  # A trainer has built the user's loader anew.
+    earlier.add(line)
+    _lines[loader] = line
 
 
 @around(DataLoader, "__len__")
@@ -294,6 +299,7 @@ def _count_epoch(*_: Any) -> None:
         latest.trained = True
         _trained_loaders.add(latest.facts.number)
         run.epochs += 1
+        run.first_epochs = (*run.first_epochs, run.updates)[:EPOCHS]
 
 
 @moments.run_ending.listen

@@ -26,6 +26,7 @@ class Run:
 
     Attributes:
         attempts: The optimiser steps so far, with those that a ``GradScaler`` skipped.
+        first_epochs: The updates after which the first few epochs began.
         loading: Whether the main thread is inside a loader.
         next_batch: In a probe's copy of the process, what gives the batches in place of the loaders.
     """
@@ -34,6 +35,7 @@ class Run:
     backwards: int = 0
     attempts: int = 0
     epochs: int = 0
+    first_epochs: tuple[int, ...] = ()
     loading: bool = False
     next_batch: Callable[[], Any] | None = None
 

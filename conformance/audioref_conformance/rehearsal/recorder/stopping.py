@@ -40,7 +40,11 @@ def _stop_if_stuck(*_: Any) -> None:
 @moments.step_ended.listen
 def _tell_of_progress(optimizer: Any) -> None:
     _Latest.step = run.attempts
-    tell(Progress(run.epochs, training_ends_epochs()))
+    tell(_progress())
+
+
+def _progress() -> Progress:
+    return Progress(run.epochs, run.first_epochs, training_ends_epochs())
 
 
 def _has_shown_enough() -> bool:
@@ -48,7 +52,7 @@ def _has_shown_enough() -> bool:
     if orders.time_is_up.exists() and run.updates >= int(orders.time_is_up.read_text()):
         return True
     checkpoints = orders.workspace.snapshot_updates()
-    return not goals.awaited(orders, run.updates, run.epochs, training_ends_epochs(), checkpoints)
+    return not goals.awaited(orders, run.updates, _progress(), checkpoints)
 
 
 def _stop() -> NoReturn:

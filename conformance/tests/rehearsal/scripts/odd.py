@@ -81,7 +81,9 @@ for epoch in range(first_epoch, 4):
         optimizer.zero_grad(set_to_none=False)
         if update % 2 == 0:
             critic_optimizer.zero_grad()
-            (critic(made.detach()).mean() - critic(wave.cuda()).mean()).backward()
+            real = wave.cuda().requires_grad_()
+            (slope,) = torch.autograd.grad(critic(real).square().sum(), real, create_graph=True)
+            (critic(made.detach()).mean() - critic(real).mean() + slope.square().mean()).backward()
             for parameter in critic.parameters():
                 dist.all_reduce(parameter.grad)
             critic_optimizer.step()

@@ -69,27 +69,27 @@ def finite(run: Rehearsal) -> None:
     """
     for launch in filter(None, (run.first, run.resumed)):
         for rank in launch.ranks:
-            if found := min(_not_finite(rank, Names(launch)), default=None):
+            if found := min(_not_finite(rank, Names(launch)), key=lambda sign: sign[0], default=None):
                 raise Violation("in the resumed run, " * launch.orders.resumed + found[1])
     if not run.first.updates:
         raise Skipped("no step was taken")
 
 
 def _not_finite(rank: Process, names: Names) -> Iterator[tuple[float, str]]:
-    """Each sign of it, with its time."""
+    """Each sign of it, after the number of its update. Causes come before their effects."""
     used = {number for step in rank.of(e.Step) for number in step.sources}
     for loss in rank.of(e.Backward):
         if loss.number in used and not (loss.scaled or math.isfinite(loss.loss)):
             found = f"the loss at {loss.line} is {loss.loss} in update {loss.update + 1} on rank {rank.rank}"
-            yield loss.time, f"{found}, and a step is taken with it"
+            yield loss.update + 1, f"{found}, and a step is taken with it"
     for weights in rank.of(e.Weights):
         if weights.not_finite and weights.steps:
             found = f"after update {weights.update} there is a NaN or an infinity in"
-            yield weights.time, f"{found} {names.parameters(weights.not_finite)}"
+            yield weights.update, f"{found} {names.parameters(weights.not_finite)}"
     states = rank.of(e.State)
     for state in states:
         if new := sorted({*state.not_finite} - {*states[0].not_finite}):
-            yield state.time, f"after update {state.update} there is a NaN in {names.buffers(new)}"
+            yield state.update, f"after update {state.update} there is a NaN in {names.buffers(new)}"
     for stuck in rank.of(e.SkipsEveryStep):
         loss = rank.of(e.Backward)[-1]
         what = "its gradient is not finite" if math.isfinite(loss.loss) else f"it is {loss.loss}"

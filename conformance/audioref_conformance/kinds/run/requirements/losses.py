@@ -116,15 +116,17 @@ def once_per_update(run: Rehearsal) -> None:
 def _expect_codebooks_move_once(rank: Process, names: Names) -> None:
     fetched = sorted(fetch.time for each in rank.passes for fetch in each.fetches)
     by_module = defaultdict(list)
+    validating = [(each.began.time, each.work[-1].time) for each in rank.passes if each.work and not each.is_training]
     for moved in rank.of(e.BuffersMoved):
-        by_module[moved.module].append(moved)
+        if not any(began < moved.time < ended for began, ended in validating):
+            by_module[moved.module].append(moved)
     for module, moves in by_module.items():
         # A codebook that several stages share gets other vectors each time, within one forward pass.
         inputs = Counter((bisect.bisect(fetched, move.time), move.input) for move in moves)
         again = [count for count in inputs.values() if count > 1 and fetched]
         passes = len({move.backwards for move in moves})
-        batches = bisect.bisect(fetched, moves[-1].time) - bisect.bisect(fetched, moves[0].time) + bool(fetched)
-        if len(again) >= 2 or passes >= 2 * batches > 4:
+        batches = sum(fetch.time < moves[-1].time for epoch in rank.epochs for fetch in epoch.fetches)
+        if len(again) >= 2 or (batches >= 3 and passes >= 1.5 * batches):
             raise Violation(
                 f"{names.module(module)} updates its buffers twice for each batch, in the call at {moves[-1].line}: "
                 "run the model once, or put it in evaluation mode for one of the passes"

@@ -74,7 +74,9 @@ def parameters_train(run: Rehearsal) -> None:
         step.optimizer for step in _steps(run) if step.sources
     }
     by_hand = {name for key in set_by_hand for name in names.optimizers[key].parameters}
-    if idle := _used(run.first) - _with_gradient(run.first) - by_hand:
+    held = {name for facts in names.optimizers.values() for name in facts.parameters}
+    bypassed = {name for _, call in run.first.all_of(e.Called) for name in call.first_bypassed}
+    if idle := (_used(run.first) | bypassed & held) - _with_gradient(run.first) - by_hand:
         found.append(f"no gradient reaches {names.parameters(idle)}, which the forward pass uses")
     if found:
         raise Violation("; and ".join(found))

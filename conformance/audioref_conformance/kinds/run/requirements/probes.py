@@ -8,18 +8,16 @@ from audioref_conformance.rehearsal.recording import Rehearsal
 
 def _expect_held(run: Rehearsal, claim: str, unless: str) -> None:
     probes = [probe for _, probe in run.first.all_of(e.Probed) if probe.claim == claim]
-    if findings := [probe.finding for probe in probes if not probe.holds]:
+    if findings := [probe.finding for probe in probes if probe.holds is False]:
         raise Violation("\n".join(dict.fromkeys(findings)))
     if run.settings.device == "cuda":
         raise Skipped(
             "probes work on a forked copy of the process, which real GPUs don't allow: leave out --device cuda"
         )
-    if not probes:
-        raise Skipped(
-            unless
-            if run.first.updates > 1 and run.first.ranks[0].epochs
-            else "it takes two updates on a DataLoader's batches"
-        )
+    if not any(probe.holds for probe in probes):
+        if run.first.updates < 2 or not run.first.ranks[0].epochs:
+            raise Skipped("it takes two updates on the batches of a DataLoader")
+        raise Skipped(probes[-1].finding if probes else unless)
 
 
 @KIND.must()
@@ -50,6 +48,4 @@ def survives_silence(run: Rehearsal) -> None:
 
     The first crop that falls in a pause turns the weights into NaN, perhaps days into the run.
     """
-    _expect_held(
-        run, "survives_silence", "the batch holds no waves and no padded labels, or the step can't run in a copy"
-    )
+    _expect_held(run, "survives_silence", "the batch holds no waves and no padded labels")

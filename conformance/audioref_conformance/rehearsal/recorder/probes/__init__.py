@@ -27,5 +27,5 @@ def _probe_once(this_pass: Pass, batch: Any) -> None:
     # A process that has used a real GPU can't be forked.
     if settings.probes and settings.device != "cuda" and is_first_rank and not run.orders.resumed:
         for probe in (models, silence):
-            if moments.observe(probe.suits, batch) and copies.become_copy(batch, max(1, _Plan.lookahead)):
+            if moments.observe(probe.suits, batch) and copies.become_copy(probe.CLAIMS, batch, max(1, _Plan.lookahead)):
                 return probe.begin(batch)

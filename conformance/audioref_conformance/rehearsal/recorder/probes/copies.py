@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import torch
 
 from audioref_conformance.engine.simulated.state import machine
-from audioref_conformance.rehearsal import guard
+from audioref_conformance.rehearsal import crashes, guard, lines
 from audioref_conformance.rehearsal.events import Probed
 from audioref_conformance.rehearsal.log import tell
 from audioref_conformance.rehearsal.recorder import moments, operations
@@ -21,10 +21,11 @@ from audioref_conformance.rehearsal.recorder.optimizers import trained_parameter
 from audioref_conformance.rehearsal.recorder.tensors import tensors_in
 
 _SHORTEST_LIMIT = 60.0
+_claims: list[str] = []
 _began = time.monotonic()
 
 
-def become_copy(batch: Any, batches: int) -> bool:
+def become_copy(claims: Sequence[str], batch: Any, batches: int) -> bool:
     """True in the copy, which gets ``batch`` that many times and then ends. False in the original, once it
     has ended.
     """
@@ -38,15 +39,26 @@ def become_copy(batch: Any, batches: int) -> bool:
     if copy:
         _wait_for(copy)
         return False
+    _claims.extend(claims)
     try:
         _cut_off(parent, batch, batches)
-    except BaseException:
-        end()
+    except BaseException as error:
+        give_up(f"raised {error!r}")
     return True
 
 
-def end(*_: Any) -> NoReturn:
+def end() -> NoReturn:
     os._exit(0)
+
+
+def give_up(why: str) -> NoReturn:
+    for claim in _claims:
+        tell(
+            Probed(
+                claim, None, f"the copy of the process that tries it {why}, at {lines.line_here(libraries_too=True)}"
+            )
+        )
+    end()
 
 
 def _wait_for(copy: int) -> None:
@@ -66,8 +78,9 @@ def _cut_off(parent: int, batch: Any, batches: int) -> None:
     events, nowhere = tell.speak_for_parent(parent, Probed), os.open(os.devnull, os.O_RDWR)
     for descriptor in {int(name) for name in os.listdir("/dev/fd")} - {events, nowhere}:
         os.dup2(nowhere, descriptor)
-    guard.change_listeners.append(end)
-    moments.pass_began.listen(end)
+    guard.change_listeners.append(lambda: give_up("was about to write a file"))
+    moments.pass_began.listen(lambda: give_up("was about to read another loader"))
+    crashes.listeners.append(lambda error: give_up(f"raised {error!r:.200}"))
     moments.run_ending.listen(end)
     _end_on_exit_and_launch()
     operations.stand_in_for_collectives(_alone)
@@ -83,8 +96,8 @@ def _cut_off(parent: int, batch: Any, batches: int) -> None:
 def _end_on_exit_and_launch() -> None:
     """The script's handlers, and the programs that it starts, are for the original."""
     atexit.register(end)
-    outward = ("subprocess.Popen", "os.system", "os.fork", "os.kill", "os.killpg", "socket.connect", "sys.excepthook")
-    sys.addaudithook(lambda event, args: end() if event in outward else None)
+    outward = ("subprocess.Popen", "os.system", "os.fork", "os.kill", "os.killpg", "socket.connect")
+    sys.addaudithook(lambda event, args: give_up(f"was about to call {event}") if event in outward else None)
 
 
 def _serving(batch: Any, count: int) -> Callable[[], Any]:
@@ -100,7 +113,7 @@ def _alone(operation: Any, args: Sequence[Any]) -> Any:
         for output in outputs:
             output.view(-1, max(1, source.numel())).copy_(source.reshape(1, -1))
     elif not name.startswith(("allreduce", "broadcast", "barrier", "reduce_")) or "scatter" in name:
-        end()
+        give_up("needs the other ranks")
     future: Any = torch.futures.Future()
     future.set_result(list(tensors_in(args[0])))
     work = torch._C._distributed_c10d._create_work_from_future(future).boxed()

@@ -19,6 +19,7 @@ from audioref_conformance.rehearsal.recorder.probes.padding import Padding, padd
 from audioref_conformance.rehearsal.recorder.probes.replay import KeptCall
 from audioref_conformance.rehearsal.recorder.tensors import tensors_in
 
+CLAIMS = ("rows_independent", "ignores_padding")
 _DEEPEST, _MOST_TRIES = 4, 8
 # Strides of up to 2⁵ then fall on the same frames.
 _MORE_FRAMES = 32
@@ -72,7 +73,7 @@ def _probe_all(rows: int) -> None:
         torch.set_autocast_enabled(device, False)
     for root in census.roots():
         root.eval()
-    for claim, judge in (("rows_independent", _judge_rows), ("ignores_padding", _judge_padding)):
+    for claim, judge in zip(CLAIMS, (_judge_rows, _judge_padding), strict=True):
         waiting, tries = list(_outermost), 0
         # What a module gives is what counts. Its parts are tried only where that can't be judged.
         while waiting and tries < _MOST_TRIES:
@@ -82,8 +83,9 @@ def _probe_all(rows: int) -> None:
             except Violation as violation:
                 judged = True
                 tell(Probed(claim, False, str(violation)))
-            except (Exception, Interruption):
+            except (Exception, Interruption) as error:
                 judged = False
+                tell(Probed(claim, None, f"{census.described(call.module)} can't be judged by itself: {error!r:.200}"))
             else:
                 if judged:
                     tell(Probed(claim))
