@@ -106,6 +106,9 @@ def _parser() -> argparse.ArgumentParser:
 
     init = commands.add_parser("init", help="print a commented target to start from, or a recipe for CI")
     init.add_argument("kind", metavar="KIND", help="one that `audioref list --kinds` shows; or tox, or github")
+    init.add_argument(
+        "--rehearse", default="", metavar="COMMAND", help="for tox: a training command to rehearse, quoted"
+    )
     for command in (listing, explain, init):
         command.add_argument(
             "--target", action="append", default=[], metavar="FILE", help="a target with its own kinds, or for tox"

@@ -127,7 +127,8 @@ def init(arguments: Namespace) -> int:
     if arguments.kind in ("tox", "github"):
         from audioref_conformance import recipes
 
-        print(recipes.tox_ini(arguments.target) if arguments.kind == "tox" else recipes.github_workflow(), end="")
+        is_tox = arguments.kind == "tox"
+        print(recipes.tox_ini(arguments.target, arguments.rehearse) if is_tox else recipes.github_workflow(), end="")
         return 0
     kind = _kinds_of_targets(arguments).get(arguments.kind) or load_kind(arguments.kind)
     print(kind.template, end="")

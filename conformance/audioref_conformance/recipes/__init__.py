@@ -10,6 +10,8 @@ from pathlib import Path
 
 import jinja2
 
+from audioref_conformance.engine.errors import UsageError
+
 __all__ = ["github_workflow", "tox_ini"]
 
 _HERE = Path(__file__).parent
@@ -26,19 +28,30 @@ def github_workflow() -> str:
     return (_HERE / "github.yml").read_text(encoding="utf-8")
 
 
-def tox_ini(targets: Sequence[str]) -> str:
-    """With no ``targets``, it takes those that it finds."""
+def tox_ini(targets: Sequence[str], rehearsal: str = "") -> str:
+    """With no ``targets``, it takes those that it finds. ``rehearsal`` is what follows ``audioref rehearse``."""
     source, requirements = _own_source(), Path("requirements.txt")
     template = jinja2.Template((_HERE / "tox.ini.jinja").read_text(encoding="utf-8"), trim_blocks=True)
+    targets = targets or _targets_here()
     text = template.render(
+        rehearsal=_escaped(shlex.join(_split(rehearsal))),
+        has_targets=bool(targets) or not rehearsal,
         audioref=_escaped(source),
         is_local="file://" in source,
         versions=_VERSIONS,
         uses_torchaudio=importlib.util.find_spec("torchaudio") is not None,
         has_requirements=requirements.is_file() and not re.search(rb"torch\w*\s*[=<~]", requirements.read_bytes()),
-        targets=_escaped(shlex.join(targets or _targets_here() or ["my_targets.py"])),
+        targets=_escaped(shlex.join(targets or ["my_targets.py"])),
     )
     return f"{text}\n"
+
+
+def _split(rehearsal: str) -> list[str]:
+    try:
+        words = shlex.split(rehearsal)
+    except ValueError as error:
+        raise UsageError(f"--rehearse can't be split into words: {error}") from None
+    return words if not words or "--" in words else ["--", *words]
 
 
 def _own_source() -> str:

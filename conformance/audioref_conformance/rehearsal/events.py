@@ -217,6 +217,7 @@ class Step(Event):
     Attributes:
         sources: By the number of each backward pass, the parameters whose gradients hold a part from it.
         stale: Parameters whose gradients hold what an earlier step has used.
+        skips: The steps that a ``GradScaler`` has skipped so far.
     """
 
     optimizer: str
@@ -227,6 +228,7 @@ class Step(Event):
     sources: dict[int, tuple[str, ...]]
     stale: tuple[str, ...]
     schedulers: tuple[SchedulerFacts, ...]
+    skips: int
 
 
 @dataclass
@@ -384,6 +386,7 @@ class Order(Event):
         whole: Whether they are all there.
         are_positions: Whether they are positions in the dataset, and not digests of other keys.
         entries: A digest of the dataset's own entry at each position, such as its path, if it has a list of them.
+        name_files: Whether those entries hold paths, and so mean the same in another dataset.
         fingerprint: Differs between datasets whose positions may mean different items.
     """
 
@@ -392,6 +395,7 @@ class Order(Event):
     whole: bool
     are_positions: bool
     entries: list[int] | None
+    name_files: bool
     fingerprint: int
 
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from audioref_conformance.engine.errors import UsageError
 from audioref_conformance.rehearsal.processes import end_processes
 from audioref_conformance.rehearsal.recording import Launch
-from audioref_conformance.rehearsal.settings import VARIABLE, Orders
+from audioref_conformance.rehearsal.settings import START_VARIABLE, VARIABLE, Orders
 from audioref_conformance.rehearsal.watching import Progress, Watch, check_is_recorded
 
 _TRACKERS_OFF = {
@@ -71,6 +71,7 @@ def _environment(orders: Orders) -> dict[str, str]:
     }
     fixed = {
         VARIABLE: str(orders.folder),
+        START_VARIABLE: os.getcwd(),
         "PATH": _search_path(),
         "PYTHONPATH": os.pathsep.join(filter(None, [str(workspace.boot), os.environ.get("PYTHONPATH")])),
         "PYTHONUNBUFFERED": "1",

@@ -8,12 +8,15 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import FrameType
 
+from audioref_conformance.rehearsal.settings import START_VARIABLE
+
 Place = tuple[str, int]
 
 _USER, _LIBRARY, _MACHINERY = range(3)
 _OURS = str(Path(__file__).parents[1]) + os.sep
 _BUNDLED_SCRIPT = os.path.join(_OURS, "kinds", "run", "script.py")
-_START = os.getcwd() + os.sep
+# Where the rehearsal was started, since a script may change its folder before it starts its ranks.
+_START = os.path.join(os.environ.get(START_VARIABLE, os.getcwd()), "")
 _PYTHON = sysconfig.get_path("scripts") + os.sep, sysconfig.get_path("stdlib") + os.sep
 
 

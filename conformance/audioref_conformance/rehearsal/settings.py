@@ -9,6 +9,7 @@ from audioref_conformance.engine.errors import UsageError
 
 # Holds the folder of the launch, and so marks every process that belongs to it.
 VARIABLE = "AUDIOREF_REHEARSAL"
+START_VARIABLE = "AUDIOREF_REHEARSAL_START"
 DEVICES = ("simulated", "cuda", "cpu")
 
 BATCHES = 5

@@ -47,6 +47,18 @@ def test_tox_reads_the_printed_file_as_meant(write, tmp_path, monkeypatch, capsy
     assert check == ["audioref", "check", "checks/it's {my} #1.py", "--json", "results/torch2.9.json"]
 
 
+def test_tox_rehearses_the_given_command(write, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    words = ["--resume-with=--from {checkpoint}", "--", "python", "my train.py", "--out", "{out}"]
+    assert main(["init", "tox", f"--rehearse={shlex.join(words)}"]) == 0
+    write("tox.ini", capsys.readouterr().out)
+    command = [sys.executable, "-m", "tox", "config", "-k", "deps", "commands"]
+    config = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert "torch==2.14.1" in config
+    rehearse = shlex.split(config.partition("commands = ")[2].splitlines()[0])
+    assert rehearse == ["audioref", "rehearse", "--json", "results/rehearse-torch2.14.json", *words]
+
+
 def test_parametrize_finds_a_target_beside_the_test_file(write, tmp_path):
     write("tests/targets.py", LAX)
     write("tests/k.toml", "schema = 1" + ENTRY.format("*", "window.rej*"))

@@ -54,10 +54,13 @@ def _call_module(real: Function, module: nn.Module, /, *args: Any, **kwargs: Any
 
 @around(torch.autograd, "_engine_run_backward")
 def _run_backward(real: Function, roots: Any, *args: Any, **kwargs: Any) -> Any:
-    if not kwargs.get("accumulate_grad") or run.loading:
+    if run.loading:
         return real(roots, *args, **kwargs)
     tensors = [root for root in roots if isinstance(root, Tensor)]
     nodes, leaves = observe(_graph_of, tensors, kwargs.get("inputs", args[3] if len(args) > 3 else ())) or ([], [])
+    if not kwargs.get("accumulate_grad"):
+        moments.differentiation_began(nodes)
+        return real(roots, *args, **kwargs)
     if _Depth.backwards:  # Reentrant checkpointing: a part of the pass that is under way.
         _leaves_under_way.extend(leaves)
         return real(roots, *args, **kwargs)

@@ -17,6 +17,7 @@ from torch.utils.data import ConcatDataset, Dataset, Subset
 from audioref_conformance.rehearsal.recorder.tensors import quick_digest
 
 _MOST_ENTRIES = 300_000
+_FILE_NAME = re.compile(r"\w\.[a-zA-Z]\w{1,3}['|]")
 # Numbers by which a dataset may map a position to another item.
 _PLACING = re.compile("rank|shard|epoch|offset|start|seed|part")
 
@@ -40,13 +41,15 @@ def keys_of(index: Any) -> tuple[tuple[int, ...], bool]:
         return tuple(_digest(_text(key)) for key in keys), False
 
 
-def contents_of(dataset: Any) -> tuple[list[int] | None, int]:
-    """As ``entries`` and ``fingerprint`` in the event ``Order``."""
-    entries = _entries(dataset)
-    return entries if entries and len(set(entries)) == len(entries) else None, _digest(list(_features(dataset, 3)))
+def contents_of(dataset: Any) -> tuple[list[int] | None, bool, int]:
+    """As ``entries``, ``name_files`` and ``fingerprint`` in the event ``Order``."""
+    entries = _entries(dataset) or []
+    digests, fingerprint = list(map(_digest, entries)), _digest(list(_features(dataset, 3)))
+    name_files = bool(_FILE_NAME.search(repr(entries[:1])))
+    return digests if digests and len(set(digests)) == len(digests) else None, name_files, fingerprint
 
 
-def _entries(dataset: Any) -> list[int] | None:
+def _entries(dataset: Any) -> list[Any] | None:
     length = length_of(dataset)
     if length is None or length > _MOST_ENTRIES:
         return None
@@ -64,7 +67,7 @@ def _entries(dataset: Any) -> list[int] | None:
             columns.append(inner)
         elif _is_permutation(value, length):
             return None
-    return [_digest(entry) for entry in zip(*columns, strict=True)] or None
+    return list(zip(*columns, strict=True)) or None
 
 
 def _attributes(dataset: Any) -> list[Any]:

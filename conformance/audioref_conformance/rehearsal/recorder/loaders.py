@@ -47,7 +47,7 @@ class Pass:
     order: list[tuple[int, ...]] = field(default_factory=list)
     are_positions: bool = True
     read_ahead: deque[Any] = field(default_factory=deque)
-    contents: tuple[list[int] | None, int] = (None, 0)
+    contents: tuple[list[int] | None, bool, int] = (None, False, 0)
     trained: bool = False
     order_told: bool = False
     is_endless: bool = False

@@ -77,13 +77,19 @@ def _in_variables() -> Iterator[_Loss]:
                     yield _Loss(f"`{name}` in {frame.f_code.co_name}", line, value.grad_fn)
 
 
+@moments.differentiation_began.listen
+def _tell_what_is_reached(nodes: list[Node]) -> None:
+    """A balancer takes each loss's gradient by itself, and starts the backward pass from their mixture."""
+    graph = set(nodes)
+    for loss in [*_returned, *_in_variables()] if is_early() else ():
+        tell(LossSeen(loss.what, loss.line, _is_reached(loss.node, graph)))
+    _returned[:] = [loss for loss in _returned if loss.node not in graph]
+
+
 @moments.backward_began.listen
 def _tell_of_losses(roots: list[Tensor], nodes: list[Node], leaves: list[Tensor]) -> None:
     if is_early():
-        graph = set(nodes)
-        for loss in [*_returned, *_in_variables()]:
-            tell(LossSeen(loss.what, loss.line, _is_reached(loss.node, graph)))
-        _returned[:] = [loss for loss in _returned if loss.node not in graph]
+        _tell_what_is_reached(nodes)
         terms = _terms_of([root.grad_fn for root in roots if root.grad_fn])
         for total, line, value in _sums:
             if total.grad_fn in terms:

@@ -25,7 +25,7 @@ class Run:
     """How far this process has come.
 
     Attributes:
-        attempts: The optimiser steps so far, with those that a ``GradScaler`` skipped.
+        attempts: The optimiser steps so far, with the ``skips`` of a ``GradScaler``.
         first_epochs: The updates after which the first few epochs began.
         loading: Whether the main thread is inside a loader.
         next_batch: In a probe's copy of the process, what gives the batches in place of the loaders.
@@ -34,6 +34,7 @@ class Run:
     orders: Orders = None  # type: ignore[assignment]
     backwards: int = 0
     attempts: int = 0
+    skips: int = 0
     epochs: int = 0
     first_epochs: tuple[int, ...] = ()
     loading: bool = False
@@ -99,6 +100,8 @@ pass_began = Moment()
 call_began, call_ended = Moment(), Moment()
 # (the tensors that it starts from, the nodes of their graph, the parameters that get a gradient)
 backward_began, backward_ended = Moment(), Moment()
+# (the nodes of a graph): torch.autograd.grad is about to differentiate it.
+differentiation_began = Moment()
 # (the optimiser): its gradients are ready, or it has stepped.
 step_began, step_ended = Moment(), Moment()
 # (): the rank is about to stop.

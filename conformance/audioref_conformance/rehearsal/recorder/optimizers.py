@@ -76,7 +76,11 @@ def _tell_of_step(optimizer: Optimizer) -> None:
     rates = tuple(float(group.get("lr") or 0) for group in optimizer.param_groups)
     has_gradient = any(parameter.grad is not None for parameter in parameters)
     line, schedulers = lines.line_here(), tuple(_schedulers())
-    tell(Step(known.key, known.steps + 1, line, rates, has_gradient, sources, tuple(stale), schedulers))
+    tell(
+        Step(
+            known.key, known.steps + 1, line, rates, has_gradient, sources, tuple(stale), schedulers, moments.run.skips
+        )
+    )
 
 
 @moments.step_ended.listen

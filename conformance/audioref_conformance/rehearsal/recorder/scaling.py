@@ -51,8 +51,12 @@ def _scale(real: Function, scaler: Any, outputs: Any) -> Any:
 def _unscale(real: Function, scaler: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
     if scaler.is_enabled():
         observe(_tell_of_early_clip, scaler, optimizer)
-        run.attempts += real.__name__ == "step"
-    return real(scaler, optimizer, *args, **kwargs)
+    attempts = run.attempts
+    result = real(scaler, optimizer, *args, **kwargs)
+    if real.__name__ == "step" and run.attempts == attempts:
+        run.attempts += 1
+        run.skips += 1
+    return result
 
 
 def _tell_of_early_clip(scaler: Any, optimizer: Any) -> None:

@@ -65,7 +65,7 @@ def tensors_in(value: Any, depth: int = 6) -> Iterator[Tensor]:
     elif depth:
         if isinstance(value, Mapping):
             value = list(value.values())
-        elif dataclasses.is_dataclass(value) and hasattr(value, "__dict__"):
+        elif hasattr(value, "__dict__") and (dataclasses.is_dataclass(value) or hasattr(type(value), "pin_memory")):
             value = list(vars(value).values())
         if isinstance(value, list | tuple):
             for part in value:

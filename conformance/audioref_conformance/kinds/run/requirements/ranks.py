@@ -64,7 +64,7 @@ def _why_apart(rank: Process, others: dict[tuple[str, int], e.Weights], own: e.W
     where = f" in the backward pass at {backward.line}" if backward else ""
     return (
         f"They began equal, so their gradients were not averaged{where}. That happens where the forward pass bypasses "
-        "DistributedDataParallel, as through `.module`, or where a rank skips a step."
+        "DistributedDataParallel, as through `.module`, or where two backward passes follow one forward pass."
     )
 
 

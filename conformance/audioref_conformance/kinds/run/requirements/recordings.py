@@ -94,7 +94,7 @@ def _main_files(passes: list[Pass]) -> set[str]:
 
 
 def _entries(passes: list[Pass]) -> set[int]:
-    orders = [each.order for each in passes if each.order and each.order.are_positions]
+    orders = [each.order for each in passes if each.order and each.order.are_positions and each.order.name_files]
     return {
         o.entries[index]
         for o in orders

@@ -134,13 +134,20 @@ def _expect_same_rates(restart: Restart, names: Names) -> None:
         done = restart.steps_at_checkpoint(key)
         whole = [step for step in restart.unbroken.of(e.Step) if step.optimizer == key]
         resumed = [step for step in restart.resumed.of(e.Step) if step.optimizer == key]
-        if not done or not (expected := whole[done:]):
+        # A schedule may go on through steps that a GradScaler skips, and the two launches needn't skip the same.
+        expected = [step for step in whole[done:] if step.skips == whole[done - 1].skips] if done else []
+        if not (done and expected and (resumed := [step for step in resumed if not step.skips])):
             continue
         compared = True
         # A rate by the epoch goes with the epoch that the script takes up, which run.resumes_data judges.
         by_epoch = _changes_only_between_epochs(restart.unbroken, whole) and not _is_at_next_epoch(restart)
+        takes_turns = len(whole) < restart.unbroken.updates or len(resumed) < restart.resumed.updates
         for number, (got, wanted) in enumerate(zip(resumed, expected, strict=False), 1):
-            allowed = [wanted, whole[done - 1], expected[0]] if by_epoch else [wanted]
+            # A critic that sits some updates out, perhaps at random, has no step that must match. It mustn't start
+            # anew.
+            if takes_turns and not _same_rates(got, whole[0]):
+                continue
+            allowed = [wanted, whole[done - 1], expected[0]] if by_epoch or takes_turns else [wanted]
             if not any(_same_rates(got, each) for each in allowed):
                 group = next((n for n, (a, b) in enumerate(zip(got.rates, wanted.rates, strict=False)) if a != b), 0)
                 series = {
@@ -154,7 +161,7 @@ def _expect_same_rates(restart: Restart, names: Names) -> None:
                 )
         _expect_counts_kept(restart, whole[done - 1], resumed[0])
     if not compared:
-        raise Skipped("the first launch took no step after its checkpoint: let the script train for longer")
+        raise Skipped("no step followed the checkpoint in both launches before a GradScaler skipped one")
 
 
 def _same_rates(one: e.Step, other: e.Step) -> bool:
