@@ -46,7 +46,7 @@ _fault("schedule_not_restored", "A resumed run begins its warm-up again.", "resu
 _fault("epoch_repeated", "A resumed run takes up the epoch that it had finished.", "resumes_data")
 _fault("graphs_kept", "Each loss is kept for the log, with its graph.", "memory_steady")
 _fault("commitment_dropped", "The commitment loss is returned, and left out of the total.", "losses_reach_weights")
-_fault("commitment_detached", "The commitment loss is detached before it is added.", "losses_reach_weights")
+_fault("commitment_detached", "The commitment loss is computed from detached codes.", "losses_reach_weights")
 _fault("mean_on_each_rank", "Each rank divides by its own count of real samples.", "items_weigh_alike")
 _fault("codebook_moves_twice", "The codec is run twice on each batch.", "once_per_update")
 _fault("average_moves_twice", "The average also moves after the critic's step.", "once_per_update")

@@ -75,8 +75,9 @@ class Codec(nn.Module):
 
     def forward(self, wave: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         codes = self.encoder(wave)
+        commitment = (codes.detach() if "commitment_detached" in FAULTS else codes).square().mean()
         made = self.decoder(codes + 0.01 * torch.randn_like(codes) if self.training else codes)
-        return made * (torch.arange(made.shape[2], device=made.device) < lengths[:, None, None]), codes.square().mean()
+        return made * (torch.arange(made.shape[2], device=made.device) < lengths[:, None, None]), commitment
 
 
 def make_loader(rank: int) -> tuple[DataLoader, DistributedSampler]:
@@ -122,7 +123,7 @@ class Trainer:
             self.optimizers[0].zero_grad()
         loss = self.distance(made, wave, lengths) + (self.critic(made) - 1).square().mean()
         if "commitment_dropped" not in FAULTS:
-            loss = loss + (commitment.detach() if "commitment_detached" in FAULTS else commitment)
+            loss = loss + commitment
         self.scaler.scale(loss).backward()
         if "clips_scaled" not in FAULTS:
             self.scaler.unscale_(self.optimizers[0])
