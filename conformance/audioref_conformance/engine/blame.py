@@ -34,10 +34,11 @@ class Boundary:
 
     Attributes:
         crossed: Whether the subject has been called at all.
+        gave_none: Whether the adapter's latest call returned None, as one does that lacks a ``return`` on some path.
     """
 
     def __init__(self) -> None:
-        self.crossed = False
+        self.crossed = self.gave_none = False
         self._types: set[type] = set()
         self._code: set[CodeType | None] = {Boundary.call.__code__}
 
@@ -60,7 +61,8 @@ class Boundary:
             self._code.add(getattr(part, "__code__", None))
         elif inspect.isgenerator(part):
             self._code.add(part.gi_code)
-        elif not hasattr(type(part), "__array__"):  # What a requirement does with a tensor is its own doing.
+        # None would match every frame that has no self. What a requirement does with a tensor is its own doing.
+        elif part is not None and not hasattr(type(part), "__array__"):
             self._types.add(type(part))
 
     def _is_beyond(self, frame: FrameType) -> bool:

@@ -122,6 +122,8 @@ def judge_error(trial: Trial, error: BaseException, body: Callable[..., Any]) ->
         return Outcome("fail", str(error), cause=cause) if boundary.crossed else Outcome("error", str(error))
     if boundary.was_crossed_by(error) or (is_bundled(body) and boundary.crossed and came_from_other_code(error)):
         return Outcome("fail", f"raised {describe(error)}", cause=cause_of(error))
+    if boundary.gave_none and "NoneType" in str(error):
+        return Outcome("fail", "the adapter returned None", cause="malformed output: None")
     if isinstance(error, AssertionError) and not is_bundled(body):
         return Outcome("fail", describe(error))
     return Outcome("error", describe_check_error(error, body))

@@ -73,7 +73,9 @@ class Trial(Generic[TraitsT]):
     def call(self, *args: Any) -> Any:
         """Call the adapter. What it raises is the subject's, and so is what the things that it returns raise."""
         with unchanged_global_state():
-            return self.boundary.call(self.subject.adapter, args, {})
+            returned = self.boundary.call(self.subject.adapter, args, {})
+        self.boundary.gave_none = returned is None
+        return returned
 
     def enter(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         """Call something else of the subject's, such as a built-in that it returned. What that raises is its own."""

@@ -61,6 +61,8 @@ def printed(report, capsys):
         ("thing.use()", "fail", "raised KeyError: 'lost'"),
         ("assert thing is None, 'it is something'", "fail", "it is something"),
         ("helper()", "error", "the fault lies with the requirement's code (rule in t), which raised ZeroDivisionError"),
+        ("trial.enter(print); helper()", "error", "the fault lies with the requirement's code"),
+        ("trial.enter({}.pop, 'lost')", "fail", "raised KeyError: 'lost'"),
         ("np.stack([])", "error", "the fault lies with the requirement's code"),
     ],
 )
