@@ -9,7 +9,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from audioref_conformance.report.pages.timings import Benchmarks, Group, duration, figure, number, spread
+from audioref_conformance.engine.figures import duration, number
+from audioref_conformance.report.pages.timings import Benchmarks, Group, figure, spread
 from audioref_conformance.report.terminal import make_console
 from audioref_conformance.report.wording import printable
 

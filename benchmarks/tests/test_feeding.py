@@ -10,7 +10,7 @@ from audioref_benchmarks.feeding.contents import contents
 from audioref_benchmarks.feeding.files import files_for
 from audioref_benchmarks.feeding.loaders import Loader, pad_and_stack
 from audioref_benchmarks.feeding.reading import read
-from audioref_benchmarks.feeding.workers import Costs, advise, split_work
+from audioref_conformance.engine.feeding import Costs, advise, split_work
 
 MS = 1e-3
 

@@ -152,6 +152,7 @@ def _add_rehearse(commands: Any) -> None:
         help=f"seconds to wait for three epochs and a checkpoint (default: {BUDGET_SECONDS:.0f})",
     )
     rehearse.add_argument("--timeout", type=float, metavar="S", help="seconds without progress that count as a hang")
+    rehearse.add_argument("--step-ms", type=float, metavar="N", help="say whether the loader starves a step this long")
     rehearse.add_argument("--only", action="append", default=[], metavar="GLOB", help="requirement ids; may repeat")
     add_verdict_options(rehearse)
 

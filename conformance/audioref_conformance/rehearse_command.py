@@ -39,6 +39,7 @@ def rehearse(
     batches: int | None = None,
     budget: float = BUDGET_SECONDS,
     timeout: float | None = None,
+    step_ms: float | None = None,
     only: str | Sequence[str] = (),
     known: Word | None = None,
 ) -> SubjectReport:
@@ -50,7 +51,7 @@ def rehearse(
     if isinstance(command, str) or isinstance(resume_with, str):
         raise UsageError('give the command and resume_with as lists of words, such as ["python", "train.py"]')
     words, more = (tuple(os.fspath(word) for word in each) for each in (command, resume_with))
-    settings = Settings(words, more, gpus, device, steps, batches, budget, timeout)
+    settings = Settings(words, more, gpus, device, steps, batches, budget, timeout, step_ms)
     expected = [] if known is None else read_known(Path(known))
     return _rehearsed(settings, [only] if isinstance(only, str) else only, expected, lambda status: None)[1]
 
@@ -61,7 +62,7 @@ def command(arguments: Namespace) -> int:
     except ValueError as error:
         raise UsageError(f"--resume-with can't be split into words: {error}") from None
     flags = {name: getattr(arguments, name) for name in ("gpus", "device", "steps", "batches", "budget", "timeout")}
-    settings = Settings(tuple(arguments.words), resume_with, **flags)
+    settings = Settings(tuple(arguments.words), resume_with, **flags, step_ms=arguments.step_ms)
     known = run_outputs.prepare(arguments, [Path(word) for word in settings.command if os.path.isfile(word)])
     with StatusLine() as status:
         rehearsal, report = _rehearsed(settings, arguments.only, known, status)

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from audioref_benchmarks.feeding.loaders import Loader
-from audioref_benchmarks.feeding.usage import Helpers, Waits, blocked_seconds
-from audioref_benchmarks.feeding.workers import Costs
+from audioref_benchmarks.feeding.usage import Helpers, Waits
 from audioref_conformance import AdapterError
+from audioref_conformance.engine.feeding import Costs, blocked_seconds
 
 _FEWEST_GAPS = 3
 _SECONDS_BETWEEN_SAMPLES = 0.02

@@ -6,20 +6,12 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import psutil
 
-_SCHEDULER_STATS = Path("/proc/thread-self/schedstat")
-_HAS_SCHEDULER_STATS = _SCHEDULER_STATS.exists()
-
-
-def blocked_seconds() -> float:
-    """A clock that runs while this thread sleeps or waits for I/O. Outside Linux, also while it waits for a core."""
-    ready = int(_SCHEDULER_STATS.read_bytes().split()[1]) / 1e9 if _HAS_SCHEDULER_STATS else 0.0
-    return time.perf_counter() - time.thread_time() - ready
+from audioref_conformance.engine.feeding import blocked_seconds
 
 
 class Waits:

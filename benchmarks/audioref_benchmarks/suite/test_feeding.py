@@ -13,10 +13,10 @@ from audioref_benchmarks.feeding.files import files_for
 from audioref_benchmarks.feeding.loaders import Loader, dataset_loader, pad_and_stack, pipeline_loader
 from audioref_benchmarks.feeding.profile import describe_profile, profile
 from audioref_benchmarks.feeding.reading import read, worker_memory
-from audioref_benchmarks.feeding.workers import Costs, Split, advise, split_work
 from audioref_benchmarks.jobs import use_threads
 from audioref_benchmarks.measure import Measure, Row, Settings
 from audioref_conformance import Subject
+from audioref_conformance.engine.feeding import Costs, Split, advise, split_work
 from audioref_conformance.kinds.data.dataset import reading as datasets
 from audioref_conformance.report.pages.verdicts import counted
 

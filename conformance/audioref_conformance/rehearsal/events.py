@@ -7,6 +7,8 @@ the most steps that any one optimiser has taken.
 import time
 from dataclasses import dataclass, field
 
+from audioref_conformance.engine.feeding import Split
+
 Digests = dict[str, int]
 
 
@@ -284,6 +286,29 @@ class BuffersMoved(Event):
     backwards: int
 
 
+@dataclass(frozen=True)
+class CodeUsage:
+    """So many ``vectors`` have ``used`` so many of a codebook's ``size`` codes."""
+
+    used: int
+    size: int
+    vectors: int
+
+
+@dataclass
+class CodesUsed(Event):
+    """In all training so far, by the module's name."""
+
+    by_codebook: dict[str, CodeUsage]
+
+
+@dataclass
+class Waited(Event):
+    """How often the host has waited for a simulated device since the step before, by operation and line."""
+
+    causes: dict[str, int]
+
+
 @dataclass
 class AverageMoved(Event):
     """The average of ``parameter`` has changed since the last backward pass or step."""
@@ -402,6 +427,15 @@ class Order(Event):
 @dataclass
 class PassEnded(Event):
     number: int
+
+
+@dataclass
+class BatchTimed(Event):
+    """A copy of the process has made a batch of the loader with this number, or has met a ``failure``."""
+
+    loader: int
+    split: Split | None
+    failure: str = ""
 
 
 @dataclass

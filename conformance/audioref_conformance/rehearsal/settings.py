@@ -34,6 +34,7 @@ class Settings:
     batches: int | None = None
     budget: float = BUDGET_SECONDS
     timeout: float | None = None
+    step_ms: float | None = None
     probes: bool = True
 
     def __post_init__(self) -> None:
@@ -43,7 +44,7 @@ class Settings:
             raise UsageError("{checkpoint} belongs in --resume-with: the first launch has no checkpoint yet")
         if self.device not in DEVICES:
             raise UsageError(f"device must be one of {', '.join(DEVICES)}, got {self.device!r}")
-        for name in ("gpus", "steps", "batches", "budget", "timeout"):
+        for name in ("gpus", "steps", "batches", "budget", "timeout", "step_ms"):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise UsageError(f"{name} must be a positive number, got {value!r}")
 

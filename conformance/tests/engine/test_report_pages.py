@@ -14,6 +14,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from audioref_conformance.engine.errors import UsageError
+from audioref_conformance.engine.figures import duration, number
 from audioref_conformance.engine.results import Result, Run, SubjectReport
 from audioref_conformance.kinds import KIND_NAMES, load_kind
 from audioref_conformance.report import terminal
@@ -21,7 +22,6 @@ from audioref_conformance.report.headlines import TABLES
 from audioref_conformance.report.pages import load_results, render_html, render_markdown, results_from_run
 from audioref_conformance.report.pages.evidence import LinearAxis
 from audioref_conformance.report.pages.timing_charts import LogAxis
-from audioref_conformance.report.pages.timings import duration, number
 
 
 class Page(HTMLParser):

@@ -6,7 +6,7 @@ import threading
 import traceback
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -32,10 +32,12 @@ class Counts:
     Attributes:
         operations: Operations that give a GPU work, copies included. Views and bare allocations give it none.
         causes: How often the host waited for a device, by operation and line of the caller's code.
+        locate: Gives that line, if not ``caller``.
     """
 
     operations: int = 0
     causes: Counter[str] = field(default_factory=Counter)
+    locate: Callable[[], str] | None = None
 
     @property
     def waits(self) -> int:
@@ -89,11 +91,11 @@ def is_on() -> bool:
 
 
 @contextlib.contextmanager
-def count() -> Iterator[Counts]:
+def count(locate: Callable[[], str] | None = None) -> Iterator[Counts]:
     """Count the operations on simulated devices in a block, and the times that the host waits for them."""
     if not is_on():
         raise RuntimeError("there is nothing to count: no devices are simulated")
-    counts, outer = Counts(), machine.counts
+    counts, outer = Counts(locate=locate), machine.counts
     machine.counts = [*outer, counts]
     try:
         yield counts
@@ -140,11 +142,9 @@ def record_operation() -> None:
 def record_wait(what: str, reported: bool = True) -> None:
     """Count a wait. ``reported`` says whether CUDA tells ``set_sync_debug_mode`` of it."""
     use_device()
-    if machine.counts:
-        cause = f"{what} at {caller()}"
-        with _counting:
-            for counts in machine.counts:
-                counts.causes[cause] += 1
+    with _counting:
+        for counts in machine.counts:
+            counts.causes[f"{what} at {(counts.locate or caller)()}"] += 1
     if reported and machine.sync_debug_mode == 2:
         raise RuntimeError("called a synchronizing CUDA operation")
     if reported and machine.sync_debug_mode == 1:

@@ -8,7 +8,7 @@ from typing import Any
 from audioref_conformance.engine.chart import Chart
 from audioref_conformance.engine.errors import CheckError
 from audioref_conformance.engine.results import Lane, Seen
-from audioref_conformance.kinds.run import naming
+from audioref_conformance.kinds.run import codebooks, feeding, naming
 from audioref_conformance.kinds.run.naming import Names, count
 from audioref_conformance.rehearsal import events as e
 from audioref_conformance.rehearsal.recording import Launch, Pass, Process, Rehearsal
@@ -21,6 +21,9 @@ def seen(run: Rehearsal) -> Seen | None:
     try:
         first, names = run.first, Names(run.first)
         sentences = [*_course(run), *_models(names), *_optimizers(first, names), *_loaders(first)]
+        for rank in first.ranks[:1]:
+            sentences += [*codebooks.usage(rank), *feeding.host_waits(rank)]
+            sentences += feeding.starving(rank, run.settings.step_ms)
         lanes = [_lane(rank, f"rank {rank.rank}", 0) for rank in first.ranks]
         if run.resumed and run.checkpoint:
             lanes += [_lane(rank, f"rank {rank.rank}, resumed", run.checkpoint.update) for rank in run.resumed.ranks]

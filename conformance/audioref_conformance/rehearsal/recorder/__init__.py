@@ -14,7 +14,7 @@ from audioref_conformance.rehearsal.settings import Orders
 _MODULES = (
     *("census", "hooks", "operations", "loaders", "loading", "calls", "noise", "ranks"),
     *("gradients", "scaling", "optimizers", "state", "stopping", "checkpoints"),
-    *("losses", "token_means", "updates", "probes"),
+    *("losses", "token_means", "updates", "waits", "codebooks", "probes"),
 )
 
 
@@ -25,3 +25,5 @@ def start(orders: Orders) -> None:
         streams.time_events_on_the_host()
     for name in _MODULES:
         importlib.import_module(f"{__name__}.{name}")
+    if orders.settings.step_ms and not orders.resumed:
+        importlib.import_module(f"{__name__}.timing")

@@ -5,6 +5,7 @@ import re
 import jinja2
 from markupsafe import Markup
 
+from audioref_conformance.engine import figures
 from audioref_conformance.report.pages import evidence, timeline, timing_charts, timings, verdicts
 from audioref_conformance.report.pages.findings import Findings
 from audioref_conformance.report.pages.loading import Results
@@ -27,9 +28,9 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters.update(
     breakable=_breakable,
     counted=verdicts.counted,
-    duration=timings.duration,
+    duration=figures.duration,
     figure=timings.figure,
-    number=timings.number,
+    number=figures.number,
     percent="{:.1%}".format,
     spread=timings.spread,
     state=verdicts.state,

@@ -5,9 +5,10 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from audioref_conformance.engine.figures import duration, number
 from audioref_conformance.report.pages.findings import Card, Finding, Findings, Hint
 from audioref_conformance.report.pages.loading import Results
-from audioref_conformance.report.pages.timings import Benchmarks, Group, duration, figure, number, spread
+from audioref_conformance.report.pages.timings import Benchmarks, Group, figure, spread
 from audioref_conformance.report.pages.verdicts import MARKS, Grid, Row, Verdicts, counted, state, tally
 from audioref_conformance.report.wording import printable
 

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from audioref_conformance.report.pages.timings import Ratio, Timing, duration
+from audioref_conformance.engine.figures import duration
+from audioref_conformance.report.pages.timings import Ratio, Timing
 
 
 class LogAxis:

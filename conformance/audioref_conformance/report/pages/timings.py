@@ -1,11 +1,12 @@
 """Benchmark rows, grouped, with their ratios to a baseline that was timed in the same run."""
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
+
+from audioref_conformance.engine.figures import number
 
 Role = Literal["reference", "subject", "peer", "limit"]
 ROLES = get_args(Role)
@@ -141,22 +142,6 @@ class Benchmarks:
 def is_number(value: object) -> bool:
     """Whether it is a number that a chart can place, which NaN is not."""
     return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e100
-
-
-def number(value: float) -> str:
-    """Three significant digits, and whole numbers in full."""
-    if abs(value) >= 1e15 or 0 < abs(value) < 1e-4:
-        return f"{value:.2e}"
-    if value == int(value) or abs(value) >= 100:
-        return f"{value:,.0f}"
-    return f"{value:.{2 - math.floor(math.log10(abs(value)))}f}"
-
-
-def duration(seconds: float) -> str:
-    # 0.9995 would round to 1,000 of the smaller unit.
-    units = (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6))
-    unit, scale = next((each for each in units if seconds >= 0.9995 * each[1]), ("ns", 1e-9))
-    return f"{number(float(f'{seconds / scale:.3g}'))} {unit}"
 
 
 def spread(timing: Timing) -> str:

@@ -1,14 +1,23 @@
-"""How many workers a training step needs."""
+"""How many workers a training step needs, for ``bench`` and ``rehearse`` alike."""
 
 import math
+import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
-from audioref_conformance.report.pages.timings import duration, number
-from audioref_conformance.report.pages.verdicts import counted
+from audioref_conformance.engine.figures import duration, number
 
 # A rate within this share of the one that is needed confirms it.
 _SLACK = 0.15
+_SCHEDULER_STATS = Path("/proc/thread-self/schedstat")
+_HAS_SCHEDULER_STATS = _SCHEDULER_STATS.exists()
+
+
+def blocked_seconds() -> float:
+    """A clock that runs while this thread sleeps or waits for I/O. Outside Linux, also while it waits for a core."""
+    ready = int(_SCHEDULER_STATS.read_bytes().split()[1]) / 1e9 if _HAS_SCHEDULER_STATS else 0.0
+    return time.perf_counter() - time.thread_time() - ready
 
 
 class Costs(NamedTuple):
@@ -41,13 +50,8 @@ def split_work(alone: Costs, with_workers: Costs) -> Split:
     return Split(main, max(with_workers.helpers_cpu + io, alone.main_cpu + alone.main_blocked - main), io)
 
 
-def advise(split: Split, step: float, cores: int, seconds_by_workers: Mapping[int, float]) -> tuple[int | None, str]:
-    """The workers needed, or None if no number is enough; and the same in words, to follow the subject's name.
-
-    Args:
-        step: The seconds of one training step.
-        seconds_by_workers: The measured time from batch to batch.
-    """
+def workers_needed(split: Split, step: float) -> tuple[int | None, str]:
+    """For a step of so many seconds, or None if no number is enough; and the same in words, to follow a name."""
     goal = f"a {number(1000 * step)} ms step"
     if split.main > step:
         return None, (
@@ -56,12 +60,20 @@ def advise(split: Split, step: float, cores: int, seconds_by_workers: Mapping[in
         )
     needed = max(1, math.ceil(split.worker / step))
     waiting = f", {duration(split.io)} of it asleep or waiting for I/O" if split.io > split.worker / 4 else ""
-    words = (
-        f"needs {counted(needed, 'worker')} for {goal}, since a batch takes a worker {duration(split.worker)}{waiting}"
+    return needed, (
+        f"needs {needed} worker{'s' * (needed > 1)} for {goal}, "
+        f"since a batch takes a worker {duration(split.worker)}{waiting}"
     )
+
+
+def advise(split: Split, step: float, cores: int, seconds_by_workers: Mapping[int, float]) -> tuple[int | None, str]:
+    """As ``workers_needed``, and says where the measured times from batch to batch don't confirm it."""
+    needed, words = workers_needed(split, step)
+    if needed is None:
+        return None, words
     tried = [seconds for workers, seconds in seconds_by_workers.items() if workers >= needed]
     if needed > cores:
-        return needed, f"{words}; that is an estimate, as this machine has only {counted(cores, 'core')}"
+        return needed, f"{words}; that is an estimate, as this machine has only {cores} core{'s' * (cores > 1)}"
     if not tried:
         return needed, f"{words}; that is an estimate from fewer workers"
     if min(tried) > step * (1 + _SLACK):
