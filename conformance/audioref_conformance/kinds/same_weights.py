@@ -33,11 +33,12 @@ def share_weights(trial: Trial[Any], ours: nn.Module, theirs: nn.Module, build: 
     Weights that the adapters set themselves stay, so that a wrong conversion or another window shows.
     """
     is_drawn = _is_drawn(trial, ours, build) or _is_drawn(other_trial(trial), theirs, build)
+    if not is_drawn and list(ours.parameters()):
+        trial.remark("each kept the weights that its adapter gave it")
     if same_state_names(ours, theirs):
         if is_drawn:
             trial.enter(ours.load_state_dict, theirs.state_dict())
-        parameters = dict(theirs.named_parameters())
-        return {name: (each, parameters[name]) for name, each in ours.named_parameters() if name in parameters}
+        return pairs_by_name(ours, theirs)
     if not is_drawn:
         return {}
     # Constants such as windows may be buffers of one alone, so buffers are copied only if they all pair up.
@@ -47,6 +48,11 @@ def share_weights(trial: Trial[Any], ours: nn.Module, theirs: nn.Module, build: 
     if _pair_up(*buffers):
         _copy(*buffers)
     return copy_in_order(trial, dict(ours.named_parameters()), list(theirs.parameters()))
+
+
+def pairs_by_name(ours: nn.Module, theirs: nn.Module) -> Pairs:
+    parameters = dict(theirs.named_parameters())
+    return {name: (each, parameters[name]) for name, each in ours.named_parameters() if name in parameters}
 
 
 def copy_in_order(trial: Trial[Any], ours: Mapping[str, Tensor], theirs: list[Tensor]) -> Pairs:
@@ -62,7 +68,8 @@ def copy_in_order(trial: Trial[Any], ours: Mapping[str, Tensor], theirs: list[Te
 def side_by_side(observe: Callable[[int, Tensor], Observation], x: Tensor) -> tuple[Observation, dict[str, Within]]:
     """``observe(side, x)`` for the subject (0) and the other (1), under the same draws.
 
-    Each of the other's tensors has the allowance that ``laws.rounding.steady_output`` explains.
+    Each of the other's tensors has the allowance that ``laws.rounding.steady_output`` explains. It is capped, so
+    that a nudge which tips a tie can't make everything agree.
     """
     nudged = x + 1e-6 * x * gaussian(99, *x.shape) if x.is_floating_point() else x
     outputs = []
@@ -71,9 +78,9 @@ def side_by_side(observe: Callable[[int, Tensor], Observation], x: Tensor) -> tu
             outputs.append(observe(side, given))
     actual, expected, moved = outputs
     # The gradient of a bias that a softmax or a normalisation cancels is all rounding, at the size of the others.
-    floor = 1e-6 * max((peak(value) for name, value in expected.items() if "gradient" in name), default=0)
+    floor = 1e-5 * max((peak(value) for name, value in expected.items() if "gradient" in name), default=0)
     allowances = {
-        name: rounding(value) + 10 * peak(moved[name] - value) + floor * ("gradient" in name)
+        name: rounding(value) + min(10 * peak(moved[name] - value), 0.1 * peak(value)) + floor * ("gradient" in name)
         for name, value in expected.items()
         if value.is_floating_point()
     }

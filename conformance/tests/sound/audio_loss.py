@@ -97,6 +97,11 @@ def weighted_events_and_dice():
     return loss
 
 
+@ac.audio_loss(takes="events", layout="BTD", width=10)
+def tags_of_whole_clips():
+    return lambda logits, labels: F.binary_cross_entropy_with_logits(logits.amax(1), labels.amax(1))
+
+
 @ac.audio_loss(takes="classes", layout="BDT", width=7)
 def smoothed_cross_entropy():
     return lambda scores, classes, lengths: F.cross_entropy(

@@ -8,7 +8,14 @@ import torch
 from torch import Tensor
 
 from audioref_conformance.kinds.codes.driver import Adapted
-from audioref_conformance.kinds.same_weights import Pairs, copy_in_order, gradients_at, same_state_names, side_by_side
+from audioref_conformance.kinds.same_weights import (
+    Pairs,
+    copy_in_order,
+    gradients_at,
+    pairs_by_name,
+    same_state_names,
+    side_by_side,
+)
 from audioref_conformance.kinds.toolkit import NotApplicable
 from audioref_conformance.laws.rounding import gaussian
 
@@ -26,7 +33,9 @@ def compare_calls(
     """
     ours, theirs = subjects
     same_state = same_state_names(ours.module, theirs.module)
-    pairs = _load(ours, theirs) if same_state else _write_codes(ours, theirs, codebooks)
+    if same_state:
+        ours.load(theirs.save())
+    pairs = pairs_by_name(ours.module, theirs.module) if same_state else _write_codes(ours, theirs, codebooks)
     states = [copy.deepcopy(each.module.state_dict()) for each in subjects]
 
     def observe(side: int, x: Tensor) -> dict[str, Tensor]:
@@ -48,12 +57,6 @@ def compare_calls(
 
     actual, expected = side_by_side(observe, gaussian(0, 180, 8))
     return actual, {name: value for name, value in expected.items() if name in actual}
-
-
-def _load(ours: Adapted[Any], theirs: Adapted[Any]) -> Pairs:
-    ours.load(theirs.save())
-    parameters = dict(theirs.module.named_parameters())
-    return {name: (each, parameters[name]) for name, each in ours.module.named_parameters() if name in parameters}
 
 
 def _write_codes(ours: Adapted[Any], theirs: Adapted[Any], codebooks: Codebooks) -> Pairs:

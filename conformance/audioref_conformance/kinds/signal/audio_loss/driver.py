@@ -22,10 +22,10 @@ ROUNDING = 1e-3
 
 
 class Result(NamedTuple):
-    """A scalar on the CPU with its graph, and the numbers that were reported beside it."""
+    """The total, and the numbers that were reported beside it: scalars on the CPU, with any graphs."""
 
     total: Tensor
-    parts: dict[str, float]
+    parts: dict[str, Tensor]
 
 
 def _parameters(function: Any) -> list[inspect.Parameter]:
@@ -38,6 +38,10 @@ def _parameters(function: Any) -> list[inspect.Parameter]:
 
 def _is_number(value: object) -> bool:
     return isinstance(value, float | int) or (isinstance(value, Tensor) and value.numel() == 1)
+
+
+def _scalar(number: float | Tensor) -> Tensor:
+    return torch.as_tensor(number).reshape(()).cpu()
 
 
 def total_and_parts(returned: Any) -> tuple[Any, Mapping[Any, Any]]:
@@ -55,8 +59,7 @@ def _read(returned: Any, given: Tensor) -> Result:
     if not _is_number(total):
         found = f"shape {tuple(total.shape)}" if isinstance(total, Tensor) else brief(total)
         raise AdapterError(f"an estimate of shape {tuple(given.shape)} gave {found}, not a scalar or (total, parts)")
-    numbers = {str(name): torch.as_tensor(part).item() for name, part in parts.items() if _is_number(part)}
-    return Result(torch.as_tensor(total).reshape(()).cpu(), numbers)
+    return Result(_scalar(total), {str(name): _scalar(part) for name, part in parts.items() if _is_number(part)})
 
 
 class Driver:
@@ -70,6 +73,8 @@ class Driver:
         self.trial, self.traits, self.function = trial, trial.traits, trial.call()
         if not callable(self.function):
             raise AdapterError(f"the adapter returned {brief(self.function)}, which can't be called")
+        if self.traits.width < (least := {"classes": 2, "transcripts": 4}.get(self.traits.takes, 1)):
+            raise AdapterError(f"with takes={self.traits.takes!r}, width must be at least {least} for labels to differ")
         self.modules = modules_behind(self.function).to(trial.device).eval()
         self._read_signature()
         usual = _SAMPLES if self.traits.takes == "waves" else _FRAMES

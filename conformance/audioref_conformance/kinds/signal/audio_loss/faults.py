@@ -188,6 +188,17 @@ def sums_into_its_first_part() -> Any:
     return loss
 
 
+@KIND.fault("terms_train", term_weights={"l1": 45, "l2": 1})
+def detaches_a_small_term() -> Any:
+    """Detaches a term that has a small share of the gradient."""
+
+    def loss(estimate: Tensor, target: Tensor) -> Any:
+        parts = _parts(estimate, target)
+        return 45 * parts["l1"] + parts["l2"].detach(), parts
+
+    return loss
+
+
 @KIND.fault("terms_train", term_weights={"l1": 1, "l2": 10})
 def adds_a_logged_number() -> Any:
     """Adds the number that it logs for a term, and not the term."""

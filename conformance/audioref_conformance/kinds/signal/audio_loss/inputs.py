@@ -47,6 +47,8 @@ def make_pair(
     if traits.takes == "events":
         places = torch.stack(torch.meshgrid(*map(torch.arange, shape), indexing="ij")).sum(0)
         events = (places % _PERIOD == 0).float()
+        if len(shape) == 3 and traits.width >= 3:  # Rows also differ in their classes, for losses that pool time.
+            events *= places[:, :1] % 3 > 0
         return noisy(4 * events - 2, snr_db), events
     count = length if traits.takes == "classes" else labels or length // 8
     classes = _classes(traits, rows, count)
@@ -57,8 +59,8 @@ def make_pair(
 def _classes(traits: AudioLossTraits, rows: int, count: int) -> Tensor:
     """Neighbours and rows differ. Transcripts leave out the first class and the last, either of which may be blank."""
     spared = traits.takes == "transcripts"
-    choices = max(1, traits.width - 2 * spared)
-    steps = torch.randint(1, max(2, choices), (rows, count), generator=torch.Generator().manual_seed(0))
+    choices = traits.width - 2 * spared
+    steps = torch.randint(1, choices, (rows, count), generator=torch.Generator().manual_seed(0))
     return (steps.cumsum(1) + torch.arange(rows)[:, None]) % choices + spared
 
 

@@ -117,10 +117,10 @@ def _to_the_last_frame(trial: AudioLossTrial, share: tuple[int, int]) -> None:
         last = batch.items[1][side].shape[1] - 1
         changed[side][1, last] = target[1, last] % 2 + 1 if side else estimate[1, last] / 2
         before, after = driver.value(estimate, target, lengths), driver.value(changed[0], changed[1], lengths)
-        return before != after if lengths == batch.lengths else not math.isclose(before, after, rel_tol=1e-4)
+        # Alone it must count clearly, so that rounding can't hide it beside the long item.
+        return not math.isclose(before, after, rel_tol=0 if lengths == batch.lengths else 1e-4)
 
     for side, name in enumerate(["frame", "label"] if trial.traits.takes == "transcripts" else ["frame"]):
-        is_lost = counts(side, *_twice(batch.items[1])) and not counts(
-            side, batch.estimate, batch.target, batch.lengths
-        )
-        expect(not is_lost, f"the short item's last {name} counts when it is alone, but not when it is padded")
+        if counts(side, *_twice(batch.items[1])):
+            lost = f"the short item's last {name} counts when it is alone, but not when it is padded"
+            expect(counts(side, batch.estimate, batch.target, batch.lengths), lost)

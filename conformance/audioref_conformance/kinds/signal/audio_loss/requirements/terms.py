@@ -5,17 +5,18 @@ import itertools
 import torch
 from torch import Tensor
 
+from audioref_conformance.kinds.model_calls import gradients_of
 from audioref_conformance.kinds.signal.audio_loss.contract import KIND
 from audioref_conformance.kinds.signal.audio_loss.driver import ROUNDING, Driver, driver_of
 from audioref_conformance.kinds.signal.audio_loss.traits import AudioLossTrial
 from audioref_conformance.kinds.toolkit import NotApplicable, brief, expect
 from audioref_conformance.laws.rounding import gaussian
 
-# A central difference over this share of a direction is right to about 1e-3 in float32.
-_STEP = 1e-2
+# The share of a direction over which a central difference is taken. On log spectra, it is right to about 0.3%.
+_STEP = 3e-3
 
 
-def _terms(driver: Driver, estimate: Tensor, target: Tensor) -> tuple[float, dict[str, float]]:
+def _terms(driver: Driver, estimate: Tensor, target: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
     """The total, and each term times its declared weight, or else times 1."""
     total, parts = driver.call(estimate, target)
     weights = driver.traits.term_weights or {name: 1 for name in parts if name not in ("loss", "total")}
@@ -24,17 +25,20 @@ def _terms(driver: Driver, estimate: Tensor, target: Tensor) -> tuple[float, dic
     # A term without weight is often left out.
     missing = [name for name, weight in weights.items() if weight and name not in parts]
     expect(not missing, f"term_weights has {brief(missing)}, but the parts that it returns are {brief(list(parts))}")
-    return float(total.detach()), {name: weight * parts[name] for name, weight in weights.items() if weight}
+    return total, {name: weight * parts[name].double() for name, weight in weights.items() if weight}
+
+
+def _add_up(total: Tensor, terms: dict[str, Tensor]) -> bool:
+    return bool(abs(total - sum(terms.values())) <= ROUNDING * sum(term.abs() for term in terms.values()))
 
 
 def _expect_sum(trial: AudioLossTrial, snr_db: int, advice: str = "") -> None:
     driver = driver_of(trial)
     total, terms = _terms(driver, *driver.pair(2, snr_db))
-    listed = ", ".join(f"{name} {term:.6g}" for name, term in terms.items())
-    expect(
-        abs(total - sum(terms.values())) <= ROUNDING * sum(map(abs, terms.values())),
-        f"the total is {total:.6g}, but its terms ({listed}) add up to {sum(terms.values()):.6g}{advice}",
-    )
+    listed = ", ".join(f"{name} {term.item():.6g}" for name, term in terms.items())
+    added = sum(term.item() for term in terms.values())
+    found = f"the total is {total.item():.6g}, but its terms ({listed}) add up to {added:.6g}"
+    expect(_add_up(total, terms), found + advice)
 
 
 @KIND.must(pinned=[{"snr_db": 0}, {"snr_db": 20}])
@@ -65,21 +69,27 @@ def terms_train(trial: AudioLossTrial) -> None:
     """
     driver = driver_of(trial)
     estimate, target = driver.pair(2, 5)
-    total, terms = _terms(driver, estimate, target)
-    if not trial.traits.term_weights and abs(total - sum(terms.values())) > ROUNDING * abs(total):
+    leaf = estimate.clone().requires_grad_()
+    total, terms = _terms(driver, leaf, target)
+    if not (trial.traits.term_weights or _add_up(total, terms)):
         raise NotApplicable("its parts don't add up, so some may be no terms")
-    # Parts are mostly detached for logging, so their slopes are measured, along directions in which losses change.
+    # Directions along which losses change. At random, a long wave would show next to no slope.
     error = estimate - driver.pair(2, 40)[0]
     directions = [error, estimate, error * (gaussian(2, *error.shape) > 0), estimate * (error > 0)]
-    gradient = driver.gradient(estimate, target)[1].double()
-    trained = torch.stack([(gradient * direction).sum() for direction in directions])
     sides = [[_terms(driver, estimate + step * each, target)[1] for each in directions] for step in (_STEP, -_STEP)]
-    slopes = {
-        name: torch.tensor([(up[name] - down[name]) / (2 * _STEP) for up, down in zip(*sides, strict=True)])
-        for name in terms
-    }
-    shortfall = sum(slopes.values()) - trained
-    if not shortfall.norm() > 0.01 * sum(slope.norm() for slope in slopes.values()):
+
+    def by_autograd(value: Tensor) -> Tensor:
+        gradient = gradients_of(value, {"estimate": leaf}).get("estimate", torch.zeros_like(leaf)).double()
+        return torch.stack([(gradient * direction).sum() for direction in directions])
+
+    def by_differences(name: str) -> Tensor:
+        return torch.stack([up[name] - down[name] for up, down in zip(*sides, strict=True)]).detach() / (2 * _STEP)
+
+    # Parts are often detached for logging, and then their slopes can only be measured.
+    slopes = {name: by_autograd(term) if term.requires_grad else by_differences(name) for name, term in terms.items()}
+    shortfall = sum(slopes.values()) - by_autograd(total)
+    slack = sum((1e-4 if terms[name].requires_grad else 1e-2) * slope.norm() for name, slope in slopes.items())
+    if not shortfall.norm() > slack:
         return
     # Kinks and deliberate stops bend a gradient too, so only a shortfall that some terms explain counts.
     for names in (names for count in (1, 2, 3) for names in itertools.combinations(terms, count)):
