@@ -6,10 +6,6 @@ from typing import Any
 from audioref._arguments import check_int
 
 
-class MalformedState(ValueError, TypeError):
-    """A part of a state has the wrong type. Callers may catch it as either error."""
-
-
 def check_state(state: object, version: int, keys: Iterable[str]) -> None:
     saved = check_fields("state", state).get("version")
     if saved is None or check_saved_int("state['version']", saved) != version:
@@ -20,7 +16,7 @@ def check_state(state: object, version: int, keys: Iterable[str]) -> None:
 def check_fields(name: str, value: object, keys: Iterable[str] = ()) -> Mapping[Any, Any]:
     """``value``, if it is a mapping that holds ``keys``."""
     if not isinstance(value, Mapping):
-        raise MalformedState(f"{name} must be a dict from state_dict(), got {value!r}")
+        raise ValueError(f"{name} must be a dict from state_dict(), got {value!r}")
     if missing := sorted(set(keys) - value.keys()):
         raise ValueError(f"{name} lacks {', '.join(missing)}")
     return value
@@ -30,14 +26,14 @@ def check_saved_int(name: str, value: object, minimum: int = 0, maximum: int | N
     try:
         return check_int(name, value, minimum, maximum)
     except TypeError as error:
-        raise MalformedState(str(error)) from None
+        raise ValueError(str(error)) from None
 
 
 def check_saved_flag(state: object, key: str) -> bool:
     """``state[key]``, which is left out where it is false."""
     value = check_fields("state", state).get(key, False)
     if value not in (False, True):
-        raise MalformedState(f"state[{key!r}] must be true or false, got {value!r}")
+        raise ValueError(f"state[{key!r}] must be true or false, got {value!r}")
     return bool(value)
 
 

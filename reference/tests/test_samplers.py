@@ -257,9 +257,8 @@ def test_a_state_that_does_not_fit_is_refused_and_changes_nothing(name, change, 
         sampler.load_state_dict(before | {"epoch": 9} | change)
     with pytest.raises(ValueError, match="lacks epoch"):
         sampler.load_state_dict({key: value for key, value in before.items() if key != "epoch"})
-    for error in (TypeError, ValueError):
-        with pytest.raises(error, match="must be a dict"):
-            sampler.load_state_dict(None)
+    with pytest.raises(ValueError, match="must be a dict"):
+        sampler.load_state_dict(None)
     assert sampler.state_dict() == before
 
 
