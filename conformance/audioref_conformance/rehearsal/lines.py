@@ -1,12 +1,14 @@
 """Finds the user's own line in a stack."""
 
 import functools
+import inspect
 import os
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import FrameType
+from typing import Any
 
 from audioref_conformance.rehearsal.settings import START_VARIABLE
 
@@ -56,6 +58,15 @@ def frames() -> Iterator[FrameType]:
     while frame:
         yield frame
         frame = frame.f_back
+
+
+def variables_of(frame: FrameType) -> dict[str, Any]:
+    variables = dict(snapshot := frame.f_locals)
+    # Before Python 3.13 a function's frame keeps that snapshot, and so the graphs and batches in it.
+    is_function = frame.f_code.co_flags & inspect.CO_OPTIMIZED
+    if sys.version_info < (3, 13) and is_function and {"locals", "vars"}.isdisjoint(frame.f_code.co_names):
+        snapshot.clear()
+    return variables
 
 
 def nearest(places: Iterable[Place], libraries_too: bool = False) -> Place:

@@ -14,7 +14,7 @@ from audioref_conformance.rehearsal.watching import Progress
 
 _WANTS = {"ImportError": "a package is missing", "OSError": "it can't reach a file or a server"}
 # What a script may raise when a loader is shorter than it expects.
-_FROM_SHORT_PASSES = {"ZeroDivisionError", "StopIteration", "IndexError", "ValueError", "AssertionError", "NameError"}
+_FROM_SHORT_PASSES = {"ZeroDivisionError", "StopIteration", "LookupError", "ValueError", "AssertionError", "NameError"}
 
 
 def run_rehearsal(settings: Settings, progress: Progress, resume: bool = True) -> Rehearsal:
@@ -37,24 +37,27 @@ def run_rehearsal(settings: Settings, progress: Progress, resume: bool = True) -
 
 
 def _first_launch(settings: Settings, workspace: Workspace, progress: Progress) -> tuple[Launch, str]:
-    """If it crashes as a script may whose loaders are cut short, it is launched again with whole passes."""
+    """Our short passes may be what crashes a script, so one that crashes is launched again with whole ones."""
     cut = launch(Orders(settings, workspace, "first"), settings.command, progress)
-    if not (cut.crash and cut.all_of(e.Shortened) and _FROM_SHORT_PASSES.intersection(cut.crash[1].types)):
+    if not (cut.crash and cut.all_of(e.Shortened)) or cut.crash[1].unsimulated or "ImportError" in cut.crash[1].types:
         return cut, ""
     restore(workspace, None)
     shutil.rmtree(workspace.snapshots)
     workspace.snapshots.mkdir()
     whole = launch(Orders(settings, workspace, "first-uncut", cuts=False), settings.command, progress)
-    if whole.ending.how != "stopped" or _epochs(whole) > _epochs(cut):
+    if whole.ending.how != "stopped" or _passes(whole) > _passes(cut) or not cut.all_of(e.PassEnded):
         return whole, ""
+    # It ran out of time before the place of the crash, which stands unless a short pass is a likely cause.
+    if _FROM_SHORT_PASSES.isdisjoint(cut.crash[1].types):
+        return cut, ""
     return (
         whole,
         f"with passes cut short it raised {cut.crash[1].cause}\nWith whole passes it didn't get that far in time",
     )
 
 
-def _epochs(run: Launch) -> int:
-    return max((len(rank.epochs) for rank in run.ranks), default=0)
+def _passes(run: Launch) -> int:
+    return max((len(rank.passes) for rank in run.ranks), default=0)
 
 
 def _check_it_trained(first: Launch) -> None:

@@ -147,7 +147,7 @@ def _new_root_name(root: nn.Module) -> str:
 def _variables_holding(root: nn.Module) -> Iterator[str]:
     """In the user's own frames, outermost first."""
     for frame in reversed([frame for frame in lines.frames() if lines.is_users(frame.f_code.co_filename)]):
-        variables = dict(frame.f_locals)
+        variables = lines.variables_of(frame)
         for name, value in [*variables.items(), *getattr(variables.get("self"), "__dict__", {}).items()]:
             if issubclass(type(value), nn.Module) and unwrapped(value) is root and name not in _VAGUE:
                 yield name

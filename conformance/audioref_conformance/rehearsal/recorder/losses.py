@@ -72,7 +72,7 @@ def _in_variables() -> Iterator[_Loss]:
     for frame in lines.frames():
         if lines.is_users(frame.f_code.co_filename):
             line = lines.shown((frame.f_code.co_filename, frame.f_lineno))
-            for name, value in frame.f_locals.items():
+            for name, value in lines.variables_of(frame).items():
                 if "loss" in name.lower() and _is_loss(value) and value.grad_fn._sequence_nr() >= _Round.first_node:
                     yield _Loss(f"`{name}` in {frame.f_code.co_name}", line, value.grad_fn)
 

@@ -48,7 +48,7 @@ lr_scheduler.LRScheduler.__new__ = staticmethod(_new_scheduler)  # type: ignore[
 
 
 def _line_that_made(optimizer: Optimizer) -> str:
-    callers = (frame for frame in lines.frames() if frame.f_locals.get("self") is not optimizer)
+    callers = (frame for frame in lines.frames() if lines.variables_of(frame).get("self") is not optimizer)
     return lines.shown(lines.nearest((frame.f_code.co_filename, frame.f_lineno) for frame in callers))
 
 
