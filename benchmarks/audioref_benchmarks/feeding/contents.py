@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from audioref_conformance.kinds.data.data_path.fields import Field, as_array, as_wave, leaves, pick, split_rows
-from audioref_conformance.kinds.data.data_path.matching import sounding
-from audioref_conformance.kinds.data.data_path.traits import DataPathTraits
+from audioref_conformance.kinds.data.file_items.fields import Field, as_array, as_wave, leaves, pick, split_rows
+from audioref_conformance.kinds.data.file_items.traits import FileItemTraits
+from audioref_conformance.traces.corpus.matching import sounding
 
 # Where no field is declared: a wave is at least this long, and has no more channels than this.
 _FEWEST_SAMPLES, _MOST_CHANNELS = 1000, 8
@@ -21,7 +21,7 @@ class Contents(NamedTuple):
     padding: float
 
 
-def contents(batches: Iterable[Any], traits: DataPathTraits, collated: bool) -> Contents | None:
+def contents(batches: Iterable[Any], traits: FileItemTraits, collated: bool) -> Contents | None:
     """None if no audio is found. Unless ``collated``, a batch is a list of items, which would be padded alike."""
     real, padded = [], []
     for batch in filter(lambda batch: batch is not None, batches):
@@ -35,7 +35,7 @@ def contents(batches: Iterable[Any], traits: DataPathTraits, collated: bool) -> 
     return Contents(statistics.mean(real) / traits.sample_rate, 1 - sum(real) / sum(padded))
 
 
-def _rows(holder: Any, traits: DataPathTraits, collated: bool) -> list[tuple[float, float]]:
+def _rows(holder: Any, traits: FileItemTraits, collated: bool) -> list[tuple[float, float]]:
     """The real samples of each row, and those with its padding."""
 
     def column(field: Field, trait: str) -> list[Any]:

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from audioref_conformance import Subject
-from audioref_conformance.kinds.data.data_path.corpus import Take, write_corpus
 from audioref_conformance.kinds.recordings import list_recordings
 from audioref_conformance.report.pages.verdicts import counted
+from audioref_conformance.traces.corpus.files import Take, write_corpus
 
 # An adapter may read every file while it builds its dataset, and it is built several times.
 _MOST_FILES = 2000

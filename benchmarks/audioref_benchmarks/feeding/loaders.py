@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset, default_collate
 
 from audioref_conformance import Trial
-from audioref_conformance.kinds.data.dataset import reading
-from audioref_conformance.kinds.data.pipeline.script import Script
+from audioref_conformance.kinds.data.dataset.driver import is_indexed
+from audioref_conformance.traces.loop import Layout, Script
 
 _ONLY_WITH_WORKERS = ("num_workers", "persistent_workers", "prefetch_factor", "multiprocessing_context", "timeout")
 
@@ -31,7 +31,7 @@ class Loader(NamedTuple):
 def pipeline_loader(trial: Trial, paths: list[str], batch_size: int, asked: int) -> Loader:
     def build() -> Script:
         with contextlib.nullcontext() if asked else _without_workers():
-            return Script(trial.assuming(batch_size=batch_size), paths, asked)
+            return Script(trial, paths.copy, Layout(1, asked), batch_size)
 
     script = build()
     unread = [script]
@@ -59,9 +59,8 @@ def _without_workers() -> Iterator[None]:
 
 
 def dataset_loader(dataset: Any, batch_size: int, workers: int, collate: Callable[[list[Any]], Any]) -> Loader:
-    is_indexed = reading.is_indexed(dataset)
-    source = dataset if is_indexed or isinstance(dataset, IterableDataset) else _Stream(dataset)
-    shuffle = True if is_indexed and len(dataset) else None
+    source = dataset if is_indexed(dataset) or isinstance(dataset, IterableDataset) else _Stream(dataset)
+    shuffle = True if is_indexed(dataset) and len(dataset) else None
     loader = DataLoader(source, batch_size, shuffle, num_workers=workers, collate_fn=collate)
     return Loader(lambda number: iter(loader), workers)
 

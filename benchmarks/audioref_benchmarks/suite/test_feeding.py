@@ -17,7 +17,7 @@ from audioref_benchmarks.jobs import use_threads
 from audioref_benchmarks.measure import Measure, Row, Settings
 from audioref_conformance import Subject
 from audioref_conformance.engine.feeding import Costs, Split, advise, split_work
-from audioref_conformance.kinds.data.dataset import reading as datasets
+from audioref_conformance.kinds.data.dataset import driver as datasets
 from audioref_conformance.report.pages.verdicts import counted
 
 pytestmark = pytest.mark.reference_by_default

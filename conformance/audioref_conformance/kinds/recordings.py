@@ -20,12 +20,13 @@ __all__ = [
     "decode_named",
     "list_recordings",
     "recording_names",
+    "user_files",
     "user_recordings",
 ]
 
 _SUFFIXES = {".aif", ".aiff", ".au", ".caf", ".flac", ".mp3", ".oga", ".ogg", ".opus", ".rf64", ".w64", ".wav"}
-# libsndfile gives no decode of these to judge by, so a check names them as skipped. They can still be timed.
-_SUFFIXES |= {".aac", ".m4a", ".mka", ".webm"}
+# libsndfile gives no decode of these to judge by, so checks that need one name them as skipped.
+_FFMPEG_SUFFIXES = {".aac", ".m4a", ".mka", ".webm"}
 # A corpus may hold a million files of an hour each, and a check should take a minute.
 _MOST_FILES = {"quick": 20, "default": 50, "thorough": 1000}
 _MOST_SAMPLES = 2**24
@@ -69,30 +70,37 @@ class Recording:
         return len(self.samples) / self.rate
 
 
-def user_recordings(trial: Trial) -> Iterator[Recording]:
+def user_files(trial: Trial, most: int | None = None) -> Iterator[tuple[str, Path]]:
+    """The name and path of each audio file under ``--audio``, or of ``most`` of them, begun as an example."""
+    if trial.audio is None:
+        raise NotApplicable("no --audio folder was given")
+    paths = list_recordings(trial.audio)
+    if most and len(paths) > most:
+        trial.remark(f"checked {most} of the {len(paths)} recordings; --seed chooses which, and --profile how many")
+        shuffled = np.random.default_rng(trial.options.seed % 2**32).permutation(len(paths))
+        paths = [paths[i] for i in sorted(shuffled[:most])]
+    for path in paths:
+        trial.begin(name := path.relative_to(trial.audio).as_posix())
+        yield name, path
+
+
+def user_recordings(trial: Trial, exact: bool = True) -> Iterator[Recording]:
     """Each recording under ``--audio``, begun as an example. The others are named in the trial's remarks.
+
+    Without ``exact``, M4A and WebM files come too, whose samples are no oracle: decoders keep more or less padding.
 
     Raises:
         NotApplicable: No folder was given, or nothing in it decodes.
     """
-    if trial.audio is None:
-        raise NotApplicable("no --audio folder was given")
-    paths = list_recordings(trial.audio)
-    most = _MOST_FILES[trial.profile]
-    if len(paths) > most:
-        trial.remark(f"checked {most} of the {len(paths)} recordings; --seed chooses which, and --profile how many")
-        shuffled = np.random.default_rng(trial.options.seed % 2**32).permutation(len(paths))
-        paths = [paths[i] for i in sorted(shuffled[:most])]
     decoded = 0
-    for path in paths:
-        name = path.relative_to(trial.audio).as_posix()
-        trial.begin(name)
+    for name, path in user_files(trial, _MOST_FILES[trial.profile]):
         try:
-            recording = decode(path, name)
+            is_rough = not exact and path.suffix.lower() in _FFMPEG_SUFFIXES
+            recording = _decode_roughly(path, name) if is_rough else decode(path, name)
         except Undecodable as reason:
             trial.remark(f"skipped {name}: {reason}")
             continue
-        if not recording.is_whole:
+        if not (recording.is_whole or is_rough):
             trial.remark(f"checked only the first {recording.seconds:.0f} s of {name}")
         decoded += 1
         yield recording
@@ -116,7 +124,7 @@ def list_recordings(folder: Path) -> list[Path]:
     return sorted(
         path
         for path in folder.rglob("*")
-        if path.suffix.lower() in _SUFFIXES
+        if path.suffix.lower() in _SUFFIXES | _FFMPEG_SUFFIXES
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
         and not path.is_dir()
     )
@@ -135,7 +143,7 @@ def decode(path: Path, name: str | None = None) -> Recording:
             wanted = min(file.frames, _MOST_SAMPLES // file.channels)
             # A FLAC file that was cut or split keeps its old header, and libsndfile then fails or stops early.
             if file.format == "FLAC":
-                samples = _decode_with_ffmpeg(path, file.channels, _MOST_SAMPLES // file.channels)
+                samples, _ = _decode_with_ffmpeg(path, _MOST_SAMPLES // file.channels)
             else:
                 samples = file.read(wanted, dtype="float32", always_2d=True)
             is_whole = len(samples) < wanted or (wanted == file.frames and not _is_estimate(path, file.format))
@@ -162,11 +170,16 @@ def decode(path: Path, name: str | None = None) -> Recording:
     return recording
 
 
-def _decode_with_ffmpeg(path: Path, channels: int, most: int) -> np.ndarray:
-    """Float32 (frames, channels), of ``most`` frames or fewer."""
+def _decode_roughly(path: Path, name: str) -> Recording:
+    samples, rate = _decode_with_ffmpeg(path, _MOST_SAMPLES // 8)
+    return Recording(path, name, rate, samples, "FFMPEG", "FFMPEG", len(samples), is_whole=False)
+
+
+def _decode_with_ffmpeg(path: Path, most: int) -> tuple[np.ndarray, int]:
+    """Float32 (frames, channels), of ``most`` frames or fewer; and their rate."""
     import av
 
-    blocks: list[np.ndarray] = [np.empty((0, channels), np.float32)]
+    blocks: list[np.ndarray] = []
     frames, rates = 0, set()
     # Before version 19, PyAV refuses a file whose tags aren't UTF-8, unless it is given this argument.
     any_tags: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
@@ -184,8 +197,10 @@ def _decode_with_ffmpeg(path: Path, channels: int, most: int) -> np.ndarray:
                     raise ValueError("its rate changes")
                 if (frames := frames + frame.samples) >= most:
                     break
-        return np.concatenate(blocks)[:most]
-    except (av.FFmpegError, ValueError) as error:  # ValueError: the rate or the channels change
+        if not blocks:
+            raise Undecodable("it holds no audio")
+        return np.concatenate(blocks)[:most], rates.pop()
+    except (av.FFmpegError, IndexError, ValueError) as error:  # No audio stream; or the rate or the channels change.
         raise Undecodable(f"FFmpeg can't decode it ({getattr(error, 'strerror', error)})") from None
 
 
@@ -193,13 +208,13 @@ def _checked_with_ffmpeg(recording: Recording) -> Recording:
     """libsndfile stops after the first of several joined files, and sound decoders differ after a cut or a splice."""
     is_opus = recording.encoding == "OPUS"
     step = 48_000 // recording.rate if is_opus else 1  # FFmpeg decodes Opus only at 48 kHz
-    frames, channels = recording.samples.shape
+    frames = len(recording.samples)
     beyond = step * (frames + _LENGTH_SLACK)
     try:
-        other = _decode_with_ffmpeg(recording.path, channels, beyond)
+        other, _ = _decode_with_ffmpeg(recording.path, beyond)
         goes_on = len(other) == beyond
     except Undecodable:  # at a tag between two parts, or a part with another rate
-        other, goes_on = _decode_with_ffmpeg(recording.path, channels, step * frames), True
+        other, goes_on = _decode_with_ffmpeg(recording.path, step * frames)[0], True
     # Two Opus decoders may differ by some hundredths; a shift differs by as much as the signal.
     tolerance = 0.2 * float(np.abs(recording.samples).max()) if is_opus else 1e-4
     if step == 1 and not np.allclose(other[:frames, 0], recording.samples[: len(other), 0], rtol=0, atol=tolerance):

@@ -1,8 +1,9 @@
 """Laws on random draws: they don't repeat, and they spread over the rows of a batch and over a recording."""
 
+import contextlib
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -42,6 +43,9 @@ _NO_DRAW = -1e300
 FEWEST_OFFSETS = 160
 NEAR_AN_END = 0.1
 
+_TOO_FEW_ROWS = "too few rows of a batch have a random draw to tell whether they spread"
+
+Draws = Sequence[Sequence[float | None]]
 Batches = Sequence[Sequence[Row]]
 # What two streams of batches are, and the two.
 Pair = tuple[str, Batches, Batches]
@@ -68,7 +72,7 @@ def epochs_draw_apart(trace: Trace) -> None:
     _expect_no_repeat(trace, pairs)
 
 
-def sources_of(trace: Trace) -> list[Source]:
+def _sources(trace: Trace) -> list[Source]:
     return list(dict.fromkeys(source for row in trace.rows for source in row.draws))
 
 
@@ -100,11 +104,15 @@ def _pairs(trace: Trace, differing: str, turns: int) -> Iterator[Pair]:
 
 def _expect_no_repeat(trace: Trace, pairs: Iterable[Pair]) -> None:
     compared = False
-    for (what, *streams), source in itertools.product(pairs, sources_of(trace)):
+    for (what, *streams), source in itertools.product(pairs, _sources(trace)):
         one, other = ([[row.draws.get(source, _NO_DRAW) for row in batch] for batch in each] for each in streams)
         draws, other_draws = (list(itertools.chain(*batches)) for batches in (one, other))
         compared = compared or _chance(draws[: len(other_draws)], source) < _CHANCE
         row_by_row = _agreeing([[draw] for draw in draws], [[draw] for draw in other_draws], source)
+        # What is measured of a draw may depend on the item, so there a few agreeing rows say less than they seem to.
+        items, other_items = ([row.item for batch in each for row in batch] for each in streams)
+        if not source.values and items == other_items and len(row_by_row) < len(draws):
+            continue
         # A collater may sort its rows, and then any order of a batch's draws would have agreed.
         for agreeing in (row_by_row, _agreeing(one, other, source)):
             orders = sum(math.lgamma(len(batch) + 1) for batch in agreeing)
@@ -114,7 +122,7 @@ def _expect_no_repeat(trace: Trace, pairs: Iterable[Pair]) -> None:
                 chart = Chart(what, series, "row", "draw", "points")
                 raise Violation(f"{what} get the same draws from {source.name}", chart)
     if not compared:
-        raise Skipped("too few random draws were seen to tell a repeat from chance")
+        raise Skipped("it makes too few random draws that can be measured to tell a repeat from chance")
 
 
 def _agreeing(one: list[list[float]], other: list[list[float]], source: Source) -> list[list[float]]:
@@ -156,39 +164,55 @@ def distinct_draws(pairs: Iterable[tuple[str, Sequence[float], Sequence[float]]]
         raise Skipped(f"no two streams have the {FEWEST_DRAWS} draws that it takes to tell a repeat from chance")
 
 
-def distinct_rows(batches: Sequence[Sequence[float]], source: str) -> None:
-    """``DISTINCT_ROWS``. ``batches`` holds a number for each row: a measurement of its draw, or a hash of it."""
+def for_each_source(law: Callable[[Draws, str], None], trace: Trace) -> None:
+    """One of the two laws below, on a trace. It is skipped only if no source has enough draws."""
+    judged = False
+    # Rows of one item may share what was drawn for it.
+    batches = [{id(row) if row.item is None else row.item: row for row in batch}.values() for batch in trace.batches]
+    for source in _sources(trace):
+        with contextlib.suppress(Skipped):
+            law([[row.draws.get(source) for row in batch] for batch in batches], source.name)
+            judged = True
+    if not judged:
+        raise Skipped(_TOO_FEW_ROWS)
+
+
+def distinct_rows(batches: Draws, source: str) -> None:
+    """``DISTINCT_ROWS``. ``batches`` holds a number for each row: a measurement of its draw, a hash of it, or None."""
     if _keep_together(batches):
-        found = f"the rows of a batch all get one draw from {source}, such as {brief(_rounded(max(batches, key=len)))}"
+        found = f"the rows of a batch all get one draw from {source}, such as {_fullest(batches)}"
         raise Violation(found, _draws_chart(batches))
 
 
-def draws_ignore_place(batches: Sequence[Sequence[float]], source: str) -> None:
+def draws_ignore_place(batches: Draws, source: str) -> None:
     """``DRAWS_IGNORE_PLACE``, on ``batches`` as for ``distinct_rows``."""
-    places = [[draw for draw in place if draw is not None] for place in itertools.zip_longest(*batches)]
-    if _keep_together(places):
-        found = f"every batch gets the same draws from {source}, row for row: {brief(_rounded(max(batches, key=len)))}"
+    if _keep_together(list(itertools.zip_longest(*batches))):
+        found = f"every batch gets the same draws from {source}, row for row: {_fullest(batches)}"
         raise Violation(found, _draws_chart(batches))
 
 
-def _keep_together(groups: Sequence[Sequence[float]]) -> bool:
+def _keep_together(draws_by_group: Draws) -> bool:
     """Whether each group's draws lie close together, while the groups lie apart. Fair draws do so once in 1e10 runs."""
-    groups = [group for group in groups if len(group) > 1]
+    groups = [group for group in map(_drawn, draws_by_group) if len(group) > 1]
     if sum(len(group) - 1 for group in groups) < 3 * FEWEST_DRAWS:
-        raise Skipped("too few rows of a batch have a random draw to tell whether they spread")
+        raise Skipped(_TOO_FEW_ROWS)
     draws, width = np.concatenate(groups), max(max(group) - min(group) for group in groups)
     chance = math.prod(float((abs(draws - group[0]) <= width).mean()) ** (len(group) - 1) for group in groups)
     # The width is the one that suits these draws, out of as many as there are pairs of them.
     return 8 * width < np.ptp(draws) and chance * len(draws) ** 2 < _CHANCE
 
 
-def _rounded(draws: Sequence[float]) -> list[float]:
-    return [round(draw, 2) for draw in draws]
+def _drawn(draws: Iterable[float | None]) -> list[float]:
+    return [draw for draw in draws if draw is not None]
 
 
-def _draws_chart(batches: Sequence[Sequence[float]]) -> Chart:
-    series = {f"row {place}": [batch[place] for batch in batches if len(batch) > place] for place in range(4)}
-    return Chart("Draws by batch", {row: draws for row, draws in series.items() if draws}, "batch", "draw", "points")
+def _fullest(batches: Draws) -> str:
+    return brief([round(draw, 2) for draw in max(map(_drawn, batches), key=len)])
+
+
+def _draws_chart(batches: Draws) -> Chart:
+    series = {f"row {place}": _drawn(draws) for place, draws in enumerate(itertools.zip_longest(*batches))}
+    return Chart("Draws by batch", series, "batch", "draw", "points")
 
 
 def offsets_reach_all(offsets: Iterable[float], last: float, what: str, step: float = 0) -> None:

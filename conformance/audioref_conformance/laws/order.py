@@ -45,7 +45,9 @@ def epochs_reshuffle(trace: Trace) -> None:
     if len(trace.epochs) < 2:
         raise Skipped("it takes two epochs to compare their orders")
     for rank, epochs in enumerate(trace.ranks):
-        orders = [epoch.items for epoch in epochs]
+        # Epochs that never end were cut off at different lengths.
+        length = None if trace.ended else min(len(epoch.batches) for epoch in epochs)
+        orders = [Epoch(epoch.batches[:length]).items for epoch in epochs]
         if is_finely_shuffled(epochs[0]):
             reshuffles(orders, f"rank {rank}'s epoch")
         # The first epoch may differ from the rest, as where workers persist.
@@ -56,6 +58,19 @@ def epochs_reshuffle(trace: Trace) -> None:
                 raise Skipped("a shuffle of a few shards may repeat by chance")
             found = f"rank {rank}'s epochs 1 to {len(orders) - 1} all have the same order: {brief(orders[1])}"
             raise Violation(found, _orders_chart(orders, "epoch"))
+
+
+def epochs_decorrelate(trace: Trace) -> None:
+    """``DECORRELATES``, on each rank."""
+    for rank, epochs in enumerate(trace.ranks):
+        decorrelates((epoch.items for epoch in epochs), f"rank {rank}'s epoch")
+
+
+def epochs_reshard(trace: Trace) -> None:
+    """``RESHARDS``. A rank keeps an item that no other reads, such as one in a dropped tail."""
+    first = trace.ranks[0][0].items
+    elsewhere = ({item for epoch in others for item in epoch.items} - set(own.items) for own, *others in trace.epochs)
+    reshards(([item for item in first if item not in gone] for gone in elsewhere), "rank 0's epoch")
 
 
 def is_finely_shuffled(epoch: Epoch) -> bool:

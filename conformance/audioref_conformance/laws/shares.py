@@ -39,7 +39,7 @@ _TELLING_ITEMS = 12
 def epochs_are_disjoint(trace: Trace, tail: str = "pad") -> None:
     """``DISJOINT``. ``tail`` is what happens where the ranks don't divide the items: "pad", "drop" or "exact"."""
     # Under a loader that drops its last batch, DistributedSampler still pads the shares.
-    allowed = {"pad": _longest_tail(trace, padded=True), "drop": len(trace.ranks) - 1, "exact": 0}[tail]
+    allowed = {"pad": longest_tail(trace, padded=True), "drop": len(trace.ranks) - 1, "exact": 0}[tail]
     for number, ranks in enumerate(trace.epochs):
         note = f"in epoch {number}, where a tail needs at most {allowed}"
         disjoint([epoch.items for epoch in ranks], allowed, note=note)
@@ -47,7 +47,7 @@ def epochs_are_disjoint(trace: Trace, tail: str = "pad") -> None:
 
 def epochs_cover(trace: Trace, held_out: float = 0) -> None:
     """``COVERS``, in the epochs that ended. ``held_out`` is the share of the items that is set aside on purpose."""
-    tail = _longest_tail(trace, padded=False)
+    tail = longest_tail(trace, padded=False)
     allowed = tail + math.ceil(held_out * len(trace.items))
     for number, ranks in _ended_epochs(trace):
         note = f"in epoch {number}, where a tail has at most {tail}"
@@ -61,19 +61,27 @@ def epochs_have_equal_steps(trace: Trace) -> None:
 
 
 def readers_differ(trace: Trace) -> None:
-    """``RANKS_DIFFER``. Of a stream, no two ranks or workers may be alike."""
-    if not trace.is_stream:
-        # Repeated augmentation gives some ranks copies of the same items.
-        ranks_differ([[item for epoch in epochs for item in epoch.items] for epochs in trace.ranks])
-        return
-    workers = trace.readers // len(trace.ranks)
-    names = [f"rank {n // workers}" + f"'s worker {n % workers}" * (workers > 1) for n in range(trace.readers)]
-    for (one, items), (other, other_items) in itertools.combinations(zip(names, trace.shares(0), strict=True), 2):
-        items = items[: len(other_items)]
-        # Streams that share out the windows of each file go through the files alike.
-        is_varied = len(list(itertools.groupby(items))) > 0.75 * len(items) and len(set(items)) >= _TELLING_ITEMS // 2
-        if len(items) >= _TELLING_ITEMS and is_varied and items == other_items[: len(items)]:
-            raise Violation(f"{one} and {other} read the same {len(items)} items in the same order: {brief(items)}")
+    """``RANKS_DIFFER``, for workers too."""
+    shares = {
+        (rank, worker): [row.item for row in share.rows]
+        for rank, epoch in enumerate(trace.epochs[0])
+        for worker, share in enumerate(epoch.by_worker(trace.workers))
+    }
+    telling = {reader: items for reader, items in shares.items() if _is_telling(items)}
+    if len(telling) < 2:
+        raise Skipped("no two ranks or workers read enough different items to tell a repeat from chance")
+    for one, other in itertools.combinations(telling, 2):
+        # Over an indexed dataset, repeated augmentation gives some ranks copies of the same items, but not all.
+        is_meant = not trace.is_stream and one[0] != other[0] and other[0] - one[0] < len(trace.ranks) - 1
+        if not is_meant and all(a == b for a, b in zip(telling[one], telling[other], strict=False)):
+            names = (f"rank {rank}" + f"'s worker {worker}" * (trace.workers > 1) for rank, worker in (one, other))
+            raise Violation(f"{' and '.join(names)} read the same items in the same order: {brief(telling[one])}")
+
+
+def _is_telling(items: list[Any]) -> bool:
+    """Readers that share out the windows of each file go through the files alike, and stay with each for a while."""
+    is_varied = len(list(itertools.groupby(items))) > 0.75 * len(items) and len(set(items)) >= _TELLING_ITEMS // 2
+    return len(items) >= _TELLING_ITEMS and is_varied and None not in items
 
 
 def _ended_epochs(trace: Trace) -> list[tuple[int, tuple[Epoch, ...]]]:
@@ -83,7 +91,7 @@ def _ended_epochs(trace: Trace) -> list[tuple[int, tuple[Epoch, ...]]]:
     return ended
 
 
-def _longest_tail(trace: Trace, padded: bool) -> int:
+def longest_tail(trace: Trace, padded: bool) -> int:
     """The most items that are repeated, or else left out, when each reader gets as many whole shards and batches."""
     size, readers, batch = len(trace.items), trace.readers, trace.largest_batch
     tails = [readers * max(batch, trace.shard_size) - 1]

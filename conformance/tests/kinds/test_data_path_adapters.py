@@ -6,15 +6,15 @@ import soundfile as sf
 import torch
 
 from audioref_conformance.engine.results import Run
-from audioref_conformance.kinds.data.data_path.corpus import Take, even_takes
-from audioref_conformance.kinds.data.data_path.tracing import trace
 from audioref_conformance.report.pages import render_html, results_from_run
+from audioref_conformance.traces.corpus.files import Take, even_takes
+from audioref_conformance.traces.corpus.frames import locate
 
 TARGET = """
 import gc, itertools, random
 import numpy as np, torch
 import audioref_conformance as ac
-from audioref_conformance.kinds.data.data_path.plain import TRAITS, PlainDataset
+from audioref_conformance.kinds.data.file_items.plain import TRAITS, PlainDataset
 
 @ac.dataset(**TRAITS | {"audio": "wav"})
 def wrong_field(paths):
@@ -108,6 +108,18 @@ class AtMostStereo(PlainDataset):
     assert result.message.startswith("array.wav: raised AssertionError")
 
 
+def test_recordings_that_the_suite_cannot_decode_are_given_too(verdicts, tmp_path):
+    sf.write(tmp_path / "good.wav", np.random.default_rng(0).uniform(-0.5, 0.5, 8000), 8000)
+    sf.write(tmp_path / "nan.wav", np.full(8000, np.nan), 8000, "FLOAT")
+    for name in ("page.flac", "talk.m4a", "talk.webm"):
+        (tmp_path / name).write_text("<html>")
+    (target := tmp_path / "my_targets.py").write_text(TARGET + "plain = ac.dataset(PlainDataset, **TRAITS)")
+    only = "dataset.finite", "dataset.reads_your_recordings"
+    report = verdicts(target, only, ["PlainDataset"], audio=tmp_path, hints=False)["PlainDataset"]
+    named = [[line.partition(":")[0] for line in report[id_].message.splitlines()] for id_ in only]
+    assert named == [["nan.wav"], ["page.flac", "talk.m4a", "talk.webm"]]
+
+
 def test_a_finding_is_drawn_in_the_html_page(verdicts):
     reports = verdicts("faults:dataset", ["dataset.right_recording"], ["CachedUnderTheWrongName"], hints=False)
     page = render_html(results_from_run(Run({}, list(reports.values())).to_json()))
@@ -125,10 +137,12 @@ def log_spectrogram(wave):
 def test_frames_are_traced_to_their_recording_and_to_no_other():
     takes = tuple(even_takes(12, 40_000))
     waves = [take.signal.wave for take in takes]
-    assert [trace(takes, log_spectrogram(wave[777:]), 160) for wave in waves] == list(range(12))
+    places = [locate(takes, log_spectrogram(wave[777:]), 160) for wave in waves]
+    assert [place.recording for place in places] == list(range(12))
+    assert [place.start for place in places] == pytest.approx([777] * 12, abs=40)
     strangers = [Take(number, 40_000).signal.wave for number in range(12, 40)]
     untraceable = [*strangers, waves[0] + waves[1], waves[0][:2000]]
-    assert {trace(takes, log_spectrogram(wave), 160) for wave in untraceable} == {None}
+    assert {locate(takes, log_spectrogram(wave), 160) for wave in untraceable} == {None}
 
 
 def test_workers_dont_hang_on_what_a_read_in_the_main_process_left(result_of):

@@ -7,4 +7,4 @@ def test_a_dataloader_is_silent_when_empty_and_repeats_draws_on_ranks_that_are_s
     }
     assert reports["seeded_per_rank"]["loader.distinct_ranks"].status == "pass"
     message = reports["seeded_alike_on_all_ranks"]["loader.distinct_ranks"].message
-    assert "rank 0 in epoch 0 and the even batches of rank 1 in epoch 0" in message
+    assert "rank 0 in epoch 0 and worker 0 of rank 1 in epoch 0" in message

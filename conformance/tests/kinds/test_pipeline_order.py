@@ -6,7 +6,7 @@ TARGET = """
 import random
 from torch.utils.data import DataLoader, IterableDataset
 import audioref_conformance as ac
-from audioref_conformance.kinds.data.data_path.plain import TRAITS, PlainDataset
+from audioref_conformance.kinds.data.file_items.plain import TRAITS, PlainDataset
 
 class Stream(IterableDataset):
     def __init__(self, paths):

@@ -4,10 +4,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from audioref_conformance.kinds.data.data_path.habits import shared
+from audioref_conformance.traces.cache import remembered
 
 
-@shared
+@remembered
 def observe(trial):
     return np.zeros(1)
 

@@ -81,7 +81,8 @@ def drawing(seed_of, draw, source):
 
 
 ON_DRAWS = laws.workers_draw_apart, laws.ranks_draw_apart, laws.epochs_draw_apart
-MEASURED = Source("the level", error=0.2), lambda rng: rng.uniform(0, 20) + random.uniform(-0.1, 0.1)
+ERRORS = random.Random(0)
+MEASURED = Source("the level", error=0.2), lambda rng: rng.uniform(0, 20) + ERRORS.uniform(-0.1, 0.1)
 
 
 @pytest.mark.parametrize(("source", "draw"), [(Source("the crops"), lambda rng: rng.randrange(60)), MEASURED])

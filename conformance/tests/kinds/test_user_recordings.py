@@ -1,6 +1,7 @@
 import gc
 import os
 
+import av
 import numpy as np
 import psutil
 import pytest
@@ -93,3 +94,16 @@ def test_only_the_beginning_of_a_long_file_is_decoded(tmp_path, monkeypatch):
     sf.write(tmp_path / "a.wav", NOISE.reshape(-1, 2), 16000)
     recording = recordings.decode(tmp_path / "a.wav")
     assert (recording.samples.shape, recording.header_frames, recording.is_whole) == ((500, 2), 30000, False)
+
+
+def test_a_reader_is_given_m4a_files_though_nothing_judges_their_samples(verdicts, folder):
+    with av.open(folder / "talk.m4a", "w") as container:
+        stream = container.add_stream("aac", 16000, layout="mono")
+        frame = av.AudioFrame.from_ndarray(NOISE[None].astype(np.float32), "fltp", "mono")
+        frame.sample_rate = 16000
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    only = ["clip_reader.reads_recordings"]
+    (result,) = verdicts("faults:clip_reader", only, ["StartsAtTheCentre"], audio=folder)["StartsAtTheCentre"]
+    assert (result.status, result.message.partition(" at ")[0]) == ("fail", "talk.m4a")
+    (result,) = verdicts("reference:clip_reader", only, ["clip_dataset"], audio=folder)["clip_dataset"]
+    assert (result.status, "talk.m4a" in result.message) == ("pass", False)

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 import audioref_conformance as ac
-from audioref_conformance.kinds.data.crop_collater.crops import Item
+from audioref_conformance.kinds.data.crop_collater.driver import Item
 
 
 @ac.crop_collater(context=2)

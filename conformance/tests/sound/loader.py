@@ -5,7 +5,7 @@ from typing import Any
 from torch.utils.data import BatchSampler, DataLoader, DistributedSampler
 
 import audioref_conformance as ac
-from audioref_conformance.kinds.data.loader.plain import PlainLoader
+from audioref_conformance.kinds.data.training_loop.plain import PlainLoader
 
 seeded_for_each_item = ac.loader(PlainLoader, tail="drop", global_seed="shared", calls_set_epoch=False)
 

@@ -4,7 +4,7 @@ import operator
 from pathlib import Path
 
 from audioref_conformance.kinds.data.batch_sampler.traits import BatchSamplerTraits, BatchSamplerTrial
-from audioref_conformance.kinds.data.sampling import first_item, usual_shuffle
+from audioref_conformance.kinds.data.sampling.driver import first_item, usual_shuffle
 from audioref_conformance.kinds.toolkit import AdapterError, Kind, brief
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from audioref_conformance.kinds.data.clip_reader.probes import noise, read, written
+from audioref_conformance.kinds.data.clip_reader.driver import noise, read, written
 from audioref_conformance.kinds.data.clip_reader.traits import FORMATS, ClipReaderTraits, ClipReaderTrial
 from audioref_conformance.kinds.toolkit import AdapterError, Kind
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from audioref_conformance.kinds.data.clip_reader.probes import noise, written
+from audioref_conformance.kinds.data.clip_reader.driver import noise, written
 from audioref_conformance.kinds.data.clip_reader.traits import ClipReaderTrial
 from audioref_conformance.kinds.recordings import Recording, decode
 

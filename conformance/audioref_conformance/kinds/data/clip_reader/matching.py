@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from audioref_conformance.kinds.data.clip_reader.probes import Clip
+from audioref_conformance.kinds.data.clip_reader.driver import Clip
 
 # A decoder may round to 16 bits (2⁻¹⁵), and ISO 11172-4 lets each of two MP3 decoders be 2⁻¹⁴ off the ideal.
 DECODER_ERROR = 2.0**-15 + 2 * 2.0**-14

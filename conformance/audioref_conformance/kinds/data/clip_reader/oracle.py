@@ -4,6 +4,13 @@ import math
 
 import numpy as np
 
+from audioref_conformance.kinds.data.clip_reader.driver import (
+    Clip,
+    noise,
+    read,
+    usable,
+    written,
+)
 from audioref_conformance.kinds.data.clip_reader.matching import (
     DECODER_ERROR,
     START_ROUNDING,
@@ -13,13 +20,6 @@ from audioref_conformance.kinds.data.clip_reader.matching import (
     ideal_start,
     locate,
     match_at,
-)
-from audioref_conformance.kinds.data.clip_reader.probes import (
-    Clip,
-    noise,
-    read,
-    usable,
-    written,
 )
 from audioref_conformance.kinds.data.clip_reader.survey import read_window
 from audioref_conformance.kinds.data.clip_reader.traits import ClipReaderTrial

@@ -7,7 +7,7 @@ import numpy as np
 
 import audioref
 from audioref_conformance.kinds.data.clip_reader.contract import KIND
-from audioref_conformance.kinds.data.clip_reader.probes import (
+from audioref_conformance.kinds.data.clip_reader.driver import (
     durations,
     fewest_channels,
     inputs,

@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from audioref_conformance.kinds.data.clip_reader.probes import Clip, fewest_channels, read
+from audioref_conformance.kinds.data.clip_reader.driver import Clip, fewest_channels, read
 from audioref_conformance.kinds.data.clip_reader.traits import ClipReaderTrial
 from audioref_conformance.kinds.recordings import Recording, user_recordings
 from audioref_conformance.kinds.toolkit import NotApplicable, Violation
 
 _FORMAT_OF_SUFFIX = {".oga": "ogg", ".opus": "ogg"}
 _SPREAD = {"quick": 2, "default": 6, "thorough": 30}
-_MOST_FILES_NAMED = 20
 
 # Takes the trial, a recording, a centre and a duration. It raises Violation if the clip there is wrong.
 WindowCheck = Callable[[ClipReaderTrial, Recording, float, float], None]
@@ -55,7 +54,7 @@ def survey(trial: ClipReaderTrial, check: WindowCheck, at_file_rate: bool = Fals
     failures = []
     checked = 0
     duration = window_duration(trial)
-    for recording in user_recordings(trial):
+    for recording in user_recordings(trial, exact=not must_read):
         if reason := _unsuited(trial, recording, at_file_rate):
             trial.remark(f"skipped {recording.name}: {reason}")
             continue
@@ -79,8 +78,7 @@ def survey(trial: ClipReaderTrial, check: WindowCheck, at_file_rate: bool = Fals
                     break
     if failures:
         trial.begin(f"{duration:g} s clips of {len(failures)} of your {checked} recordings")
-        more = [f"and {len(failures) - _MOST_FILES_NAMED} more"] if len(failures) > _MOST_FILES_NAMED else []
-        raise Violation("\n".join([*failures[:_MOST_FILES_NAMED], *more, *trial.remarks]))
+        raise Violation("\n".join([*failures, *trial.remarks]))
     if not checked:
         raise NotApplicable("none of the recordings suits the subject")
 

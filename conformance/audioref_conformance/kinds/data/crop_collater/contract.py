@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from audioref_conformance.kinds.data.crop_collater.crops import Cropper
+from audioref_conformance.kinds.data.crop_collater.driver import Cropper
 from audioref_conformance.kinds.data.crop_collater.traits import CropCollaterTraits, CropCollaterTrial
 from audioref_conformance.kinds.toolkit import Kind
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from audioref_conformance.kinds.data.crop_collater.contract import KIND
-from audioref_conformance.kinds.data.crop_collater.crops import Item
+from audioref_conformance.kinds.data.crop_collater.driver import Item
 
 
 class _Plain:

@@ -4,7 +4,7 @@ from typing import Any
 
 import audioref
 from audioref_conformance.kinds.data.crop_collater.contract import KIND
-from audioref_conformance.kinds.data.crop_collater.crops import Cropper
+from audioref_conformance.kinds.data.crop_collater.driver import Cropper
 from audioref_conformance.kinds.data.crop_collater.requirements import WHOLE
 from audioref_conformance.kinds.data.crop_collater.traits import CropCollaterTrial
 from audioref_conformance.kinds.toolkit import NotApplicable

@@ -9,7 +9,7 @@ from hypothesis import assume, strategies as st
 from torch import Tensor
 
 from audioref_conformance.kinds.data.crop_collater.contract import KIND
-from audioref_conformance.kinds.data.crop_collater.crops import SMALLEST_VALUE, Cropper, is_empty
+from audioref_conformance.kinds.data.crop_collater.driver import SMALLEST_VALUE, Cropper, is_empty
 from audioref_conformance.kinds.data.crop_collater.traits import CropCollaterTrial
 from audioref_conformance.kinds.toolkit import NotApplicable, Violation, as_tensor, expect, expect_close
 

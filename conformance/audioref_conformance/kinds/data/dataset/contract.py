@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from audioref_conformance.kinds.data.dataset.reading import habits
+from audioref_conformance.kinds.data.dataset.driver import item_format
 from audioref_conformance.kinds.data.dataset.traits import DatasetTraits
 from audioref_conformance.kinds.toolkit import Kind
 
@@ -14,7 +14,7 @@ KIND = Kind(
         "a map-style or iterable dataset over `paths`, a list of the absolute paths of audio files, which are alone in "
         "their folder"
     ),
-    smoke=habits,
+    smoke=item_format,
     needs=("soundfile",),
     preload=("scipy.signal",),
     traits=DatasetTraits,

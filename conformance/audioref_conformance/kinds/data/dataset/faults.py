@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch.utils.data import IterableDataset
 
-from audioref_conformance.kinds.data.data_path.plain import CROP, HOP, RATE, TRAITS, PlainDataset, log_spectrogram
 from audioref_conformance.kinds.data.dataset.contract import KIND
+from audioref_conformance.kinds.data.file_items.plain import CROP, HOP, RATE, TRAITS, PlainDataset, log_spectrogram
 
 _TRAITS: dict[str, Any] = {**TRAITS, "features": "frames", "hop_length": HOP}
 
@@ -70,6 +70,15 @@ class StaleResampler(PlainDataset):
             return wave
         self.source_rate = self.source_rate or rate
         return super().resample(wave, self.source_rate)
+
+
+@KIND.fault("keeps_pitch", sample_rate=RATE, seconds=1.5)
+class OnlyFramesAtTheFilesRate(IgnoresTheRate.adapter):  # type: ignore[name-defined]
+    """Gives a crop of the frames and a name, but no audio, and takes every file to be at its own rate."""
+
+    def __getitem__(self, index: int) -> Any:
+        item = super().__getitem__(index)
+        return item["frames"], item["name"]
 
 
 @KIND.fault("finite", **_TRAITS)

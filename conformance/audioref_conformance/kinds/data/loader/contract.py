@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-from audioref_conformance.kinds.data.loader.runs import Setup, read_epochs
+from audioref_conformance.kinds.data.loader.driver import LoaderLoop
 from audioref_conformance.kinds.data.loader.traits import LoaderTraits, LoaderTrial
 from audioref_conformance.kinds.toolkit import Kind
+from audioref_conformance.traces.recording import record
 
 
 def _smoke(trial: LoaderTrial) -> None:
-    read_epochs(trial, Setup.of(trial, steps=2), epochs=1)
+    record(trial, LoaderLoop(trial).plainest, 1)
 
 
 KIND = Kind(
@@ -17,7 +18,7 @@ KIND = Kind(
     arguments=("dataset", "rank", "world_size", "batch_size", "num_workers"),
     returns=(
         "an iterable, such as a DataLoader, that gives one epoch's batches each time. It may have `state_dict` and "
-        "`load_state_dict`, and it or its sampler may have `set_epoch`"
+        "`load_state_dict`, and it, its sampler or its dataset may have `set_epoch`"
     ),
     smoke=_smoke,
     traits=LoaderTraits,

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from audioref_conformance.kinds.data.pad_collater.batches import collated
+from audioref_conformance.kinds.data.pad_collater.driver import collated
 from audioref_conformance.kinds.data.pad_collater.traits import PadCollaterTraits, PadCollaterTrial
 from audioref_conformance.kinds.toolkit import Kind
 

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 
 import audioref
-from audioref_conformance.kinds.data.pad_collater.batches import collated, make_fields, make_items, taken_apart
 from audioref_conformance.kinds.data.pad_collater.contract import KIND
+from audioref_conformance.kinds.data.pad_collater.driver import collated, make_fields, make_items, taken_apart
 from audioref_conformance.kinds.data.pad_collater.requirements import BATCHES
 from audioref_conformance.kinds.data.pad_collater.traits import PadCollaterTrial
 

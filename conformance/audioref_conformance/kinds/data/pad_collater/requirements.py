@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from hypothesis import strategies as st
 
-from audioref_conformance.kinds.data.pad_collater.batches import (
+from audioref_conformance.kinds.data.pad_collater.contract import KIND
+from audioref_conformance.kinds.data.pad_collater.driver import (
     Field,
     collated,
     make_fields,
@@ -13,7 +14,6 @@ from audioref_conformance.kinds.data.pad_collater.batches import (
     named_dtype,
     taken_apart,
 )
-from audioref_conformance.kinds.data.pad_collater.contract import KIND
 from audioref_conformance.kinds.data.pad_collater.traits import PadCollaterTrial
 from audioref_conformance.kinds.toolkit import NotApplicable, brief, expect, expect_close
 

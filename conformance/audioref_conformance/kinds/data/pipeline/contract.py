@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from audioref_conformance.kinds.data.pipeline.runs import habits
+from audioref_conformance.kinds.data.pipeline.driver import item_format
 from audioref_conformance.kinds.data.pipeline.traits import PipelineTraits
 from audioref_conformance.kinds.toolkit import Kind
 
@@ -14,7 +14,7 @@ KIND = Kind(
         "an iterable, such as a DataLoader, that gives one epoch's batches of the files in `paths` each time. It may "
         "have `state_dict` and `load_state_dict`, and it, its sampler or its dataset may have `set_epoch`"
     ),
-    smoke=habits,
+    smoke=item_format,
     needs=("soundfile",),
     preload=("scipy.signal",),
     traits=PipelineTraits,

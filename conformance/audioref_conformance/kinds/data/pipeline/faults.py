@@ -1,148 +1,93 @@
 """Broken pipelines."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
 
-from audioref_conformance.kinds.data.data_path.plain import HOP, RATE, TRAITS, PlainDataset, log_spectrogram
+from audioref_conformance.kinds.data.file_items.plain import HOP, RATE, TRAITS, PlainDataset, log_spectrogram
 from audioref_conformance.kinds.data.pipeline.contract import KIND
+from audioref_conformance.kinds.data.training_loop.faults import FAULTS, torch_loader
 
 
-class _Crops(PlainDataset):
+class RandomCrops(PlainDataset):
+    """Sound: Python's generator places its crops, and NumPy's sets their gain."""
+
     def start(self, index: int, room: int) -> int:
         return random.randint(0, room)
+
+    def resample(self, wave: np.ndarray, rate: int) -> np.ndarray:
+        return super().resample(wave, rate) * 0.1 ** np.random.random()
 
     def frames(self, wave: np.ndarray, start: int) -> torch.Tensor:
         return torch.zeros(0)
 
 
-def _loader(dataset: Any, rank: int, world_size: int, batch_size: int, num_workers: int, **options: Any) -> Any:
-    options = {"sampler": DistributedSampler(dataset, world_size, rank), **options}
-    return DataLoader(dataset, batch_size, num_workers=num_workers, **options)
+def over_random_crops(build: Callable[..., Any]) -> Callable[..., Any]:
+    """A loader's adapter as a pipeline's."""
+
+    def adapter(paths: list[str], *layout: int) -> Any:
+        return build(RandomCrops(paths), *layout)
+
+    adapter.__name__, adapter.__doc__ = build.__name__, build.__doc__
+    return adapter
 
 
-@KIND.fault("disjoint", **TRAITS)
-def no_distributed_sampler(paths: list[str], *layout: int) -> Any:
-    """Gives every rank all the files."""
-    return _loader(_Crops(paths), *layout, sampler=None, shuffle=True)
+for _fault in (each for each in FAULTS if each.in_pipelines):
+    # A pipeline shows by itself that it repeats files.
+    _traits = {name: value for name, value in _fault.traits.items() if name != "repeats"}
+    KIND.fault(*_fault.catches, **TRAITS, **_traits)(over_random_crops(_fault.build))
 
 
-@KIND.fault("covers", **TRAITS)
-def sharded_twice(paths: list[str], rank: int, world_size: int, *sizes: int) -> Any:
-    """Shards the files by rank, and then has a distributed sampler too."""
-    return _loader(_Crops(paths[rank::world_size]), rank, world_size, *sizes)
-
-
-@KIND.fault("equal_steps", **TRAITS)
-def uneven_shares(paths: list[str], rank: int, world_size: int, *sizes: int) -> Any:
-    """Gives the leftover files to the first ranks."""
-    return _loader(_Crops(paths[rank::world_size]), 0, 1, *sizes, drop_last=True)
-
-
-@KIND.fault("reshuffles", calls_set_epoch=False, **TRAITS)
-def set_epoch_never_called(paths: list[str], *layout: int) -> Any:
-    """Relies on `set_epoch`, which the training loop never calls."""
-    return _loader(_Crops(paths), *layout)
-
-
-@KIND.fault("ordered", shuffles=False, calls_set_epoch=False, **TRAITS)
-def validation_is_shuffled(paths: list[str], *layout: int) -> Any:
-    """Leaves DistributedSampler's `shuffle` at True."""
-    return _loader(_Crops(paths), *layout)
-
-
-class _Shards(IterableDataset[Any]):
-    """Shards of four files, dealt to ranks and workers, through a small shuffle buffer."""
-
-    def __init__(self, paths: list[str], rank: int, world_size: int) -> None:
-        self.items, self.rank, self.world_size, self.epoch = _Crops(paths), rank, world_size, 0
-
-    def set_epoch(self, epoch: int) -> None:
-        self.epoch = epoch
-
-    def shards(self) -> list[range]:
-        shards = [range(len(self.items))[first : first + 4] for first in range(0, len(self.items), 4)]
-        return random.Random(self.shard_seed()).sample(shards, len(shards))[self.rank :: self.world_size]
-
-    def shard_seed(self) -> int:
-        return self.epoch
-
-    def own(self, shards: list[range]) -> list[range]:
-        worker = torch.utils.data.get_worker_info()
-        return shards[worker.id :: worker.num_workers] if worker else shards
-
-    def __iter__(self) -> Iterator[Any]:
-        indices = [index for shard in self.own(self.shards()) for index in shard]
-        places = sorted(range(len(indices)), key=lambda place: place + 24 * random.random())
-        return (self.items[indices[place]] for place in places)
-
-
-class _FrozenShards(_Shards):
-    def shard_seed(self) -> int:
-        return 0
-
-
-class _CopiedShards(_Shards):
-    def own(self, shards: list[range]) -> list[range]:
-        return shards
-
-
-@KIND.fault("decorrelates", tail="exact", **TRAITS)
-def shard_order_frozen(paths: list[str], rank: int, world_size: int, batch_size: int, num_workers: int) -> Any:
-    """Shuffles its shards alike in every epoch, which the shuffle buffer hides."""
-    return DataLoader(_FrozenShards(paths, rank, world_size), batch_size, num_workers=num_workers)
-
-
-@KIND.fault("disjoint", tail="exact", **TRAITS)
-def workers_copy_the_stream(paths: list[str], rank: int, world_size: int, batch_size: int, num_workers: int) -> Any:
-    """Deals shards to ranks, but not to workers."""
-    return DataLoader(_CopiedShards(paths, rank, world_size), batch_size, num_workers=num_workers)
-
-
-class _OwnGenerator(_Crops):
-    def __init__(self, paths: list[str], seed: int) -> None:
-        super().__init__(paths)
-        self.rng = np.random.default_rng(seed)
-
+class _FirstHalf(RandomCrops):
     def start(self, index: int, room: int) -> int:
-        return int(self.rng.integers(room + 1))
+        return random.randint(0, room // 2)
 
 
-@KIND.fault("distinct_workers", "distinct_epochs", **TRAITS)
-def generator_copied_into_workers(paths: list[str], rank: int, *layout: int) -> Any:
-    """Crops with a generator of the dataset's own, which each worker copies anew in each epoch."""
-    return _loader(_OwnGenerator(paths, rank), rank, *layout)
+@KIND.fault("crops_reach_both_ends", **TRAITS)
+def room_counted_at_half_the_rate(paths: list[str], *layout: int) -> Any:
+    """Draws its crops' starts from half of the room."""
+    return torch_loader(_FirstHalf(paths), *layout)
 
 
-class _SeededByIndex(_Crops):
-    def start(self, index: int, room: int) -> int:
-        return random.Random(index).randint(0, room)
+def _with_noise(items: list[dict[str, Any]], ratios: list[float]) -> dict[str, Any]:
+    waves = torch.stack([torch.from_numpy(item["wave"]) for item in items])
+    noise = torch.randn_like(waves) * waves.std(1, keepdim=True) / 10 ** (torch.tensor(ratios)[:, None] / 20)
+    return {"name": [item["name"] for item in items], "wave": waves + noise}
 
 
-@KIND.fault("distinct_epochs", **TRAITS)
-def seeded_by_index_alone(paths: list[str], *layout: int) -> Any:
-    """Seeds each crop with the item's index."""
-    return _loader(_SeededByIndex(paths), *layout)
+@KIND.fault("distinct_rows", **TRAITS)
+def one_noise_level_for_a_batch(paths: list[str], *layout: int) -> Any:
+    """Draws a signal-to-noise ratio once for all the rows."""
+    return torch_loader(
+        RandomCrops(paths), *layout, collate_fn=lambda items: _with_noise(items, [random.uniform(5, 25)])
+    )
 
 
-class _Gains(_Crops):
-    def resample(self, wave: np.ndarray, rate: int) -> np.ndarray:
-        return super().resample(wave, rate) * np.random.uniform(0.2, 1)
+@KIND.fault("draws_ignore_place", **TRAITS)
+def noise_levels_drawn_anew(paths: list[str], *layout: int) -> Any:
+    """Draws the ratios of each batch from a new generator with the same seed."""
+
+    def collate(items: list[dict[str, Any]]) -> dict[str, Any]:
+        return _with_noise(items, np.random.default_rng(0).uniform(5, 25, len(items)).tolist())
+
+    return torch_loader(RandomCrops(paths), *layout, collate_fn=collate)
 
 
-def _seed_numpy_by_worker(worker: int) -> None:
-    np.random.seed(worker)
+class _MaskedFrames(PlainDataset):
+    def __getitem__(self, index: int) -> Any:
+        item = super().__getitem__(index)
+        item["frames"][random.randrange(200) :][:20] = 0
+        return item["frames"], item["name"]
 
 
-@KIND.fault("distinct_ranks", **TRAITS)
-def ranks_repeat_gains(paths: list[str], *layout: int) -> Any:
-    """Seeds NumPy, which draws the gains, with the worker's id alone."""
-    return _loader(_Gains(paths), *layout, worker_init_fn=_seed_numpy_by_worker)
+@KIND.fault("distinct_ranks", sample_rate=RATE, seconds=1.5, global_seed="shared")
+def ranks_mask_alike(paths: list[str], *layout: int) -> Any:
+    """Gives only masked frames and names, in a script that seeds every rank alike."""
+    return torch_loader(_MaskedFrames(paths), *layout)
 
 
 class _Whole(PlainDataset):
@@ -159,7 +104,7 @@ def _sort_only_the_waves(items: list[dict[str, Any]]) -> dict[str, Any]:
 @KIND.fault("rows_paired", **TRAITS)
 def names_left_unsorted(paths: list[str], *layout: int) -> Any:
     """Sorts a batch's waves by length, but not its names."""
-    return _loader(_Whole(paths), *layout, collate_fn=_sort_only_the_waves)
+    return torch_loader(_Whole(paths), *layout, collate_fn=_sort_only_the_waves)
 
 
 def _pad(items: list[dict[str, Any]]) -> dict[str, Any]:
@@ -171,13 +116,13 @@ def _pad(items: list[dict[str, Any]]) -> dict[str, Any]:
 @KIND.fault("lengths", lengths="padded", **TRAITS)
 def lengths_after_padding(paths: list[str], *layout: int) -> Any:
     """Measures the rows once they are padded."""
-    return _loader(_Whole(paths), *layout, collate_fn=_pad)
+    return torch_loader(_Whole(paths), *layout, collate_fn=_pad)
 
 
 @KIND.fault("lengths", lengths="in_file", **TRAITS)
 def lengths_before_resampling(paths: list[str], *layout: int) -> Any:
     """Takes the lengths from the files' headers."""
-    return _loader(_Whole(paths), *layout, collate_fn=_pad)
+    return torch_loader(_Whole(paths), *layout, collate_fn=_pad)
 
 
 def _pad_frames(items: list[dict[str, Any]]) -> tuple[torch.Tensor, list[int]]:
@@ -188,26 +133,4 @@ def _pad_frames(items: list[dict[str, Any]]) -> tuple[torch.Tensor, list[int]]:
 @KIND.fault("lengths", sample_rate=RATE, seconds=5, features=0, hop_length=HOP, features_layout="TC", lengths=1)
 def frames_counted_after_padding(paths: list[str], *layout: int) -> Any:
     """Gives no audio, and measures the frames once they are padded."""
-    return _loader(_Whole(paths), *layout, collate_fn=_pad_frames)
-
-
-@KIND.fault("resumes", **TRAITS)
-class SecondResumeReplays:
-    """Counts its batches from the last restart, and not from the epoch's beginning."""
-
-    def __init__(self, paths: list[str], *layout: int) -> None:
-        self.loader = _loader(_Crops(paths), *layout)
-        self.sampler, self.skipped, self.count = self.loader.sampler, 0, 0
-
-    def __iter__(self) -> Iterator[Any]:
-        skipped, self.skipped, self.count = self.skipped, 0, 0
-        for place, batch in enumerate(self.loader):
-            if place >= skipped:
-                self.count += 1
-                yield batch
-
-    def state_dict(self) -> int:
-        return self.count
-
-    def load_state_dict(self, state: int) -> None:
-        self.skipped = state
+    return torch_loader(_Whole(paths), *layout, collate_fn=_pad_frames)

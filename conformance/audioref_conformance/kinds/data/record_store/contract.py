@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from audioref_conformance.kinds.data.record_store.items import written
+from audioref_conformance.kinds.data.record_store.driver import written
 from audioref_conformance.kinds.data.record_store.traits import RecordStoreTraits, RecordStoreTrial
 from audioref_conformance.kinds.toolkit import Kind, require_attributes
 

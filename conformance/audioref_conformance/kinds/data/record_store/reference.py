@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from audioref import IndexedDataset, IndexedDatasetBuilder
 from audioref_conformance.kinds.data.record_store.contract import KIND
-from audioref_conformance.kinds.data.record_store.items import plain, written
+from audioref_conformance.kinds.data.record_store.driver import plain, written
 from audioref_conformance.kinds.data.record_store.traits import RecordStoreTrial
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from audioref_conformance.kinds.data.record_store.contract import KIND
-from audioref_conformance.kinds.data.record_store.items import Written, plain, written
+from audioref_conformance.kinds.data.record_store.driver import Written, plain, written
 from audioref_conformance.kinds.data.record_store.traits import RecordStoreTrial
 from audioref_conformance.kinds.data.record_store.workers import read_forked, read_spawned
 from audioref_conformance.kinds.toolkit import NotApplicable, Skipped, Violation, expect

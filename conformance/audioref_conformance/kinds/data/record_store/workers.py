@@ -10,7 +10,7 @@ from typing import Any
 
 from torch.utils.data import DataLoader, Dataset
 
-from audioref_conformance.kinds.data.record_store.items import plain
+from audioref_conformance.kinds.data.record_store.driver import plain
 
 _BATCH = 8
 # A race between a seek and its read is a matter of microseconds. A pause there lets the other worker in, unless the

@@ -1,6 +1,6 @@
 """Samplers of single indices."""
 
-from audioref_conformance.kinds.data.sampler import faults, reference, requirements
+from audioref_conformance.kinds.data.sampler import faults, hints, reference, requirements
 from audioref_conformance.kinds.data.sampler.contract import KIND as sampler
 
-__all__ = ["faults", "reference", "requirements", "sampler"]
+__all__ = ["faults", "hints", "reference", "requirements", "sampler"]

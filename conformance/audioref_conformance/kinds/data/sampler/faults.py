@@ -9,47 +9,26 @@ from typing import Any
 import torch
 
 from audioref_conformance.kinds.data.sampler.contract import KIND
+from audioref_conformance.kinds.data.sampling.faults import Steps, add_faults
 
 
-class Sound:
+class Sound(Steps):
     def __init__(self, size: int, world_size: int, rank: int, seed: int, shuffle: bool) -> None:
         self.size, self.world_size, self.rank, self.seed, self.shuffle = size, world_size, rank, seed, shuffle
-        self.epoch = self.start = self.position = 0
         self.check_rank()
 
     def check_rank(self) -> None:
         if self.rank >= self.world_size:
             raise ValueError("rank")
 
-    def set_epoch(self, epoch: int) -> None:
-        self.epoch = epoch
-
-    def rng(self) -> Any:
-        return random.Random(f"{self.seed}/{self.epoch}")
-
-    def order(self) -> list[int]:
-        return self.rng().sample(range(self.size), self.size) if self.shuffle else list(range(self.size))
-
-    def padded(self, order: list[int]) -> list[int]:
-        return (order * self.world_size)[: len(self) * self.world_size]
-
-    def share(self) -> list[int]:
-        return self.padded(self.order())[self.rank :: self.world_size]
+    def steps(self) -> list[int]:
+        return list(range(self.size))
 
     def __len__(self) -> int:
         return -(-self.size // self.world_size)
 
-    def __iter__(self) -> Iterator[int]:
-        self.position, self.start = self.start, 0
-        for index in self.share()[self.position :]:
-            self.position += 1
-            yield index
 
-    def state_dict(self) -> dict[str, int]:
-        return {"epoch": self.epoch, "position": self.position}
-
-    def load_state_dict(self, state: dict[str, int]) -> None:
-        self.epoch, self.start = state["epoch"], state["position"]
+add_faults(KIND, Sound)
 
 
 @KIND.fault("fewer_items_than_ranks")
@@ -85,12 +64,12 @@ class SeedsEachRank(Sound):
         return random.Random(f"{self.seed + self.rank}/{self.epoch}")
 
 
-@KIND.fault("equal_steps", "length")
-class Unpadded(Sound):
-    """Slices by rank without padding."""
+@KIND.fault("length")
+class LengthRoundedDown(Sound):
+    """Pads its share, but rounds its length down."""
 
-    def padded(self, order: list[int]) -> list[int]:
-        return order
+    def __len__(self) -> int:
+        return self.size // self.world_size
 
 
 @KIND.fault("equal_steps")
@@ -154,14 +133,6 @@ class DropsBeforeShuffling(Sound):
 
 
 @KIND.fault("resumes")
-class StateWithoutEpoch(Sound):
-    """Leaves the epoch out of its state."""
-
-    def load_state_dict(self, state: dict[str, int]) -> None:
-        self.start = state["position"]
-
-
-@KIND.fault("resumes")
 class CountsFromTheRestart(Sound):
     """Counts its position from the last restart, so that a second resume replays data."""
 
@@ -221,14 +192,6 @@ def cycles_one_shuffle(size: int, world_size: int, rank: int, seed: int, shuffle
     """Repeats its first shuffle with `itertools.cycle`."""
     order = Sound(size, 1, 0, seed, shuffle).order()
     return itertools.islice(itertools.cycle(order), rank, None, world_size)
-
-
-@KIND.fault("reshuffles")
-class FixedOrderWhenSharded(Sound):
-    """Follows the epoch on one process, but on several keeps the first order so that the ranks agree."""
-
-    def set_epoch(self, epoch: int) -> None:
-        self.epoch = epoch if self.world_size == 1 else 0
 
 
 @KIND.fault("resumes", tail="endless")
@@ -299,15 +262,6 @@ def streams_a_cut_dataset(size: int, world_size: int, rank: int, seed: int, shuf
     return itertools.islice(stream, rank, None, world_size)
 
 
-@KIND.fault("reshards")
-class ShardsBeforeShuffling(Sound):
-    """Takes its share of the dataset once, and shuffles only that."""
-
-    def share(self) -> list[int]:
-        own = self.padded(list(range(self.size)))[self.rank :: self.world_size]
-        return self.rng().sample(own, len(own)) if self.shuffle else own
-
-
 @KIND.fault("decorrelates")
 class FrozenBlocks(Sound):
     """Shuffles within blocks in each epoch, but deals the items into the blocks once."""
@@ -318,27 +272,6 @@ class FrozenBlocks(Sound):
         dealt, rng = random.Random(self.seed).sample(range(self.size), self.size), self.rng()
         blocks = (dealt[start : start + 16] for start in range(0, self.size, 16))
         return [index for block in blocks for index in rng.sample(block, len(block))]
-
-
-@KIND.fault("ranks_differ", repeats=True)
-class DrawsAlikeOnAllRanks(Sound):
-    """Draws with replacement from one seed, whatever its rank."""
-
-    def share(self) -> list[int]:
-        return self.rng().choices(range(self.size), k=len(self))
-
-
-@KIND.fault("resumes_under_workers")
-class IterUsesUpThePosition(Sound):
-    """Clears the loaded position in `__iter__` itself, and not when the first index is asked for."""
-
-    def __iter__(self) -> Iterator[int]:
-        self.position, self.start = self.start, 0
-        return map(self.counted, self.share()[self.position :])
-
-    def counted(self, index: int) -> int:
-        self.position += 1
-        return index
 
 
 def _at_offset(sampler: Sound, epoch: int, offset: int) -> Sound:

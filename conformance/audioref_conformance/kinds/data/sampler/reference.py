@@ -6,9 +6,8 @@ from hypothesis import strategies as st
 
 from audioref import EndlessDistributedSampler, ShardedSampler
 from audioref_conformance.kinds.data.sampler.contract import KIND
-from audioref_conformance.kinds.data.sampler.reading import indices, shards
+from audioref_conformance.kinds.data.sampler.driver import dealing, layouts
 from audioref_conformance.kinds.data.sampler.traits import SamplerTrial
-from audioref_conformance.kinds.data.sampling import world_sizes
 from audioref_conformance.kinds.toolkit import NotApplicable
 
 
@@ -32,12 +31,14 @@ def sharded_sampler_exact(size: int, world_size: int, rank: int, seed: int, shuf
     return ShardedSampler(range(size), world_size, rank, shuffle, seed, "exact")
 
 
-@KIND.baseline(given=lambda trial: {"size": st.integers(1, 100), "world_size": world_sizes(trial, 8)}, tolerance=0)
+@KIND.baseline(
+    given=lambda trial: {"size": st.integers(1, 100), "world_size": layouts(trial)["world_size"]}, tolerance=0
+)
 def _unshuffled(trial: SamplerTrial, size: int, world_size: int) -> tuple[Any, Any]:
     if trial.traits.shuffles == "always":
         raise NotApplicable("only unshuffled orders can be compared")
     subjects = (endless_sampler, sharded_sampler_pad, sharded_sampler_drop, sharded_sampler_exact)
     reference = next(subject for subject in subjects if subject.traits["tail"] == trial.traits.tail)
     samplers = [reference(size, world_size, rank, 0, False) for rank in range(world_size)]
-    expected = tuple(list(indices(trial, sampler, size, world_size)) for sampler in samplers)
-    return shards(trial, size, world_size, 0, False, 0), expected
+    deal = dealing(trial, size=size, world_size=world_size, shuffle=False)
+    return deal.shards(), tuple(list(deal.read(sampler)) for sampler in samplers)

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from audioref_conformance.kinds.data.sampling import SamplingTraits
+from audioref_conformance.kinds.data.sampling.driver import SamplingTraits
 from audioref_conformance.kinds.toolkit import Trial, trait
 
 
@@ -10,33 +10,11 @@ class SamplerTraits(SamplingTraits):
     tail: Literal["pad", "drop", "exact", "endless"] = trait(
         "Where the ranks don't divide the dataset: repeat items, leave some out, let counts differ, or never end.",
         default="pad",
-        bears_on=(
-            "in_range",
-            "disjoint",
-            "covers",
-            "equal_steps",
-            "length",
-            "ordered",
-            "endless",
-            "deterministic",
-            "ignores_global_rng",
-            "reshuffles",
-            "unbiased",
-            "decorrelates",
-            "reshards",
-            "ranks_differ",
-            "resumes",
-            "resumes_by_offset",
-            "offset_holds_once",
-            "resumes_under_workers",
-            "seed_matters",
-            "seed_epoch_distinct",
-        ),
+        bears_on=("in_range", "disjoint", "covers", "equal_steps", "length", "ordered", "endless", "unbiased"),
     )
     uniform: bool = trait(
         "False if it shuffles only locally on purpose, such as by blocks or by length.",
         default=True,
-        bears_on=("unbiased", "decorrelates"),
     )
     batch_size: int = trait("Set it if each rank's count is padded or cut to a multiple of this.", default=1, minimum=1)
 

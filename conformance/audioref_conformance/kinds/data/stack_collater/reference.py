@@ -3,7 +3,8 @@
 from typing import Any
 
 import audioref
-from audioref_conformance.kinds.data.stack_collater.contract import KIND, make_items, stacked
+from audioref_conformance.kinds.data.stack_collater.contract import KIND
+from audioref_conformance.kinds.data.stack_collater.driver import make_items, stacked
 from audioref_conformance.kinds.data.stack_collater.requirements import BATCHES
 from audioref_conformance.kinds.data.stack_collater.traits import StackCollaterTrial
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from audioref_conformance.kinds.data.stack_collater.contract import KIND, clip_of, make_items, stacked
+from audioref_conformance.kinds.data.stack_collater.contract import KIND
+from audioref_conformance.kinds.data.stack_collater.driver import clip_of, make_items, stacked
 from audioref_conformance.kinds.data.stack_collater.traits import StackCollaterTrial
 from audioref_conformance.kinds.toolkit import brief, expect, expect_close
 

@@ -3,11 +3,7 @@
 import numpy as np
 
 from audioref_conformance.kinds.data.clip_reader.contract import KIND
-from audioref_conformance.kinds.data.clip_reader.matching import (
-    locate,
-)
-from audioref_conformance.kinds.data.clip_reader.oracle import expect_decoded_window
-from audioref_conformance.kinds.data.clip_reader.probes import (
+from audioref_conformance.kinds.data.clip_reader.driver import (
     MP3_RATES,
     fewest_channels,
     noise,
@@ -15,6 +11,10 @@ from audioref_conformance.kinds.data.clip_reader.probes import (
     tones,
     written,
 )
+from audioref_conformance.kinds.data.clip_reader.matching import (
+    locate,
+)
+from audioref_conformance.kinds.data.clip_reader.oracle import expect_decoded_window
 from audioref_conformance.kinds.data.clip_reader.survey import centers, read_window, survey, window_duration
 from audioref_conformance.kinds.data.clip_reader.traits import ClipReaderTrial
 from audioref_conformance.kinds.recordings import Recording, decode
@@ -63,7 +63,7 @@ def any_encoding(trial: ClipReaderTrial, suffix: str, encoding: str) -> None:
 def reads_recordings(trial: ClipReaderTrial) -> None:
     """With ``--audio``, every recording that decodes, in a format that the subject declares, is read without an error.
 
-    The other requirements leave out the recordings that fail here.
+    That holds for M4A and WebM files too. The other requirements leave out the recordings that fail here.
 
     The run stops when the sampler first draws that file, which may be hours in.
     """

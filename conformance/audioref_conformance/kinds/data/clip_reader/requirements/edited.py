@@ -5,9 +5,9 @@ These are shoulds, since most corpora hold no such file. On one of the user's ow
 
 from audioref_conformance.kinds.data.clip_reader import edits
 from audioref_conformance.kinds.data.clip_reader.contract import KIND
+from audioref_conformance.kinds.data.clip_reader.driver import Clip, usable
 from audioref_conformance.kinds.data.clip_reader.matching import locate
 from audioref_conformance.kinds.data.clip_reader.oracle import expect_decoded_window
-from audioref_conformance.kinds.data.clip_reader.probes import Clip, usable
 from audioref_conformance.kinds.data.clip_reader.requirements.decoding import encodings
 from audioref_conformance.kinds.data.clip_reader.survey import Refusal, read_window, window_duration
 from audioref_conformance.kinds.data.clip_reader.traits import ClipReaderTrial

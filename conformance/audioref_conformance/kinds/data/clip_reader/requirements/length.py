@@ -3,7 +3,7 @@
 from hypothesis import strategies as st
 
 from audioref_conformance.kinds.data.clip_reader.contract import KIND
-from audioref_conformance.kinds.data.clip_reader.probes import (
+from audioref_conformance.kinds.data.clip_reader.driver import (
     MP3_RATES,
     Clip,
     durations,

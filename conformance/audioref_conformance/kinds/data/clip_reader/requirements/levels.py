@@ -3,7 +3,7 @@
 import numpy as np
 
 from audioref_conformance.kinds.data.clip_reader.contract import KIND
-from audioref_conformance.kinds.data.clip_reader.probes import (
+from audioref_conformance.kinds.data.clip_reader.driver import (
     Clip,
     durations,
     inputs,

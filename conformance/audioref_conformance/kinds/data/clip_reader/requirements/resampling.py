@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from audioref_conformance.kinds.data.clip_reader.contract import KIND
-from audioref_conformance.kinds.data.clip_reader.probes import (
+from audioref_conformance.kinds.data.clip_reader.driver import (
     durations,
     fewest_channels,
     inputs,

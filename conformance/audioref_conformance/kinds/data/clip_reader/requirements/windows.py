@@ -6,16 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from audioref_conformance.kinds.data.clip_reader.contract import KIND
-from audioref_conformance.kinds.data.clip_reader.matching import (
-    DECODER_ERROR,
-    START_ROUNDING,
-    Match,
-    best_start,
-    describe_shift,
-    ideal_start,
-    locate,
-)
-from audioref_conformance.kinds.data.clip_reader.probes import (
+from audioref_conformance.kinds.data.clip_reader.driver import (
     Clip,
     durations,
     fewest_channels,
@@ -28,6 +19,15 @@ from audioref_conformance.kinds.data.clip_reader.probes import (
     tones,
     usable,
     written,
+)
+from audioref_conformance.kinds.data.clip_reader.matching import (
+    DECODER_ERROR,
+    START_ROUNDING,
+    Match,
+    best_start,
+    describe_shift,
+    ideal_start,
+    locate,
 )
 from audioref_conformance.kinds.data.clip_reader.traits import ClipReaderTrial
 from audioref_conformance.kinds.toolkit import NotApplicable, Violation, expect

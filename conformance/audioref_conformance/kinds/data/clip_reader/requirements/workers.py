@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from audioref_conformance.kinds.data.clip_reader.contract import KIND
-from audioref_conformance.kinds.data.clip_reader.probes import (
+from audioref_conformance.kinds.data.clip_reader.driver import (
     inputs,
     noise,
     read,

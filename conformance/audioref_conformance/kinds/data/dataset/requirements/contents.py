@@ -7,19 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from audioref_conformance.kinds.data.data_path.alignment import expect_aligned, expect_own_frames, offset_tolerance
-from audioref_conformance.kinds.data.data_path.corpus import Corpus, Take, even_takes
-from audioref_conformance.kinds.data.data_path.fields import Field, as_array, leaves, pick, show
-from audioref_conformance.kinds.data.data_path.habits import corpus_of
-from audioref_conformance.kinds.data.data_path.levels import channels_first, frame_levels
-from audioref_conformance.kinds.data.data_path.rows import Row, has_mixes
 from audioref_conformance.kinds.data.dataset.contract import KIND
-from audioref_conformance.kinds.data.dataset.own_recordings import survey
-from audioref_conformance.kinds.data.dataset.reading import (
+from audioref_conformance.kinds.data.dataset.driver import (
     FILES,
     Pass,
     among_usual,
-    habits,
+    item_format,
     mixed_rates,
     refusal,
     short_file,
@@ -27,8 +20,16 @@ from audioref_conformance.kinds.data.dataset.reading import (
     usual_pass,
     wandering_pass,
 )
+from audioref_conformance.kinds.data.dataset.own_recordings import survey
+from audioref_conformance.kinds.data.dataset.stored_rates import expect_frames_ignore_rate
 from audioref_conformance.kinds.data.dataset.traits import DatasetTrial
+from audioref_conformance.kinds.data.file_items.alignment import expect_aligned, expect_own_frames, offset_tolerance
+from audioref_conformance.kinds.data.file_items.fields import Field, as_array, leaves, pick, show
+from audioref_conformance.kinds.data.file_items.placing import channels_first
+from audioref_conformance.kinds.data.file_items.rows import FileRow, has_mixes
 from audioref_conformance.kinds.toolkit import Chart, NotApplicable, Violation, expect
+from audioref_conformance.traces.corpus.files import Corpus, Take, corpus_of, even_takes
+from audioref_conformance.traces.corpus.frames import frame_levels
 
 # Speeds are measured to about 0.05%; 22,050 Hz taken for 24,000 Hz, the nearest common slip, is 8%.
 _SPEED_TOLERANCE = 1.005
@@ -43,12 +44,16 @@ _CONFIRMATIONS = 8
 def keeps_pitch(trial: DatasetTrial) -> None:
     """A file's audio comes out at `sample_rate`, whatever the file's own rate and channels, and whatever came before.
 
-    A dataset may refuse such a file, and may perturb speeds at random.
+    A dataset may refuse such a file, and may perturb speeds at random. Where items hold only features, one sound must
+    give as many frames, with the same spectrum, at whichever rate it is stored.
 
     Files are trained on too high and fast, or too low and slow.
     """
-    habits(trial).need_audio()
-    traits = trial.traits
+    traits, fields = trial.traits, item_format(trial).fields
+    if fields.audio is None and fields.features is not None and traits.resamples:
+        expect_frames_ignore_rate(trial)
+        return
+    item_format(trial).need_audio()
     trial.begin(f"{FILES} files at {traits.sample_rate} Hz")
     speeds = [row.match.speed for row in wandering_pass(trial).read if row.match]
     if not speeds:
@@ -60,7 +65,7 @@ def keeps_pitch(trial: DatasetTrial) -> None:
     tolerance = _PERTURBED_TOLERANCE if is_perturbed else _SPEED_TOLERANCE
     corpora = [mixed_rates(trial, swapped) for swapped in (False, True)] if traits.resamples else []
     if traits.stereo:
-        corpora.append(among_usual(trial, Take(2, habits(trial).samples, channels=2)))
+        corpora.append(among_usual(trial, Take(2, item_format(trial).samples, channels=2)))
     for corpus in corpora:
         trial.begin(f"files at {[take.rate or corpus.rate for take in corpus.takes]} Hz")
         _expect_speeds(trial, corpus, min(low, 1) / tolerance, max(high, 1) * tolerance)
@@ -116,7 +121,7 @@ def _finite_on_own_recordings(trial: DatasetTrial) -> None:
 
 
 def _unusual_takes(trial: DatasetTrial) -> Iterator[Take]:
-    traits, samples = trial.traits, habits(trial).samples
+    traits, samples = trial.traits, item_format(trial).samples
     if traits.silence:
         yield Take(2, samples, silent=True)
     yield short_file(trial)
@@ -131,7 +136,7 @@ def _arrays(trial: DatasetTrial, item: Any) -> dict[str, np.ndarray]:
     """The audio, the features, and whatever else has two axes. A label or a pitch contour may be NaN on purpose."""
     if item is None:
         return {}
-    fields = habits(trial).fields
+    fields = item_format(trial).fields
     known: list[Field] = [field for field in (fields.audio, fields.features) if field is not None]
     arrays = {show(field): array for field in known if (array := as_array(pick(item, field, "field"))) is not None}
     others = {show(path): array for path, value in leaves(item) if (array := as_array(value)) is not None}
@@ -154,7 +159,7 @@ def features_aligned(trial: DatasetTrial) -> None:
 
     A vocoder or an aligner is taught to make sound from the features of other sound, and its output smears.
     """
-    habits(trial).need_audio()
+    item_format(trial).need_audio()
     trial.begin(f"{FILES} files")
     seen = wandering_pass(trial)
     expect_aligned(trial.traits, seen.corpus, seen.read, lambda offset: _is_convention(trial, offset))
@@ -175,7 +180,7 @@ def features_aligned(trial: DatasetTrial) -> None:
 
 def _is_convention(trial: DatasetTrial, offset: float) -> bool:
     """Padding gives the same offset when a crop is a whole file, where a slip in cropping has no room."""
-    crop, hop = habits(trial).crop, trial.traits.hop_length or 1
+    crop, hop = item_format(trial).crop, trial.traits.hop_length or 1
     if crop is None:
         raise NotApplicable(
             f"frame 0 is centred on sample {offset:.0f}, which may be causal padding or a slip; declare `frame_offset`"
@@ -194,7 +199,7 @@ def quiet_padding(trial: DatasetTrial) -> None:
 
     A log-mel that is padded with zeros is loud there, so the model is taught that loud frames sound like silence.
     """
-    habits(trial).need_audio()
+    item_format(trial).need_audio()
     take = short_file(trial)
     corpus = among_usual(trial, take)
     trial.begin(corpus.describe(2))
@@ -213,7 +218,7 @@ def quiet_padding(trial: DatasetTrial) -> None:
             _expect_quiet_tail(trial, row)
 
 
-def _expect_quiet_tail(trial: DatasetTrial, row: Row) -> None:
+def _expect_quiet_tail(trial: DatasetTrial, row: FileRow) -> None:
     assert row.wave is not None
     sound, fill = row.wave[row.sounding.start : row.sounding.stop], row.wave[-1]
     found = f"the audio is padded with {fill:.4g}, while it has a mean of {sound.mean():.3g}"

@@ -9,22 +9,22 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-from audioref_conformance.kinds.data.data_path.corpus import even_takes, write_corpus
 from audioref_conformance.kinds.data.dataset.contract import KIND
-from audioref_conformance.kinds.data.dataset.own_recordings import survey
-from audioref_conformance.kinds.data.dataset.reading import (
+from audioref_conformance.kinds.data.dataset.driver import (
     Pass,
     among_usual,
     build,
-    habits,
+    item_format,
     items,
     read,
     refusal,
     short_file,
     unusual_pass,
 )
+from audioref_conformance.kinds.data.dataset.own_recordings import survey
 from audioref_conformance.kinds.data.dataset.traits import DatasetTrial
 from audioref_conformance.kinds.toolkit import NotApplicable, Violation, expect
+from audioref_conformance.traces.corpus.files import even_takes, write_corpus
 
 _DAMAGED = 1
 
@@ -43,7 +43,7 @@ def short_files(trial: DatasetTrial) -> None:
 
 @KIND.should()
 def reads_your_recordings(trial: DatasetTrial) -> None:
-    """With `--audio`, none of those recordings makes it raise.
+    """With `--audio`, none of those recordings makes it raise. It is given every one, in any format and state.
 
     The run dies at the first such file, perhaps hours in.
     """
@@ -63,7 +63,7 @@ def names_bad_file(trial: DatasetTrial) -> None:
     """
     # Damaged after the build if that shows, since it may be only the adapter that opens the files before.
     for is_damaged_first in (False, True):
-        corpus = write_corpus(even_takes(4, habits(trial).samples), trial.traits.sample_rate, trial.traits.format)
+        corpus = write_corpus(even_takes(4, item_format(trial).samples), trial.traits.sample_rate, trial.traits.format)
         path = Path(corpus.paths[_DAMAGED])
         trial.begin(f"{path.name} is cut off within its header")
         with _listening() as said:

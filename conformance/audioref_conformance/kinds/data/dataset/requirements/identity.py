@@ -5,15 +5,14 @@ import math
 from collections.abc import Sequence
 
 from audioref_conformance import laws
-from audioref_conformance.kinds.data.data_path.rows import misnamed, misnaming, need_clear_frames
 from audioref_conformance.kinds.data.dataset.contract import KIND
-from audioref_conformance.kinds.data.dataset.reading import (
+from audioref_conformance.kinds.data.dataset.driver import (
     FILES,
     MANY_READS,
     Pass,
     build,
-    habits,
     is_indexed,
+    item_format,
     items,
     mixed_rates,
     read,
@@ -24,6 +23,7 @@ from audioref_conformance.kinds.data.dataset.reading import (
     wandering_pass,
 )
 from audioref_conformance.kinds.data.dataset.traits import DatasetTrial
+from audioref_conformance.kinds.data.file_items.rows import misnamed, misnaming, need_clear_frames
 from audioref_conformance.kinds.toolkit import Chart, NotApplicable, Violation, expect
 
 
@@ -33,11 +33,11 @@ def right_recording(trial: DatasetTrial) -> None:
 
     Audio is paired with another file's text, label or features, and the model learns from the mismatch.
     """
-    fields = habits(trial).fields
-    if fields.frames:
+    fields = item_format(trial).fields
+    if fields.traces_frames:
         need_clear_frames(usual_pass(trial).read + wandering_pass(trial).read)
     else:
-        habits(trial).need_audio()
+        item_format(trial).need_audio()
     if fields.name is None:
         _expect_index_decides(trial)
         return
@@ -108,7 +108,7 @@ def covers(trial: DatasetTrial) -> None:
     found = _recordings(first) | _recordings(more)
     if len(found) >= FILES - held_out:
         return
-    if any(row.match is None and row.recording is None for row in more.read):
+    if any(row.match is None and row.item is None for row in more.read):
         raise NotApplicable("some of its items can't be traced to a file")
     changes = len(list(itertools.groupby(more.recordings)))
     lingers = not (is_indexed(dataset) or first.is_whole or changes > MANY_READS / 3)
@@ -121,5 +121,5 @@ def covers(trial: DatasetTrial) -> None:
 
 
 def _recordings(seen: Pass) -> set[int]:
-    held = [(row.match.recording, *row.match.others) if row.match else (row.recording,) for row in seen.read]
+    held = [(row.match.recording, *row.match.others) if row.match else (row.item,) for row in seen.read]
     return {recording for recording in itertools.chain(*held) if recording is not None}

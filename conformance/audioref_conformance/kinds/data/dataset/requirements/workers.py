@@ -15,17 +15,14 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, IterableDataset
 
-from audioref_conformance.kinds.data.data_path.corpus import Corpus, even_takes
-from audioref_conformance.kinds.data.data_path.habits import corpus_of
-from audioref_conformance.kinds.data.data_path.rows import Fields, Row, has_mixes, misnamed, misnaming
 from audioref_conformance.kinds.data.dataset.contract import KIND
-from audioref_conformance.kinds.data.dataset.reading import (
+from audioref_conformance.kinds.data.dataset.driver import (
     FILES,
     MANY_READS,
     build,
     collect,
-    habits,
     is_indexed,
+    item_format,
     items,
     read,
     usual_corpus,
@@ -33,7 +30,9 @@ from audioref_conformance.kinds.data.dataset.reading import (
     wandering_pass,
 )
 from audioref_conformance.kinds.data.dataset.traits import DatasetTrial
+from audioref_conformance.kinds.data.file_items.rows import Fields, FileRow, has_mixes, misnamed, misnaming
 from audioref_conformance.kinds.toolkit import NotApplicable, Violation, expect
+from audioref_conformance.traces.corpus.files import Corpus, corpus_of, even_takes
 
 _WORKERS = 2
 # They are there once, however many files there are, and lead to everything else in the process.
@@ -59,17 +58,17 @@ def worker_safe(trial: DatasetTrial) -> None:
         raise NotApplicable("it is no IterableDataset, so a DataLoader can't give it to workers")
 
 
-def _in_workers(trial: DatasetTrial, corpus: Corpus, dataset: Any, indices: list[int] | None = None) -> list[Row]:
-    trace = functools.partial(_trace, habits(trial).fields, corpus)
+def _in_workers(trial: DatasetTrial, corpus: Corpus, dataset: Any, indices: list[int] | None = None) -> list[FileRow]:
+    trace = functools.partial(_trace, item_format(trial).fields, corpus)
     loader = DataLoader(
         dataset, sampler=indices, num_workers=_WORKERS, collate_fn=trace, multiprocessing_context="fork"
     )
     most = 2 * MANY_READS if usual_pass(trial).is_whole else 4 * FILES
-    return collect(trial, loader, most, lambda count: f"item {count - 1}")
+    return collect(trial, loader, most)
 
 
-def _trace(fields: Fields, corpus: Corpus, batch: list[Any]) -> Row:
-    return next(iter(fields.rows(corpus, batch[0])), Row(None, None))
+def _trace(fields: Fields, corpus: Corpus, batch: list[Any]) -> FileRow:
+    return next(iter(fields.rows(corpus, batch[0])), FileRow(None))
 
 
 def _expect_same_items(trial: DatasetTrial, corpus: Corpus, dataset: Any) -> None:
@@ -81,34 +80,34 @@ def _expect_same_items(trial: DatasetTrial, corpus: Corpus, dataset: Any) -> Non
     many = wandering_pass(trial)
     if alone[0] == alone[1][::-1] and len(set(Counter(many.recordings).values())) == 1 and not has_mixes(many.read):
         for index, expected, row in zip(itertools.cycle(indices), itertools.cycle(alone[0]), rows):
-            if expected is not None and row.recording not in (None, expected):
-                found = f"item {index} holds {corpus.name(row.recording or 0)} in a worker"
+            if expected is not None and row.item not in (None, expected):
+                found = f"item {index} holds {corpus.name(row.item or 0)} in a worker"
                 raise Violation(f"{found}, and {corpus.name(expected)} in the main process")
 
 
 def _expect_same_stream(trial: DatasetTrial, corpus: Corpus, dataset: Any) -> None:
     rows = _in_workers(trial, corpus, dataset)
     _expect_intact(trial, corpus, rows)
-    alone, shared = Counter(usual_pass(trial).recordings), Counter(row.recording for row in rows)
+    alone, shared = Counter(usual_pass(trial).recordings), Counter(row.item for row in rows)
     is_one_pass = usual_pass(trial).is_whole and len(alone) == FILES and len(set(alone.values())) == 1
     if is_one_pass and None not in alone + shared:
         for recording in range(FILES):
             found = f"{corpus.name(recording)} comes {shared[recording]} times from {_WORKERS} workers"
             expect(shared[recording] == alone[recording], f"{found}, and {alone[recording]} times without workers")
         return
-    first, second = ([(row.recording, row.match and row.match.start) for row in rows[at::2]] for at in (0, 1))
+    first, second = ([(row.item, row.match and row.match.start) for row in rows[at::2]] for at in (0, 1))
     # Twelve draws from twelve files agree with a chance of 1e-13.
     expect(len(set(first)) < 4 or first[:FILES] != second[:FILES], "the two workers give the same items, one for one")
 
 
-def _expect_intact(trial: DatasetTrial, corpus: Corpus, rows: list[Row]) -> None:
+def _expect_intact(trial: DatasetTrial, corpus: Corpus, rows: list[FileRow]) -> None:
     """What never went wrong in the main process."""
     alone = wandering_pass(trial).read
-    if all(row.match for row in alone) and habits(trial).fields.audio is not None:
+    if all(row.match for row in alone) and item_format(trial).fields.audio is not None:
         lost = sum(row.match is None for row in rows)
         # If augmentation drowned as many as a quarter, 48 reads would have missed that with a chance of 1e-6.
         expect(4 * lost < len(rows), f"in workers, {lost} of {len(rows)} items hold the audio of none of the files")
-    is_clear = habits(trial).fields.frames is None or all(row.framed is not None for row in alone + rows)
+    is_clear = not item_format(trial).fields.traces_frames or all(row.framed is not None for row in alone + rows)
     if is_clear and not any(row.is_misnamed for row in alone) and (wrong := misnamed(rows)):
         raise Violation(f"in a worker, an item {misnaming(corpus, wrong[0])}")
 
@@ -156,7 +155,7 @@ def memory_steady(trial: DatasetTrial) -> None:
 
     Reading an object writes to its reference count, so over an epoch each worker gets its own copy of the whole index.
     """
-    samples, sizes = habits(trial).samples, (FILES, 3 * FILES)
+    samples, sizes = item_format(trial).samples, (FILES, 3 * FILES)
     weights = []
     for size in sizes:
         corpus = corpus_of(trial, even_takes(size, samples))

@@ -7,21 +7,16 @@ from typing import Any
 from hypothesis import assume, strategies as st
 
 from audioref_conformance import laws
-from audioref_conformance.kinds.data import sampling
 from audioref_conformance.kinds.data.sampler.contract import KIND
-from audioref_conformance.kinds.data.sampler.reading import (
+from audioref_conformance.kinds.data.sampler.driver import (
     ENDLESS_PASSES,
+    dealing,
     edge_layouts,
-    indices,
     layouts,
-    passes,
-    ready,
-    shards,
     spanning_passes,
-    step_size,
 )
 from audioref_conformance.kinds.data.sampler.traits import SamplerTrial
-from audioref_conformance.kinds.data.sampling import EACH_ONCE, SHARDED
+from audioref_conformance.kinds.data.sampling.driver import EACH_ONCE, SHARDED, usual_shuffle
 from audioref_conformance.kinds.toolkit import NotApplicable, brief, expect, must_raise, need
 
 
@@ -40,7 +35,7 @@ def fewer_items_than_ranks(trial: SamplerTrial, size: int, world_size: int, **la
     A small validation set, or the last shard of a corpus, stops a run on many GPUs.
     """
     assume(size <= world_size)
-    shards(trial, size, world_size, **layout)
+    dealing(trial, size=size, world_size=world_size, **layout).shards()
 
 
 @KIND.must(given=layouts, pinned=edge_layouts)
@@ -49,30 +44,28 @@ def in_range(trial: SamplerTrial, size: int, **layout: Any) -> None:
 
     An index past the end crashes the run late in an epoch, and a negative one silently reads another item.
     """
-    for rank, shard in enumerate(shards(trial, size, **layout)):
+    for rank, shard in enumerate(dealing(trial, size=size, **layout).shards()):
         outside = [index for index in shard if not 0 <= index < size]
         expect(not outside, f"rank {rank} yields {brief(outside)}, outside 0…{size - 1}")
 
 
 @KIND.must(given=layouts, pinned=edge_layouts, applies=EACH_ONCE)
-def disjoint(trial: SamplerTrial, size: int, world_size: int, **layout: Any) -> None:
-    """Within a pass, no item comes twice on any rank or ranks, beyond the repeats that padding needs.
-
-    Repeated items weigh double, and ranks that overlap waste their GPUs on the same data.
-    """
-    allowed = -size % step_size(trial, world_size) if trial.traits.tail in ("pad", "endless") else 0
-    steps = size // step_size(trial, world_size) * trial.traits.batch_size
-    for number, shares in enumerate(passes(trial, shards(trial, size, world_size, **layout), size, steps)):
+@laws.DISJOINT
+def disjoint(trial: SamplerTrial, **layout: Any) -> None:
+    """Of an endless sampler, each pass counts as an epoch."""
+    deal = dealing(trial, **layout)
+    allowed = -deal.size % deal.round_size if trial.traits.tail in ("pad", "endless") else 0
+    for number, shares in enumerate(deal.passes(deal.size // deal.round_size * deal.step)):
         where = f"in pass {number}, where" if number else "and"
         laws.disjoint(shares, allowed, note=f"{where} tail={trial.traits.tail!r} needs {allowed}")
 
 
 @disjoint.also(pinned=spanning_passes((301, 3), (302, 4)))
 def _stays_disjoint_in_later_passes(trial: SamplerTrial, size: int, world_size: int) -> None:
-    size += 300 * (trial.traits.batch_size - 1)
-    counts = Counter(itertools.chain(*shards(trial, size, world_size, 0, sampling.usual_shuffle(trial), 0)))
+    deal = dealing(trial, size=size + 300 * (trial.traits.batch_size - 1), world_size=world_size)
+    counts = Counter(itertools.chain(*deal.shards()))
     # Wherever its passes begin, each may pad by a step, or drop one and so reach a step further into the next.
-    allowed = 2 * ENDLESS_PASSES * step_size(trial, world_size)
+    allowed = 2 * ENDLESS_PASSES * deal.round_size
     excess = sum(max(0, count - ENDLESS_PASSES) for count in counts.values())
     item, most = counts.most_common(1)[0] if counts else (0, 0)
     found = f"in {ENDLESS_PASSES} passes item {item} comes {most} times"
@@ -80,56 +73,29 @@ def _stays_disjoint_in_later_passes(trial: SamplerTrial, size: int, world_size: 
 
 
 @KIND.must(given=layouts, pinned=edge_layouts, applies=EACH_ONCE)
-def covers(trial: SamplerTrial, size: int, world_size: int, **layout: Any) -> None:
-    """Within a pass, the ranks together yield every item, but for the remainder that dropping leaves out.
-
-    The model never trains on the missing items, and an evaluation scores another set than it claims to.
-    """
-    allowed = size % step_size(trial, world_size) if trial.traits.tail in ("drop", "endless") else 0
-    for shares in passes(trial, shards(trial, size, world_size, **layout), size, -(-size // world_size)):
-        laws.covers(shares, range(size), allowed, note=f"tail={trial.traits.tail!r} may leave out {allowed}")
-
-
-@KIND.hint("disjoint", "covers")
-def _repeats_on_purpose(trial: SamplerTrial) -> str | None:
-    size = 60 * trial.traits.batch_size
-    first_pass = shards(trial, size, 1, 0, sampling.usual_shuffle(trial), 0)[0][:size]
-    return sampling.REPEATS_HINT if len(set(first_pass)) < len(first_pass) else None
-
-
-# More ranks than repeated augmentation has copies, since ranks that hold copies of one item are meant to agree.
-@KIND.must(pinned=[{"size": 320, "world_size": 8}], applies={"repeats": (True,), **SHARDED})
-def ranks_differ(trial: SamplerTrial, size: int, world_size: int) -> None:
-    """Where items repeat on purpose, the ranks still don't all yield the same indices.
-
-    A weighted sampler with one seed and no sharding gives every GPU the same batch, so eight train as one.
-    """
-    laws.ranks_differ(shards(trial, size * trial.traits.batch_size, world_size, 0, sampling.usual_shuffle(trial), 0))
-
-
-@KIND.must(given=layouts, pinned=edge_layouts, applies={"tail": ("pad", "drop"), **SHARDED})
-def equal_steps(trial: SamplerTrial, **layout: Any) -> None:
-    """Every rank yields as many indices.
-
-    Ranks that take different numbers of steps hang in the last all-reduce.
-    """
-    laws.equal_steps(shards(trial, **layout), "indices")
+@laws.COVERS
+def covers(trial: SamplerTrial, **layout: Any) -> None:
+    deal = dealing(trial, **layout)
+    allowed = deal.size % deal.round_size if trial.traits.tail in ("drop", "endless") else 0
+    for shares in deal.passes(-(-deal.size // deal.world_size)):
+        laws.covers(shares, range(deal.size), allowed, note=f"tail={trial.traits.tail!r} may leave out {allowed}")
 
 
 @KIND.must(given=layouts, pinned=edge_layouts, applies={"tail": ("pad", "drop", "exact")})
-def length(trial: SamplerTrial, size: int, world_size: int, seed: int, shuffle: bool, epoch: int) -> None:
+def length(trial: SamplerTrial, **layout: Any) -> None:
     """`len(sampler)` is the number of indices that it yields.
 
     Learning-rate schedules and evaluation means are computed from the length, so they come out wrong.
     """
-    for rank in range(world_size):
-        sampler = ready(trial, size, world_size, rank, seed, shuffle, epoch)
+    deal = dealing(trial, **layout)
+    for rank in range(deal.world_size):
+        sampler = deal.ready(rank)
         need(sampler, "__len__")
         try:
-            claimed = len(sampler)
+            claimed = trial.enter(len, sampler)
         except NotImplementedError:
             raise NotApplicable("the subject's __len__ is not implemented") from None
-        count = len(list(indices(trial, sampler, size, world_size)))
+        count = len(list(deal.read(sampler)))
         expect(claimed == count, f"rank {rank} has length {claimed} but yields {count} indices")
 
 
@@ -141,4 +107,4 @@ def rejects_bad_rank(trial: SamplerTrial, world_size: int, beyond: int) -> None:
     """
     rank = world_size + beyond
     with must_raise(f"rank={rank} is accepted with world_size={world_size}"):
-        next(iter(trial.call(24 * step_size(trial, world_size), world_size, rank, 0, sampling.usual_shuffle(trial))), 0)
+        next(iter(trial.call(24 * world_size * trial.traits.batch_size, world_size, rank, 0, usual_shuffle(trial))), 0)

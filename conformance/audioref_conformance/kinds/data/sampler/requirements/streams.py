@@ -4,14 +4,13 @@ import itertools
 
 from hypothesis import assume
 
-from audioref_conformance.kinds.data import sampling
 from audioref_conformance.kinds.data.sampler.allocation import allocated_bytes
 from audioref_conformance.kinds.data.sampler.contract import KIND
-from audioref_conformance.kinds.data.sampler.reading import (
-    build,
+from audioref_conformance.kinds.data.sampler.driver import (
+    dealing,
 )
 from audioref_conformance.kinds.data.sampler.traits import SamplerTrial
-from audioref_conformance.kinds.data.sampling import at_epoch
+from audioref_conformance.kinds.data.sampling.driver import at_epoch, usual_shuffle
 from audioref_conformance.kinds.toolkit import expect
 
 
@@ -27,7 +26,7 @@ def endless(trial: SamplerTrial, size: int, world_size: int) -> None:
     assume(trial.traits.sharded or world_size == 1)
     size *= trial.traits.batch_size
     wanted = (2000 if trial.profile == "quick" else 10_000) * size // world_size + size
-    sampler = at_epoch(build(trial, size, world_size, 0, 0, sampling.usual_shuffle(trial)), 0)
+    sampler = dealing(trial, size=size, world_size=world_size).ready(0)
     count = sum(1 for _ in itertools.islice(sampler, wanted))
     expect(count == wanted, f"it ends after {count} indices, about {count * world_size // size} passes")
 
@@ -38,7 +37,7 @@ def lazy(trial: SamplerTrial, size: int) -> None:
 
     Start-up takes many seconds and gigabytes on every rank: 1,000 passes over 100,000 items are 100 million ints.
     """
-    shuffle = sampling.usual_shuffle(trial)
+    shuffle = usual_shuffle(trial)
     spent = allocated_bytes(lambda: next(iter(at_epoch(trial.call(size, 1, 0, 0, shuffle), 0)), None))
     # A few copies of one pass take under 200 bytes an item, and 1,000 passes at least 4,000.
     expect(spent <= 2000 * size, f"it allocates {spent / size:,.0f} bytes per item before its first index")

@@ -1,1 +1,0 @@
-"""What the kinds ``dataset`` and ``pipeline`` share: files that tell which they are, and reading that off an item."""

@@ -1,0 +1,1 @@
+"""What the kinds ``sampler`` and ``batch_sampler`` share."""
