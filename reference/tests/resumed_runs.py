@@ -183,6 +183,8 @@ def table(folder):
     worker_counts = (0, 1) if world_size() == 1 else (0,)
     for (name, run), workers, drop_last in itertools.product(TRAINERS.items(), worker_counts, (False, True)):
         row, options = f"{name}/{workers}/{drop_last}", {"num_workers": workers, "drop_last": drop_last}
+        # Half of the rows with workers keep them, which also spares forks.
+        options["persistent_workers"] = bool(workers and drop_last)
         unbroken = run(folder / row, None, options)
         steps = len(unbroken) // EPOCHS
         places = {
