@@ -65,8 +65,7 @@ def nearest_code_unless(
     x, codebook = x.detach(), codebook.detach()
     with _without_autocast(x.device):
         indices, close = _load(_choose(len(x) * codebook.numel(), x.device)).search(x, codebook)
-        parts = [x.new_empty(0, dtype=torch.bool) if close is None else close, *flags.values()]
-        close, *fetched = torch.cat(parts).cpu().split([len(part) for part in parts])
+        close, *fetched = torch.cat([close, *flags.values()]).cpu().split([len(x), *map(len, flags.values())])
         flags = dict(zip(flags, fetched, strict=True))
         return None if any(flag.any() for flag in fetched) else settle(x, codebook, indices, close), flags
 
