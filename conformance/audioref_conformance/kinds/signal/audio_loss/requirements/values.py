@@ -52,6 +52,11 @@ def _own_losses(driver: Driver, estimate: Tensor, target: Tensor) -> list[float]
     return [driver.value(estimate[[row] * len(target)], target[[row] * len(target)]) for row in range(len(target))]
 
 
+def _between_batch_sizes(trial: AudioLossTrial) -> float:
+    """Losses on frames and labels often add 1 to a count before they divide by it, and an item has 12 events."""
+    return ROUNDING if trial.traits.takes == "waves" else 0.1
+
+
 def _expect_mean_of_items(trial: AudioLossTrial, quiet_db: int) -> None:
     if trial.traits.takes != "waves":
         raise NotApplicable("only waves are judged by their level")
@@ -82,10 +87,8 @@ def _in_a_batch_of_one(trial: AudioLossTrial) -> None:
     estimate, target = driver.pair(1, 10)
     (alone,) = _own_losses(driver, estimate, target)
     thrice = driver.value(estimate[[0] * 3], target[[0] * 3])
-    # Losses on labels often add 1 to a count before they divide by it.
-    tolerance = ROUNDING if trial.traits.takes == "waves" else 0.1
     expect(
-        any(math.isclose(thrice, factor * alone, rel_tol=tolerance) for factor in (1, 3)),
+        any(math.isclose(thrice, factor * alone, rel_tol=_between_batch_sizes(trial)) for factor in (1, 3)),
         f"an item scores {alone:.6g} alone, but three copies of it score {thrice:.6g}",
     )
 
@@ -110,7 +113,10 @@ def ignores_batch_size(trial: AudioLossTrial) -> None:
     if driver.is_random(estimate, target):
         raise NotApplicable("its value varies from call to call")
     once, twice = driver.value(estimate, target), driver.value(estimate[[0, 1] * 2], target[[0, 1] * 2])
-    expect(math.isclose(once, twice, rel_tol=ROUNDING), f"2 items score {once:.6g}, and the same twice {twice:.6g}")
+    expect(
+        math.isclose(once, twice, rel_tol=_between_batch_sizes(trial)),
+        f"2 items score {once:.6g}, and the same twice {twice:.6g}",
+    )
 
 
 @KIND.must(applies=ESTIMATES)
