@@ -1,5 +1,6 @@
 import ast
 import functools
+import graphlib
 import re
 import subprocess
 import sys
@@ -16,11 +17,12 @@ from audioref_conformance.report.spec import spec_pages
 SUITE, REFERENCE = Path(ac.__file__).parent, Path(audioref.__file__).parent
 DOCS = Path(__file__).parents[3] / "docs"
 ROOTS = SUITE, REFERENCE, DOCS.parent / "benchmarks" / "audioref_benchmarks"
+# "" is the package itself, which templates import and the recorder names in a string.
 MAY_IMPORT = {
     "expectations": {"engine"},
     "traces": {"engine", "expectations"},
     "laws": {"engine", "expectations", "traces"},
-    "rehearsal": {"engine", "expectations", "traces", "laws"},
+    "rehearsal": {"engine", "expectations", "traces", "laws", ""},
     "kinds": {"engine", "expectations", "traces", "laws", "rehearsal", ""},
     "report": {"engine", "kinds"},
 }
@@ -78,6 +80,11 @@ def import_graph():
         module: {name if name in paths else name.rpartition(".")[0] for name in imports(path)} & paths.keys() - {module}
         for module, path in paths.items()
     }
+
+
+def test_no_module_of_the_suite_or_the_benchmarks_imports_itself_through_others():
+    graph = {module: names for module, names in import_graph().items() if module.partition(".")[0] != "audioref"}
+    graphlib.TopologicalSorter(graph).prepare()
 
 
 @pytest.mark.parametrize(("layer", "allowed"), MAY_IMPORT.items())

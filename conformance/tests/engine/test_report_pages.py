@@ -15,8 +15,8 @@ from markdown_it import MarkdownIt
 
 from audioref_conformance.engine.errors import UsageError
 from audioref_conformance.engine.figures import duration, number
+from audioref_conformance.engine.registry import built_in_names, load_kind
 from audioref_conformance.engine.results import Result, Run, SubjectReport
-from audioref_conformance.kinds import KIND_NAMES, load_kind
 from audioref_conformance.report import terminal
 from audioref_conformance.report.headlines import TABLES
 from audioref_conformance.report.pages import load_results, render_html, render_markdown, results_from_run
@@ -242,7 +242,7 @@ def test_silent_wrong_results_lead_and_no_hazard_or_crash_stands_for_one(load):
 
 
 def test_the_headlines_name_requirements_that_exist():
-    names = {kind: {id_.partition(".")[2] for id_ in load_kind(kind).requirements} for kind in KIND_NAMES}
+    names = {kind: {id_.partition(".")[2] for id_ in load_kind(kind).requirements} for kind in built_in_names()}
     names["shared"] = set().union(*names.values())
     for kind, table in TABLES.headlines.items():
         assert table.keys() <= names[kind]
