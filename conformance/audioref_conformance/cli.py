@@ -153,6 +153,9 @@ def _add_rehearse(commands: Any) -> None:
     )
     rehearse.add_argument("--timeout", type=float, metavar="S", help="seconds without progress that count as a hang")
     rehearse.add_argument("--step-ms", type=float, metavar="N", help="say whether the loader starves a step this long")
+    rehearse.add_argument(
+        "--write-targets", type=Path, metavar="FILE", help="write a target for the parts that it used, for `check`"
+    )
     rehearse.add_argument("--only", action="append", default=[], metavar="GLOB", help="requirement ids; may repeat")
     add_verdict_options(rehearse)
 

@@ -24,6 +24,7 @@ from audioref_conformance.rehearsal.recording import Rehearsal
 from audioref_conformance.rehearsal.rehearsing import run_rehearsal
 from audioref_conformance.rehearsal.settings import BUDGET_SECONDS, Settings
 from audioref_conformance.rehearsal.watching import Progress
+from audioref_conformance.report import files
 from audioref_conformance.report.rehearsal_terminal import StatusLine, print_sentences
 
 Word = str | os.PathLike[str]
@@ -40,6 +41,7 @@ def rehearse(
     budget: float = BUDGET_SECONDS,
     timeout: float | None = None,
     step_ms: float | None = None,
+    write_targets: Word | None = None,
     only: str | Sequence[str] = (),
     known: Word | None = None,
 ) -> SubjectReport:
@@ -51,7 +53,9 @@ def rehearse(
     if isinstance(command, str) or isinstance(resume_with, str):
         raise UsageError('give the command and resume_with as lists of words, such as ["python", "train.py"]')
     words, more = (tuple(os.fspath(word) for word in each) for each in (command, resume_with))
-    settings = Settings(words, more, gpus, device, steps, batches, budget, timeout, step_ms)
+    target = None if write_targets is None else Path(write_targets)
+    files.check_outputs([(target, files.TARGET)])
+    settings = Settings(words, more, gpus, device, steps, batches, budget, timeout, step_ms, target)
     expected = [] if known is None else read_known(Path(known))
     return _rehearsed(settings, [only] if isinstance(only, str) else only, expected, lambda status: None)[1]
 
@@ -62,7 +66,11 @@ def command(arguments: Namespace) -> int:
     except ValueError as error:
         raise UsageError(f"--resume-with can't be split into words: {error}") from None
     flags = {name: getattr(arguments, name) for name in ("gpus", "device", "steps", "batches", "budget", "timeout")}
-    settings = Settings(tuple(arguments.words), resume_with, **flags, step_ms=arguments.step_ms)
+    settings = Settings(
+        tuple(arguments.words), resume_with, **flags, step_ms=arguments.step_ms, write_targets=arguments.write_targets
+    )
+    others = [arguments.json, arguments.junit, arguments.html, arguments.known, arguments.write_known]
+    files.check_outputs([(settings.write_targets, files.TARGET)], others)
     known = run_outputs.prepare(arguments, [Path(word) for word in settings.command if os.path.isfile(word)])
     with StatusLine() as status:
         rehearsal, report = _rehearsed(settings, arguments.only, known, status)
@@ -84,7 +92,15 @@ def _rehearsed(
     resume = any(each.startswith(("run.resumes", "run.finishes")) for each in ids)
     probes = not {"run.rows_independent", "run.ignores_padding", "run.survives_silence"}.isdisjoint(ids)
     rehearsal = run_rehearsal(replace(settings, probes=probes), progress, resume)
-    return rehearsal, judge(rehearsal, ids, known)
+    report = judge(rehearsal, ids, known)
+    if settings.write_targets:
+        from audioref_conformance.target_writing.writing import write_targets
+
+        progress(f"trying the adapters for {settings.write_targets}")
+        sentences = write_targets(rehearsal.first, settings.write_targets)
+        if report.seen:
+            report.seen.sentences.extend(sentences)
+    return rehearsal, report
 
 
 def _check_devices(settings: Settings) -> None:

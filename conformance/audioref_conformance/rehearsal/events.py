@@ -8,6 +8,7 @@ import time
 from dataclasses import dataclass, field
 
 from audioref_conformance.engine.feeding import Split
+from audioref_conformance.rehearsal.parts import Origin, Part
 
 Digests = dict[str, int]
 
@@ -297,7 +298,7 @@ class CodeUsage:
 
 @dataclass
 class CodesUsed(Event):
-    """In all training so far, by the module's name."""
+    """In all training so far, by the module's quoted name, and the stage if it has several."""
 
     by_codebook: dict[str, CodeUsage]
 
@@ -325,6 +326,18 @@ class Probed(Event):
     claim: str = ""
     holds: bool | None = True
     finding: str = ""
+
+
+@dataclass
+class PartSeen(Event):
+    """Something that a target can be written for."""
+
+    part: Part
+
+
+@dataclass
+class OriginSeen(Event):
+    origin: Origin
 
 
 # Checkpoints

@@ -13,7 +13,7 @@ from audioref_conformance.rehearsal.recording import Launch
 from audioref_conformance.rehearsal.settings import START_VARIABLE, VARIABLE, Orders
 from audioref_conformance.rehearsal.watching import Progress, Watch, check_is_recorded
 
-_TRACKERS_OFF = {
+TRACKERS_OFF = {
     "WANDB_MODE": "disabled",
     "COMET_START_ONLINE": "0",
     "COMET_AUTO_LOG_DISABLE": "1",
@@ -82,4 +82,4 @@ def _environment(orders: Orders) -> dict[str, str]:
     }
     if settings.device != "cuda":
         fixed["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, range(settings.gpus))) * (settings.device == "simulated")
-    return defaults | dict(os.environ) | _TRACKERS_OFF | fixed
+    return defaults | dict(os.environ) | TRACKERS_OFF | fixed

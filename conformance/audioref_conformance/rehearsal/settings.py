@@ -35,6 +35,7 @@ class Settings:
     budget: float = BUDGET_SECONDS
     timeout: float | None = None
     step_ms: float | None = None
+    write_targets: Path | None = None
     probes: bool = True
 
     def __post_init__(self) -> None:

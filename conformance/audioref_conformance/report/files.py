@@ -26,6 +26,7 @@ TIMINGS = Format("the JSON of an earlier benchmark", rb'\{\s*"machine_info":')
 JUNIT = Format("audioref's JUnit XML", rb'<\?xml[^>]*>\s*<testsuites name="audioref"')
 HTML = Format("audioref's HTML page", rb"<!doctype html>\s*(<(html|head|meta)\b[^>]*>\s*)*<title>audioref")
 MARKDOWN = Format("audioref's Markdown report", rb"## Conformance\s+\*\*|## Benchmarks\s+Times are medians")
+TARGET = Format("a target that a rehearsal wrote", rb'"""Written by `audioref rehearse --write-targets`')
 
 Output = tuple[Path | None, Format]
 

@@ -27,3 +27,5 @@ def start(orders: Orders) -> None:
         importlib.import_module(f"{__name__}.{name}")
     if orders.settings.step_ms and not orders.resumed:
         importlib.import_module(f"{__name__}.timing")
+    if orders.settings.write_targets and not orders.resumed:
+        importlib.import_module(f"{__name__}.parts")

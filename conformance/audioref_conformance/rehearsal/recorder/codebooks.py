@@ -15,7 +15,7 @@ from audioref_conformance.rehearsal.recorder.hooks import Call
 from audioref_conformance.rehearsal.recorder.tensors import tensors_in
 
 _QUANTIZER = re.compile(r"(?i:quanti[sz]|codebook)|VQ|FSQ|LFQ")
-SIZE_NAMES = ("codebook_size", "num_embeddings", "num_codes", "n_codes", "n_embed", "n_e", "bins", "size")
+_SIZE_NAMES = ("codebook_size", "num_embeddings", "num_codes", "n_codes", "n_embed", "n_e", "bins", "size")
 _MOST_CODES = 2**20
 
 
@@ -47,7 +47,7 @@ def _is_quantizer(kind: type) -> bool:
 
 def size_of(module: nn.Module) -> int | None:
     """The number of its codes: as an attribute says, or else the rows of its one table."""
-    stated = [value for name in SIZE_NAMES if type(value := getattr(module, name, None)) is int]
+    stated = [value for name in _SIZE_NAMES if type(value := getattr(module, name, None)) is int]
     tables = [*module.named_parameters(), *module.named_buffers()]
     rows = {table.shape[-2] for name, table in tables if table.ndim > 1 and re.search("emb|code", name)}
     return stated[0] if stated else rows.pop() if len(rows) == 1 else None
@@ -76,13 +76,24 @@ def _end(call: Call) -> None:
 
 
 def _count(coding: Coding) -> None:
-    size = size_of(coding.call.module)
-    if not (size and size <= _MOST_CODES and coding.has_index_per_vector):
-        return
-    counts = coding.indices[coding.indices >= 0].cpu().bincount(minlength=size)  # Padding gets -1.
-    name = census.name_of(coding.call.module)
-    if len(counts) == size == len(_counts.get(name, counts)):
-        _counts[name] = counts + _counts.get(name, 0)
+    size, name = size_of(coding.call.module), census.name_of(coding.call.module)
+    stages = {f"`{name}`": coding.indices} if coding.has_index_per_vector else {}
+    stages = stages or {f"`{name}` (stage {number})": each for number, each in enumerate(_stages_of(coding))}
+    for codebook, indices in stages.items() if size and size <= _MOST_CODES else ():
+        counts = indices[indices >= 0].cpu().bincount(minlength=size or 0)  # Padding gets -1.
+        if len(counts) == size == len(_counts.get(codebook, counts)):
+            _counts[codebook] = counts + _counts.get(codebook, 0)
+
+
+def _stages_of(coding: Coding) -> tuple[Tensor, ...]:
+    """The indices of a stack that doesn't call its stages as modules, if their axis is clear."""
+
+    def without(shape: torch.Size, axis: int) -> torch.Size:
+        return shape[:axis] + shape[axis + 1 :]
+
+    positions = [without(coding.x.shape, axis) for axis in range(1, coding.x.ndim)]
+    axes = [axis for axis in range(coding.indices.ndim) if without(coding.indices.shape, axis) in positions]
+    return coding.indices.unbind(axes[0]) if len(axes) == 1 else ()
 
 
 @moments.step_ended.listen

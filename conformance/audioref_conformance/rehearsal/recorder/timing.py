@@ -17,44 +17,22 @@ from typing import Any, NoReturn
 import torch
 from torch.utils.data import DataLoader
 from torch.utils.data._utils import worker
-from torch.utils.data.dataloader import _BaseDataLoaderIter, _DatasetKind
+from torch.utils.data.dataloader import _DatasetKind
 
 from audioref_conformance.engine.feeding import Split, blocked_seconds
-from audioref_conformance.rehearsal.events import BatchTimed, Probed
+from audioref_conformance.rehearsal.events import BatchTimed, LoaderFacts, Probed
 from audioref_conformance.rehearsal.log import tell
-from audioref_conformance.rehearsal.patching import Function, around
-from audioref_conformance.rehearsal.recorder import moments
-from audioref_conformance.rehearsal.recorder.loaders import Pass, has_trained_on
+from audioref_conformance.rehearsal.patching import Function
+from audioref_conformance.rehearsal.recorder.training_loaders import trained_on
 
 _FEWEST_BATCHES, _MOST_BATCHES, _SECONDS, _LONGEST_WAIT = 4, 64, 2.0, 60
 _COLLECTIVES = ("allreduce", "allgather", "_allgather_base", "broadcast", "barrier", "gather", "scatter")
 
-# By line and class of dataset, since a script may make its loader anew for each epoch.
-_waiting: dict[tuple[str, str], tuple[Pass, DataLoader]] = {}
-_timed: set[tuple[str, str]] = set()
 
-
-@around(_BaseDataLoaderIter, "__init__")
-def _keep_loader(real: Function, iterator: Any, loader: DataLoader) -> None:
-    real(iterator, loader)
-    iterator.rehearsed_loader = loader
-
-
-@moments.fetch_ended.listen
-def _note_loader(this_pass: Pass, batch: Any) -> None:
-    if (key := (this_pass.facts.line, this_pass.facts.dataset)) not in _timed:
-        _waiting[key] = this_pass, this_pass.iterator().rehearsed_loader  # type: ignore[union-attr]
-
-
-@moments.backward_began.listen
-def _time_loaders(*_: Any) -> None:
-    is_first_rank = not torch.distributed.is_initialized() or torch.distributed.get_rank() == 0
-    for key, (this_pass, loader) in _waiting.items():
-        if is_first_rank and has_trained_on(this_pass):
-            _timed.add(key)
-            with _offsets_kept():
-                _in_a_copy(_time_batches, this_pass.facts.number, loader)
-    _waiting.clear()
+@trained_on.listen
+def _time_loader(facts: LoaderFacts, loader: DataLoader) -> None:
+    with _offsets_kept():
+        _in_a_copy(_time_batches, facts.number, loader)
 
 
 @contextlib.contextmanager
