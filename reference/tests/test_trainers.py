@@ -130,9 +130,9 @@ def test_the_halves_of_a_batch_that_accelerate_splits_have_their_own_draws(runs)
     assert len(set(draws)) == len(draws) == 24
 
 
-def test_both_ways_to_schedule_under_accelerate_reach_0_as_the_epoch_ends(runs):
-    for both in runs("accelerate", "rates"):
-        assert both == [pytest.approx([1 - step / 6 for step in range(6)])] * 2
+def test_all_ways_to_schedule_under_accelerate_reach_0_as_the_epoch_ends(runs):
+    for ways in runs("accelerate", "rates"):
+        assert ways == [pytest.approx([1 - step / 6 for step in range(6)])] * 3
 
 
 @pytest.mark.parametrize(

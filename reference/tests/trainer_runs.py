@@ -110,10 +110,10 @@ def loaded():
     return resumed
 
 
-def rates(batches, prepare_scheduler, prepare_loader):
-    """The learning rates of one epoch, under a schedule that falls to 0 over the loader's length."""
+def rates(batches, prepare_scheduler, prepare_loader, epochs=1):
+    """The learning rates of one epoch, under a schedule that falls to 0 over ``epochs`` times the loader's length."""
     accelerator, optimizer = Accelerator(cpu=True), torch.optim.SGD([torch.zeros(1, requires_grad=True)], 1)
-    scheduler = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, len(batches))
+    scheduler = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, epochs * len(batches))
     optimizer = accelerator.prepare(optimizer)
     scheduler = accelerator.prepare(scheduler) if prepare_scheduler else scheduler
     seen = []
@@ -141,9 +141,12 @@ def accelerate_runs(early):
     list(accelerator.prepare(replaced))
     yield "state of a prepared loader", refusal(replaced.state_dict)
     yield "loaded and prepared", refusal(lambda: list(accelerator.prepare(loaded())))
-    yield "prepared scheduler", refusal(lambda: rates(loader(), True, False))
-    yield "prepared scheduler and sampler", refusal(lambda: rates(LOADERS["sharded"](), True, True))
-    yield "rates", [rates(loader(), False, False), rates(loader(world_size=1), True, True)]
+    yield "prepared scheduler", refusal(lambda: rates(loader(), True, False, epochs=2))
+    yield "prepared scheduler and sampler", refusal(lambda: rates(LOADERS["sharded"](), True, True, epochs=2))
+    yield (
+        "rates",
+        [rates(loader(), False, False), rates(loader(world_size=1), True, True), rates(loader(), True, False)],
+    )
 
 
 def fabric_runs():

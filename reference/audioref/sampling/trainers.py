@@ -9,13 +9,15 @@ import inspect
 import sys
 from collections.abc import Iterator
 from types import FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from audioref import _distributed
 
 _ACCELERATE_LOADERS = "accelerate.data_loader"
 # Functions that only pass a call on, in a trainer or in a user's subclass.
 _GO_BETWEENS = ("set_epoch", "_set_sampler_epoch", "load_state_dict")
+# Where torch's schedulers keep their number of steps.
+_TOTALS = ("total_iters", "total_steps", "T_max")
 
 
 class Driver(NamedTuple):
@@ -91,40 +93,51 @@ def prepared_loader() -> PreparedLoader | None:
 
 
 class ScheduleGuard:
-    """Stops a run whose prepared scheduler may have been sized by one rank's number of batches.
+    """Keeps a prepared scheduler that was sized by one rank's number of batches from running ahead.
 
     Such a scheduler steps once for each process, since Accelerate expects the length of a loader that is not yet
-    sharded. Nothing shows whether the user allowed for that, so it can't be put right from here.
+    sharded. One whose total shows that the user didn't allow for that is made to step once. Any other stops the run.
     """
 
     def __init__(self) -> None:
-        self._before_length: int | None = None
+        self._length = 0
+        self._prepared_before: set[int] | None = None
         self._passed = False
 
-    def length_was_read(self) -> None:
-        if self._before_length is None and not self._passed:
-            self._before_length = _prepared_schedulers()
+    def length_was_read(self, length: int) -> None:
+        if self._prepared_before is None and not self._passed:
+            self._length, self._prepared_before = length, set(map(id, _prepared_schedulers()))
 
     def reading_begins(self, size_name: str) -> None:
-        if not self._passed and self._before_length is not None and _prepared_schedulers() > self._before_length:
-            raise ValueError(
-                "a scheduler went through accelerator.prepare() after this loader's length was read. That length is "
-                f"one rank's, but a prepared scheduler steps {_distributed.world_size()} times for each batch. Leave "
-                "the scheduler out of prepare() and pass it to register_for_checkpointing(), or give "
-                f"{size_name}=1 and let prepare() shard the loader"
-            )
+        if not self._passed and self._prepared_before is not None:
+            for prepared in _prepared_schedulers():
+                if id(prepared) not in self._prepared_before:
+                    self._make_step_once(prepared, size_name)
         self._passed = True
 
+    def _make_step_once(self, prepared: Any, size_name: str) -> None:
+        processes = _distributed.world_size()
+        total = next((getattr(prepared.scheduler, name) for name in _TOTALS if hasattr(prepared.scheduler, name)), 0)
+        epochs, rest = divmod(total, max(self._length, 1))
+        if rest or epochs % processes == 0:
+            raise ValueError(
+                "a scheduler went through accelerator.prepare() after this loader's length was read. That length is "
+                f"one rank's, but a prepared scheduler steps {processes} times for each batch. Leave the scheduler "
+                "out of prepare() and pass it to register_for_checkpointing(), or give "
+                f"{size_name}=1 and let prepare() shard the loader"
+            )
+        prepared.split_batches = True  # Accelerate's word for a length that is already one process's.
 
-def _prepared_schedulers() -> int:
-    """How many schedulers there are that step once for each process."""
+
+def _prepared_schedulers() -> list[Any]:
+    """Those that step once for each process."""
     accelerate = sys.modules.get("accelerate")
     if accelerate is None or _distributed.world_size() == 1 or not accelerate.state.is_initialized():
-        return 0
+        return []
     # Accelerate keeps no list that can be reached from here, but every instance refers to its class.
     wrapper = accelerate.scheduler.AcceleratedScheduler
     schedulers = [found for found in gc.get_referrers(wrapper) if type(found) is wrapper]
-    return sum(scheduler.step_with_optimizer and not scheduler.split_batches for scheduler in schedulers)
+    return [scheduler for scheduler in schedulers if scheduler.step_with_optimizer and not scheduler.split_batches]
 
 
 def _calling_module() -> str:
