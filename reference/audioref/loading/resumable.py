@@ -83,7 +83,8 @@ class ResumableLoader(DataLoader[Any]):
 
     def __len__(self) -> int:
         """The batches in the whole of this epoch, also after resuming part-way through it."""
-        return len(self._index_sampler)
+        length = self._shards._schedule_guard.batches = len(self._index_sampler)
+        return length
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         return _Batches(self, *self._begin())

@@ -75,7 +75,7 @@ class ResumableSampler(DistributedSampler[T]):
         if length is None:
             raise TypeError("an endless sampler has no length; give it passes= to make it finite")
         if share.world_size > 1:
-            self._schedule_guard.length_was_read(length)
+            self._schedule_guard.length_was_read()
         return length
 
     def __iter__(self) -> Iterator[T]:

@@ -97,16 +97,19 @@ class ScheduleGuard:
 
     Such a scheduler steps once for each process, since Accelerate expects the length of a loader that is not yet
     sharded. One whose total shows that the user didn't allow for that is made to step once. Any other stops the run.
+
+    Attributes:
+        batches: The length that our loader gave, or 0. A sampler doesn't know what another's loader makes of its own.
     """
 
     def __init__(self) -> None:
-        self._length = 0
+        self.batches = 0
         self._prepared_before: set[int] | None = None
         self._passed = False
 
-    def length_was_read(self, length: int) -> None:
+    def length_was_read(self) -> None:
         if self._prepared_before is None and not self._passed:
-            self._length, self._prepared_before = length, set(map(id, _prepared_schedulers()))
+            self._prepared_before = set(map(id, _prepared_schedulers()))
 
     def reading_begins(self, size_name: str) -> None:
         if not self._passed and self._prepared_before is not None:
@@ -118,7 +121,7 @@ class ScheduleGuard:
     def _make_step_once(self, prepared: Any, size_name: str) -> None:
         processes = _distributed.world_size()
         total = next((getattr(prepared.scheduler, name) for name in _TOTALS if hasattr(prepared.scheduler, name)), 0)
-        epochs, rest = divmod(total, max(self._length, 1))
+        epochs, rest = divmod(total, self.batches) if self.batches else (0, 0)
         if rest or epochs % processes == 0:
             raise ValueError(
                 "a scheduler went through accelerator.prepare() after this loader's length was read. That length is "
