@@ -14,7 +14,7 @@ from audioref_conformance.rehearsal.processes import end_processes
 from audioref_conformance.rehearsal.settings import Workspace
 
 # All that the recorder needs beside torch and what torch brings.
-_LENT_PACKAGES = ("audioref_conformance", "lazy_loader")
+_LENT_PACKAGES = (__package__.partition(".")[0], "lazy_loader")
 
 
 @contextlib.contextmanager
