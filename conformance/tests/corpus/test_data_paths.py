@@ -1,12 +1,13 @@
 import pytest
 
 SEED_PLUS_EPOCH, BAD_RANK, BAD_FILE = "seed_epoch_distinct", "rejects_bad_rank", "names_bad_file"
+EMPTY = "rejects_empty"
 VERDICTS = {
     "accelerate": {
         "prepared_loader": set(),
         "stateful_loader": {"disjoint", "covers", "workers_agree", "workers_keep_order"},
     },
-    "hifigan_style": {"vocoder_segments": {BAD_FILE}, "vocoder_batches": {"distinct_ranks"}},
+    "hifigan_style": {"vocoder_segments": {BAD_FILE}, "vocoder_batches": {"distinct_ranks", EMPTY}},
     "huggingface_datasets": {"stream": {BAD_FILE}, "split_stream": {"resumes", "equal_steps"}},
     "ignite": {"running_average": set(), "average": {"failed_add_is_harmless"}},
     "lhotse_data": {"lhotse_dataset": {"memory_steady"}, "lhotse_pipeline": set()},
@@ -26,8 +27,8 @@ VERDICTS = {
     "transformers_samplers": {"length_grouped_sampler": {SEED_PLUS_EPOCH, "fewer_items_than_ranks"}},
     "webdataset": {
         "shards": {BAD_FILE},
-        "split_shards": {"equal_steps", "decorrelates"},
-        "deterministic_shuffle": set(),
+        "split_shards": {"equal_steps", "decorrelates", "reshards", EMPTY},
+        "deterministic_shuffle": {"reshards", EMPTY},
     },
     "webdataset_loader": {"web_loader": {"decorrelates", "reshards"}},
 }

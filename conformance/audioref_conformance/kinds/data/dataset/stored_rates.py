@@ -13,7 +13,8 @@ from audioref_conformance.traces.corpus.files import COMMON_RATES, Take, corpus_
 from audioref_conformance.traces.corpus.frames import as_matrix, changing, heard_frames, masks
 
 _FIRST_READS, _READS = 8, 48
-# If augmentation made the odd ones, 20 would all fall among one 48 of the 96 reads with a chance of 8e-8.
+# If augmentation made the odd ones, 20 would all fall among one 48 of the 96 reads with a chance of 8e-8. Five
+# more for each that falls among the other 48 keep it below that.
 _PROOF = 20
 # The made sound has two tones and a band of noise in the lower bands. Moved by a tenth, they correlate far less.
 _ALIKE = 0.85
@@ -37,7 +38,8 @@ def expect_frames_ignore_rate(trial: DatasetTrial) -> None:
         odd = [look for look in others if _is_odd(look, usual)]
         if not odd:
             break
-    if len(odd) >= _PROOF and not any(_is_odd(look, usual[:at] + usual[at + 1 :]) for at, look in enumerate(usual)):
+    odd_anyway = sum(_is_odd(look, usual[:at] + usual[at + 1 :]) for at, look in enumerate(usual))
+    if len(odd) >= _PROOF + 5 * odd_anyway:
         trial.begin(f"one sound of {samples / rate:.3g} s, stored at {rate}, {higher[0]} and {higher[-1]} Hz")
         raise _violation(rate, usual[0], odd[0])
     if odd:
