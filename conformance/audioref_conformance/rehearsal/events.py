@@ -13,6 +13,11 @@ from audioref_conformance.rehearsal.parts import Origin, Part
 Digests = dict[str, int]
 
 
+def size_of(digest: int) -> int:
+    """The number of values that a tensor's digest was taken from."""
+    return digest >> 32
+
+
 @dataclass
 class Event:
     time: float = field(default_factory=time.time, kw_only=True)
@@ -124,6 +129,7 @@ class Called(Event):
     """A module was called from outside any other.
 
     Attributes:
+        differentiable: Whether its output has a gradient, or a backward pass ran inside it.
         modes: For each module in it that behaves differently in evaluation, whether it was in training mode.
         changed: The buffers and parameters that the call changed. Buffers have their new digests.
         first_used: Parameters whose modules ran with gradients on, for the first time.
@@ -186,12 +192,22 @@ class OptimizerFacts:
 
 @dataclass(frozen=True)
 class SchedulerFacts:
-    """``bases`` names its class and those that it derives from."""
+    """A scheduler.
+
+    Attributes:
+        bases: The names of its class and of those that it derives from.
+        numbers: Its settings and counters, by name.
+        full_rate: The rate that it scales, or 0 if that isn't known.
+        waits_at: A line of the script that steps a scheduler only at certain counts, if there is one.
+    """
 
     bases: tuple[str, ...]
     line: str
     optimizer: str
     position: int
+    numbers: dict[str, float]
+    full_rate: float
+    waits_at: str
 
 
 @dataclass
@@ -381,6 +397,8 @@ class LoaderFacts:
         items: The dataset's length, and ``batches`` the loader's, where they have one.
         sampler: The name of the class that orders the items; empty for a stream.
         plain_batches: Whether batches are consecutive runs of that sampler's items.
+        replaces: Whether that sampler, or one that it wraps, says that it draws with replacement.
+        ignores_index: Whether the dataset's source shows that it picks its items by itself.
     """
 
     dataset: str
@@ -392,12 +410,17 @@ class LoaderFacts:
     workers: int
     sampler: str
     plain_batches: bool
+    replaces: bool
+    ignores_index: bool
 
 
 @dataclass
 class PassBegan(Event):
+    """``is_restart`` says that the script reads the loader over and over, as one endless stream."""
+
     number: int
     loader: LoaderFacts
+    is_restart: bool
 
 
 @dataclass
@@ -439,7 +462,10 @@ class Order(Event):
 
 @dataclass
 class PassEnded(Event):
+    """``is_replayed`` says that ``itertools.cycle`` has kept its batches, and gives those from now on."""
+
     number: int
+    is_replayed: bool
 
 
 @dataclass

@@ -22,6 +22,7 @@ class Pass:
         trained: How many of its batches a backward pass followed.
         work: The calls and draws that followed its other batches.
         loads: What each of its workers loaded, or else the rank itself.
+        feeds_each_update: Whether it is read alongside training, as a second source or by a thread.
     """
 
     began: e.PassBegan
@@ -31,6 +32,7 @@ class Pass:
     trained: int = 0
     work: list[e.Called | e.Noise] = field(default_factory=list)
     loads: list[list[e.Loaded]] = field(default_factory=list)
+    feeds_each_update: bool = False
 
     @property
     def loader(self) -> e.LoaderFacts:
@@ -39,7 +41,8 @@ class Pass:
     @property
     def is_training(self) -> bool:
         # A launch may stop with a batch or two in hand, and a trainer may train on a batch after validation's last.
-        return self.trained > 0 and (2 * self.trained > len(self.fetches) or not self.work)
+        is_trained_on = self.trained > 0 and (2 * self.trained > len(self.fetches) or not self.work)
+        return is_trained_on or self.feeds_each_update
 
 
 @dataclass(eq=False)
@@ -83,6 +86,11 @@ class Process:
             if work and (ends_own_pass or isinstance(event, e.Fetched | e.Saved)):
                 in_hand[-1].work += work
                 in_hand, work = [], []
+            trains = isinstance(event, e.Called) and event.differentiable and len(set(in_hand)) > 1
+            if trains and (end := max((n + 1 for n, each in enumerate(work) if self.evaluates(each)), default=0)):
+                # A validation was broken off, between the fetching of a training batch and its use.
+                in_hand.pop().work.extend(work[:end])
+                del work[:end]
             if isinstance(event, e.Fetched):
                 passes[event.number].fetches.append(event)
                 in_hand.append(passes[event.number])
@@ -99,8 +107,27 @@ class Process:
                 # A trainer reads ahead, but what a pass gave with no use made of it was for something else.
                 in_hand = [each for each in in_hand if each is not passes[event.number] or each.trained]
                 work = work if in_hand else []
+        for each in passes.values():
+            each.feeds_each_update = self._feeds_each_update(each)
         self._find_loads(passes)
         return list(passes.values())
+
+    @functools.cached_property
+    def _trained_modules(self) -> set[str]:
+        return {call.module for call in self.of(e.Called) if call.training and call.differentiable}
+
+    def evaluates(self, event: e.Event) -> bool:
+        """Whether it is a call, in evaluation mode and with no gradient, of a model that trains or a part of one."""
+        if not isinstance(event, e.Called) or event.training or event.differentiable:
+            return False
+        return any(f"{event.module}.".startswith(f"{name}.") for name in self._trained_modules)
+
+    def _feeds_each_update(self, this_pass: Pass) -> bool:
+        fetches = this_pass.fetches
+        if not this_pass.work or any(map(self.evaluates, this_pass.work)):
+            return False
+        skips_updates = any(late.update - early.update > 1 for early, late in itertools.pairwise(fetches))
+        return not skips_updates and any(fetches[0].time < b.time < fetches[-1].time for b in self.of(e.Backward))
 
     def _find_loads(self, passes: dict[int, Pass]) -> None:
         workers = {event.number: event.pids for event in self.of(e.Workers)}

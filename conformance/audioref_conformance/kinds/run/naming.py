@@ -34,6 +34,9 @@ class Names:
         largest = sorted(groups, key=lambda group: (-groups[group], group))
         return listed(f"`{group}` ({count(groups[group], 'parameter')}{self._made(group)})" for group in largest)
 
+    def size(self, names: Iterable[str]) -> int:
+        return sum(math.prod(self.shapes.get(name, ())) for name in names)
+
     def buffers(self, names: Collection[str]) -> str:
         """By the modules that hold them."""
         by_module: dict[str, list[str]] = {}
@@ -51,6 +54,9 @@ class Names:
         is_ambiguous = sum(other.line == facts.line for other in self.optimizers.values()) > 1
         holding = f" of `{facts.parameters[0].partition('.')[0]}`" if is_ambiguous and facts.parameters else ""
         return f"the {facts.type}{holding} made at {facts.line}"
+
+    def type_of(self, module: str) -> str:
+        return self.modules[module].type if module in self.modules else ""
 
     def is_norm(self, buffer: str) -> bool:
         facts = self.modules.get(buffer.rpartition(".")[0])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from audioref_conformance.engine.errors import CheckError
 from audioref_conformance.kinds.toolkit import Skipped
 from audioref_conformance.rehearsal import events as e
-from audioref_conformance.rehearsal.recording import Checkpoint, Launch, Process, Rehearsal
+from audioref_conformance.rehearsal.recording import Checkpoint, Launch, Pass, Process, Rehearsal
 
 NO_CHECKPOINT = "no checkpoint was written: lower the script's interval, or raise --budget"
 
@@ -22,6 +22,12 @@ class Restart:
     def words(self) -> str:
         on_rank = f" on rank {self.resumed.rank}" * (len(self.resumed.launch.ranks) > 1)
         return f"after resuming from the checkpoint of update {self.checkpoint.update}{on_rank}"
+
+    @property
+    def time(self) -> float:
+        """That of this rank's last step before the checkpoint."""
+        steps = self.unbroken.of(e.Step)
+        return max(step.time for step in steps if step.number <= (self.steps_at_checkpoint(step.optimizer) or 0))
 
     def steps_at_checkpoint(self, optimizer: str) -> int | None:
         saved = (weights for save in self.checkpoint.saves for weights in save.event.weights)
@@ -89,3 +95,22 @@ def _explain_no_step(run: Rehearsal, resumed: Launch, advice: str) -> None:
     if run.settings.resume_with:
         raise CheckError(f"with --resume-with, the script failed before it read its checkpoint: {cause}")
     raise Skipped(f"launched again, the script failed before it read its checkpoint, so {advice}: {cause}")
+
+
+def next_batch(rank: Process, after: float) -> tuple[Pass, int] | None:
+    """The last batch that is fetched before the first backward pass after that time, as its pass and its
+    place there.
+    """
+    backward = next((each for each in rank.of(e.Backward) if each.time > after), None)
+    places = [
+        (f.time, each, n)
+        for each in rank.epochs
+        for n, f in enumerate(each.fetches)
+        if backward and f.time < backward.time
+    ]
+    return max(places, key=lambda place: place[0])[1:] if places else None
+
+
+def batch_at(place: tuple[Pass, int]) -> tuple[int, ...]:
+    fetch = place[0].fetches[place[1]]
+    return fetch.indices or fetch.rows

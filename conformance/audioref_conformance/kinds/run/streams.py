@@ -2,17 +2,15 @@
 
 import functools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import TypeVar
 
 from audioref_conformance.kinds.run import naming
+from audioref_conformance.kinds.run.several import judge_each
 from audioref_conformance.kinds.toolkit import Skipped, Violation
 from audioref_conformance.rehearsal import events as e
 from audioref_conformance.rehearsal.recording import Launch, Pass
 from audioref_conformance.traces import Epoch, Trace
-
-Thing = TypeVar("Thing")
 
 
 @dataclass(frozen=True)
@@ -34,6 +32,8 @@ class Stream:
     @functools.cached_property
     def follows_indices(self) -> bool | None:
         """Whether an index opens the same file each time, or None if that wasn't seen. Some datasets ignore it."""
+        if self.loader.ignores_index:
+            return False
         opened: defaultdict[Hashable, list[set[str]]] = defaultdict(list)
         for each in (each for passes in self.ranks for each in passes):
             for load in (load for loads in each.loads for load in loads if load.files):
@@ -56,7 +56,11 @@ class Stream:
         """Whether its sampler draws with replacement."""
         first = [index for batch in self.orders[0][0].batches for index in batch]
         repeats = len(first) - len(set(first))
-        return "Weighted" in self.loader.sampler or repeats >= max(len(self.ranks), 0.1 * len(first))
+        return (
+            self.loader.replaces
+            or "Weighted" in self.loader.sampler
+            or repeats >= max(len(self.ranks), 0.1 * len(first))
+        )
 
     def trace(self, by_position: bool = False) -> Trace:
         """Items are numbered by their positions in rank 0's first dataset. ``by_position`` takes all datasets as
@@ -101,19 +105,6 @@ def streams_of(launch: Launch) -> list[Stream]:
     return [Stream([rank.streams[key] for rank in launch.ranks if key in rank.streams]) for key in keys]
 
 
-def judge_each(things: Iterable[Thing], judge: Callable[[Thing], object]) -> None:
-    """It is skipped only if every one of ``things`` is."""
-    skips, judged = [], False
-    for thing in things:
-        try:
-            judge(thing)
-            judged = True
-        except Skipped as skipped:
-            skips.append(skipped)
-    if not judged:
-        raise skips[0] if skips else Skipped("there was nothing to judge")
-
-
 def judge_streams(launch: Launch, judge: Callable[[Stream], object]) -> None:
     """Names the loader in a finding."""
 
@@ -121,6 +112,6 @@ def judge_streams(launch: Launch, judge: Callable[[Stream], object]) -> None:
         try:
             judge(stream)
         except Violation as violation:
-            raise Violation(f"with {naming.loader(stream.loader)}, {violation}", violation.chart) from None
+            raise type(violation)(f"with {naming.loader(stream.loader)}, {violation}", violation.chart) from None
 
     judge_each(streams_of(launch), named)

@@ -8,7 +8,7 @@ from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
 
 from audioref_conformance.rehearsal import lines
-from audioref_conformance.rehearsal.events import Called, Digests
+from audioref_conformance.rehearsal.events import Called, Digests, size_of
 from audioref_conformance.rehearsal.log import tell
 from audioref_conformance.rehearsal.recorder import census, moments
 from audioref_conformance.rehearsal.recorder.hooks import Call
@@ -34,7 +34,7 @@ def _note_state(call: Call) -> None:
         _newly_used[call.with_gradients].extend(map(census.name_of, trainable))
     if call.is_outermost:
         modes = {census.name_of(each): each.training for each in call.module.modules() if _minds_mode(each)}
-        call.notes.update(modes=modes, state=dict(_state(call)))
+        call.notes.update(modes=modes, state=dict(_state(call)), backwards=moments.run.backwards)
 
 
 @moments.call_ended.listen
@@ -44,9 +44,12 @@ def _tell_of_call(call: Call) -> None:
     before: Digests = call.notes["state"]
     # A buffer that changes its size is a cache.
     changed = {
-        name: now for name, now in _state(call) if now != before.get(name, now) and now >> 32 == before[name] >> 32
+        name: now
+        for name, now in _state(call)
+        if now != before.get(name, now) and size_of(now) == size_of(before[name])
     }
     differentiable = any(tensor.requires_grad for tensor in tensors_in(call.output))
+    differentiable |= moments.run.backwards > call.notes["backwards"]  # As with Lightning's manual optimisation.
     module, used, bypassed = census.unwrapped(call.module), tuple(_newly_used[True]), tuple(_newly_used[False])
     _newly_used.update({True: [], False: []})
     name, line = census.name_of(module), lines.line_here()

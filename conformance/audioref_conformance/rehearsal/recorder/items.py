@@ -14,6 +14,7 @@ import numpy as np
 from torch import Tensor
 from torch.utils.data import ConcatDataset, Dataset, Subset
 
+from audioref_conformance.rehearsal.recorder import source
 from audioref_conformance.rehearsal.recorder.tensors import quick_digest
 
 _MOST_ENTRIES = 300_000
@@ -29,11 +30,26 @@ def length_of(dataset: Any) -> int | None:
         return None
 
 
+def ignores_index(dataset: Any) -> bool:
+    if isinstance(dataset, Subset):
+        return ignores_index(dataset.dataset)
+    if isinstance(dataset, ConcatDataset):
+        return any(map(ignores_index, dataset.datasets))
+    return source.ignores_index(type(dataset))
+
+
+def draws_with_replacement(sampler: Any, depth: int = 4) -> bool:
+    """Trainers wrap the user's sampler, Lightning by way of a dataset."""
+    attributes = getattr(sampler, "__dict__", {})
+    inner = (value for name, value in attributes.items() if depth and name.endswith(("sampler", "dataset")))
+    return attributes.get("replacement") is True or any(draws_with_replacement(each, depth - 1) for each in inner)
+
+
 def keys_of(index: Any) -> tuple[tuple[int, ...], bool]:
     """What a sampler gave for one batch, as numbers, and whether they are positions in the dataset."""
     if isinstance(index, Tensor | np.ndarray):
         index = index.tolist()
-    is_batch = hasattr(index, "__iter__") and not isinstance(index, str | tuple | Mapping)
+    is_batch = hasattr(index, "__iter__") and not isinstance(index, str | tuple | Mapping | Iterator)
     keys = list(index) if is_batch else [index]
     try:
         return tuple(map(operator.index, keys)), True

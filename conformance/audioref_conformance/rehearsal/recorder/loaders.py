@@ -18,7 +18,7 @@ from audioref_conformance.rehearsal import lines
 from audioref_conformance.rehearsal.events import Fetched, LoaderFacts, Order, PassBegan, PassEnded, Shortened, Workers
 from audioref_conformance.rehearsal.log import tell
 from audioref_conformance.rehearsal.patching import Function, around
-from audioref_conformance.rehearsal.recorder import items, moments
+from audioref_conformance.rehearsal.recorder import items, moments, source
 from audioref_conformance.rehearsal.recorder.moments import observe, run
 from audioref_conformance.rehearsal.recorder.tensors import quick_digest, tensors_in, values_of
 from audioref_conformance.rehearsal.settings import BATCHES, EPOCHS
@@ -72,6 +72,7 @@ class Pass:
 _numbers = itertools.count()
 _loader_numbers: dict[tuple[int, str], int] = {}
 _trained_loaders: set[int] = set()
+_ended_loaders: set[int] = set()
 _lines_by_dataset: dict[int, set[str]] = {}
 _lines: Any = WeakIdKeyDictionary()
 _latest: dict[int, Pass] = {}  # By loader, with the one that was fetched from last at the end.
@@ -177,12 +178,11 @@ def _next_batch(real: Function, iterator: Any) -> Any:
 
 @contextlib.contextmanager
 def _loading() -> Iterator[None]:
-    outer, run.loading = run.loading, run.loading or moments.in_main_thread()
+    outer, run.loading = run.loading, True
     try:
         yield
     finally:
-        if moments.in_main_thread():
-            run.loading = outer
+        run.loading = outer
 
 
 def _begin(iterator: Any, loader: DataLoader) -> Pass:
@@ -201,13 +201,15 @@ def _begin(iterator: Any, loader: DataLoader) -> Pass:
         workers=loader.num_workers,
         sampler="" if isinstance(dataset, IterableDataset) else type(sampler).__name__,
         plain_batches=plain,
+        replaces=items.draws_with_replacement(batch_sampler if batch_sampler is not None else loader.sampler),
+        ignores_index=items.ignores_index(dataset),
     )
     if earlier := _latest.pop(number, None):
         _tell_order(earlier, whole=False)
     this_pass = _latest[number] = Pass(next(_numbers), facts, weakref.ref(iterator), run.attempts)
     if facts.sampler:
         this_pass.contents = items.contents_of(dataset)
-    tell(PassBegan(this_pass.number, facts))
+    tell(PassBegan(this_pass.number, facts, source.restarts_loader()))
     return this_pass
 
 
@@ -249,7 +251,16 @@ def _end(this_pass: Pass) -> None:
     if not this_pass.ended:
         this_pass.ended = True
         _tell_order(this_pass, whole=not this_pass.limit)
-        tell(PassEnded(this_pass.number))
+        this_pass.is_endless = _is_replayed(this_pass)
+        tell(PassEnded(this_pass.number, this_pass.is_endless))
+
+
+def _is_replayed(this_pass: Pass) -> bool:
+    """The search is slow, and only a loader's first pass can be its last."""
+    if not run.backwards or this_pass.facts.number in _ended_loaders:
+        return False
+    _ended_loaders.add(this_pass.facts.number)
+    return any(type(holder) is itertools.cycle for holder in gc.get_referrers(this_pass.iterator()))
 
 
 @moments.fetch_ended.listen

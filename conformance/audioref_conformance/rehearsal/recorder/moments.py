@@ -18,6 +18,7 @@ from audioref_conformance.rehearsal.settings import Orders
 Listener = TypeVar("Listener", bound=Callable[..., Any])
 
 _EARLY_UPDATES = 6
+_thread = threading.local()
 
 
 @dataclass
@@ -27,7 +28,6 @@ class Run:
     Attributes:
         attempts: The optimiser steps so far, with the ``skips`` of a ``GradScaler``.
         first_epochs: The updates after which the first few epochs began.
-        loading: Whether the main thread is inside a loader.
         next_batch: In a probe's copy of the process, what gives the batches in place of the loaders.
     """
 
@@ -37,12 +37,20 @@ class Run:
     skips: int = 0
     epochs: int = 0
     first_epochs: tuple[int, ...] = ()
-    loading: bool = False
     next_batch: Callable[[], Any] | None = None
 
     @property
     def updates(self) -> int:
         return tell.update
+
+    @property
+    def loading(self) -> bool:
+        """Whether this thread is inside a loader. A script may read ahead in a thread of its own."""
+        return getattr(_thread, "loading", False)
+
+    @loading.setter
+    def loading(self, value: bool) -> None:
+        _thread.loading = value
 
 
 run = Run()

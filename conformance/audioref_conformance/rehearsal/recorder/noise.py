@@ -1,7 +1,5 @@
 """Tells of the random tensors that the model and the training loop draw."""
 
-import linecache
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +9,7 @@ from torch import Tensor
 from audioref_conformance.rehearsal import lines
 from audioref_conformance.rehearsal.events import Noise
 from audioref_conformance.rehearsal.log import tell
-from audioref_conformance.rehearsal.recorder import moments
+from audioref_conformance.rehearsal.recorder import moments, source
 from audioref_conformance.rehearsal.recorder.moments import run
 from audioref_conformance.rehearsal.recorder.operations import name_of, on_operation
 from audioref_conformance.rehearsal.recorder.tensors import digest, tensors_in, values_of
@@ -20,6 +18,7 @@ _NOISE = {"randn", "randn_like", "normal", "normal_", "rand", "rand_like", "unif
 _MASKS = {"bernoulli", "bernoulli_", "native_dropout"}
 # In inference mode these arrive whole, with (input, p, train).
 _WHOLE_DROPOUTS = {"dropout", "dropout_", "feature_dropout", "feature_dropout_", "alpha_dropout", "native_dropout"}
+_ATTENTIONS = {"multi_head_attention_forward", "scaled_dot_product_attention"}
 # Fewer values decide what the script does next, which ranks rightly do alike.
 _FEWEST_VALUES, _MASK_VALUES = 32, 256
 
@@ -42,19 +41,24 @@ def _tell_of_noise(operation: Any, args: Sequence[Any], kwargs: dict[str, Any], 
         return
     _lines_told.add(line)
     drawn = list(tensors_in(result))[-1]
-    is_dropout = name not in _NOISE and any(_is_dropout(frame.f_code.co_name) for frame in lines.frames())
-    # As in Tacotron's prenet, whose dropout stays on by design.
-    is_meant = re.search(r"dropout\(.*\bTrue\b", re.sub(r"inplace=\w+", "", linecache.getline(*place)))
+    is_dropout = name not in _NOISE and _is_dropout(place)
     found = _digest_of_noise(drawn) if name in _NOISE else _digest_of_mask(drawn) if name in _MASKS else None
-    tell(Noise(line, found, is_dropout and not is_meant))
+    tell(Noise(line, found, is_dropout and not _is_meant_to_stay_on(place)))
 
 
 def _is_constructing() -> bool:
     return not run.backwards and any(frame.f_code.co_name == "__init__" for frame in lines.frames())
 
 
-def _is_dropout(function: str) -> bool:
-    return "dropout" in function or function == "multi_head_attention_forward"
+def _is_dropout(place: lines.Place) -> bool:
+    functions = [*(frame.f_code.co_name for frame in lines.frames()), *(name for name, _ in source.calls_at(place))]
+    return any("dropout" in name or name in _ATTENTIONS for name in functions)
+
+
+def _is_meant_to_stay_on(place: lines.Place) -> bool:
+    """Tacotron's prenet keeps its dropout by design, in each of the many ways in which it is written."""
+    owners = (frame.f_locals.get("self") for frame in lines.frames() if frame.f_code.co_name == "forward")
+    return source.keeps_dropout_on(place) or "prenet" in type(next(owners, None)).__name__.lower()
 
 
 def _digest_of_noise(noise: Tensor) -> int | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor
-from torch.optim import Optimizer, lr_scheduler
+from torch.optim import Optimizer
 from torch.utils.weak import WeakIdKeyDictionary
 
 from audioref_conformance.rehearsal import lines
@@ -16,6 +16,7 @@ from audioref_conformance.rehearsal.log import tell
 from audioref_conformance.rehearsal.patching import Function, around
 from audioref_conformance.rehearsal.recorder import census, moments
 from audioref_conformance.rehearsal.recorder.gradients import sources_and_stale
+from audioref_conformance.rehearsal.recorder.schedulers import all_schedulers, facts_of
 from audioref_conformance.rehearsal.recorder.tensors import digest, is_finite, quick_digest
 
 
@@ -27,7 +28,6 @@ class _Known:
 
 
 _known: Any = WeakIdKeyDictionary()
-_scheduler_lines: Any = WeakIdKeyDictionary()
 _last_told: dict[str, OptimizerFacts] = {}
 
 
@@ -35,16 +35,6 @@ _last_told: dict[str, OptimizerFacts] = {}
 def _note_optimizer(real: Function, optimizer: Optimizer, /, *args: Any, **kwargs: Any) -> None:
     real(optimizer, *args, **kwargs)
     _known.setdefault(optimizer, _Known(_line_that_made(optimizer)))
-
-
-def _new_scheduler(kind: type, *args: Any, **kwargs: Any) -> Any:
-    """Several of torch's own schedulers never call their base's ``__init__``."""
-    scheduler: Any = object.__new__(kind)
-    _scheduler_lines[scheduler] = lines.line_here()
-    return scheduler
-
-
-lr_scheduler.LRScheduler.__new__ = staticmethod(_new_scheduler)  # type: ignore[assignment]
 
 
 def _line_that_made(optimizer: Optimizer) -> str:
@@ -144,13 +134,11 @@ def _state(optimizer: Optimizer) -> Digests:
 
 
 def _schedulers() -> Iterator[SchedulerFacts]:
-    for scheduler, line in list(_scheduler_lines.items()):
+    for scheduler in all_schedulers():
         optimizer: Any = getattr(scheduler, "optimizer", None)
         # Trainers wrap an optimiser in an object that shares its groups.
         held = set(map(id, parameters_of(optimizer))) if hasattr(optimizer, "param_groups") else None
         owners = [each for each in list(_known.keys()) if each is optimizer]
         owners = owners or [each for each in list(_known.keys()) if set(map(id, parameters_of(each))) == held]
         if owners:
-            bases = tuple(base.__name__ for base in type(scheduler).__mro__)
-            position = int(getattr(scheduler, "last_epoch", 0))
-            yield SchedulerFacts(bases, line, _known[owners[-1]].key, position)
+            yield facts_of(scheduler, _known[owners[-1]].key)

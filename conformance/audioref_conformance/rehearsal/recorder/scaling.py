@@ -1,6 +1,5 @@
 """Follows loss scaling, and the clipping of gradients."""
 
-import math
 import weakref
 from collections.abc import Iterable
 from typing import Any
@@ -14,6 +13,9 @@ from audioref_conformance.rehearsal.log import tell
 from audioref_conformance.rehearsal.patching import Function, around
 from audioref_conformance.rehearsal.recorder import moments
 from audioref_conformance.rehearsal.recorder.moments import observe, run
+
+# A threshold so high is never reached: the call is there for the norm that it returns.
+_ONLY_MEASURES = 1e6
 
 _scalers: list[weakref.ref[Any]] = []
 # By the id of each parameter that has been clipped since the last backward pass: the line, and the threshold.
@@ -82,7 +84,7 @@ def _clip(real: Function, parameters: Tensor | Iterable[Tensor], *args: Any, **k
 
 
 def _note_clip(parameters: list[Tensor], threshold: Any) -> None:
-    if threshold is not None and math.isfinite(threshold):  # An infinite one only measures the norm.
+    if threshold is not None and threshold < _ONLY_MEASURES:
         line = lines.line_here()
         _clipped.update(dict.fromkeys(map(id, parameters), (line, float(threshold))))
         tell(Clipped(line, None))

@@ -2,8 +2,11 @@
 
 from typing import Any
 
+from torch import nn
+
 from audioref_conformance.rehearsal.events import State
 from audioref_conformance.rehearsal.log import tell
+from audioref_conformance.rehearsal.patching import Function, around
 from audioref_conformance.rehearsal.recorder import averages, census, moments, scaling
 from audioref_conformance.rehearsal.recorder.hooks import Call
 from audioref_conformance.rehearsal.recorder.moments import run
@@ -35,6 +38,13 @@ def _is_restarting() -> bool:
 @moments.step_ended.listen
 def _begin_round(*_: Any) -> None:
     _Round.is_new = True
+
+
+@around(nn.Module, "load_state_dict")
+def _load(real: Function, *args: Any, **kwargs: Any) -> Any:
+    """A script may call its model before it restores it."""
+    _begin_round()
+    return real(*args, **kwargs)
 
 
 @moments.call_began.listen

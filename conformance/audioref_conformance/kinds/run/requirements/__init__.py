@@ -1,7 +1,8 @@
 """The requirements of a run, by topic. Each takes a ``Rehearsal``."""
 
 # isort: off
-from audioref_conformance.kinds.run.requirements import finishing, ranks, optimizers, modes, data, draws, resuming
+from audioref_conformance.kinds.run.requirements import finishing, ranks, optimizers, schedules, modes, data, draws
+from audioref_conformance.kinds.run.requirements import resumed_state, resumed_rates, resumed_data
 from audioref_conformance.kinds.run.requirements import losses, probes, recordings, memory
 
 __all__ = [
@@ -15,5 +16,8 @@ __all__ = [
     "probes",
     "ranks",
     "recordings",
-    "resuming",
+    "resumed_data",
+    "resumed_rates",
+    "resumed_state",
+    "schedules",
 ]

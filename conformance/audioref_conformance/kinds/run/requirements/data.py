@@ -2,10 +2,11 @@
 
 import itertools
 import math
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from audioref_conformance import laws
-from audioref_conformance.kinds.run.contract import KIND
+from audioref_conformance.kinds.run.contract import KIND, Hazard
 from audioref_conformance.kinds.run.requirements.ranks import several_ranks
 from audioref_conformance.kinds.run.streams import Stream, judge_streams
 from audioref_conformance.kinds.toolkit import NotApplicable, Skipped, Violation
@@ -15,7 +16,7 @@ from audioref_conformance.traces import Trace
 
 _FEWEST_ROWS = 8
 _FALSE_ALARMS = 1e-6
-_READ_ALL = {"DistributedSampler", "SequentialSampler", "DistributedSamplerWrapper"}
+_READ_ALL = {"DistributedSampler", "SequentialSampler"}
 _SHUFFLE_ITEMS = {"DistributedSampler", "RandomSampler", "SubsetRandomSampler", "WeightedRandomSampler"}
 _READ_A_PART = {"SubsetRandomSampler", "RandomSampler", "list", "range"}
 _UNKNOWN_ITEMS = "its items can't be told apart: the dataset is a stream, differs between ranks or ignores the index"
@@ -46,7 +47,19 @@ def _expect_disjoint(stream: Stream) -> None:
         )
     elif stream.loader.plain_batches or _loses_other_items_each_epoch(trace):
         # Otherwise it may pad each of many buckets.
-        laws.epochs_are_disjoint(trace)
+        try:
+            laws.epochs_are_disjoint(trace)
+        except Violation as violation:
+            if _may_sample_at_random(stream, shares):
+                raise Hazard(f"{violation}. That is sound if its sampler repeats items on purpose") from None
+            raise
+
+
+def _may_sample_at_random(stream: Stream, shares: Sequence[Sequence[Hashable]]) -> bool:
+    """One that deals out the dataset gives each item about once, or else it gives the ranks much the same."""
+    drawn, read = sum(map(len, shares)), len(set(itertools.chain(*shares)))
+    is_one_round = abs(drawn - (stream.loader.items or drawn)) <= 0.02 * drawn + len(shares)
+    return stream.loader.sampler not in _READ_ALL and not is_one_round and read > 0.75 * drawn
 
 
 def _is_dealt_out(trace: Trace) -> bool:
@@ -125,6 +138,25 @@ def equal_steps(run: Rehearsal) -> None:
 def _expect_equal_steps(stream: Stream) -> None:
     if len(stream.ranks) < 2:
         raise Skipped("one rank reads for all")
+    if any(each.began.is_restart or (each.ended and each.ended.is_replayed) for each in stream.ranks[0]):
+        raise Skipped("each rank starts its loader again by itself, so their lengths needn't agree")
+    try:
+        _expect_equal_lengths(stream)
+    except Violation:
+        if not _stop_together(stream):
+            raise
+
+
+def _stop_together(stream: Stream) -> bool:
+    """Whether one rank came to the real end of its data, and the others left their epoch after the same update."""
+    if stream.epochs < 2:
+        return False
+    firsts = [passes[0] for passes in stream.ranks]
+    ran_out = any(each.ended and each.order and len(each.fetches) == len(each.order.batches) for each in firsts)
+    return ran_out and len({each.trained for each in firsts}) == 1
+
+
+def _expect_equal_lengths(stream: Stream) -> None:
     if stream.orders and any(all(order.whole for order in orders) for orders in stream.orders):
         laws.epochs_have_equal_steps(stream.trace(by_position=True))
     elif all(lengths := [passes[0].loader.batches for passes in stream.ranks]):
@@ -146,6 +178,11 @@ def reshuffles(run: Rehearsal) -> None:
 
 def _expect_reshuffled(stream: Stream) -> None:
     if stream.epochs < 2:
+        if (first := stream.ranks[0][0]).ended and first.ended.is_replayed and len(first.fetches) > 1:
+            raise Violation(
+                "itertools.cycle keeps the batches of the first pass in memory and gives them again, with the same "
+                "order and the same crops: loop over the loader anew"
+            )
         raise Skipped("it takes two epochs: raise --budget or --steps, or give --batches for a stream")
     if len(stream.orders) < 2 or stream.follows_indices is False:
         _expect_other_rows(stream)
@@ -174,7 +211,9 @@ def _expect_reshuffled(stream: Stream) -> None:
     try:
         laws.reshuffles(orders)
     except Violation as violation:
-        raise Violation(f"{violation}{advice}", violation.chart) from None
+        # A dataset may claim millions of items so that the real run never comes to a second epoch.
+        finding = Violation if stream.orders[0][0].whole or stream.orders[0][0].entries else Hazard
+        raise finding(f"{violation}{advice}", violation.chart) from None
 
 
 def _is_no_chance(epochs: int, units: int) -> bool:

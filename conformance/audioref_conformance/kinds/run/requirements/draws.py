@@ -8,7 +8,8 @@ from collections.abc import Callable
 from audioref_conformance import laws
 from audioref_conformance.kinds.run.contract import KIND
 from audioref_conformance.kinds.run.requirements.ranks import several_ranks
-from audioref_conformance.kinds.run.streams import Stream, judge_each, judge_streams, streams_of
+from audioref_conformance.kinds.run.several import judge_each
+from audioref_conformance.kinds.run.streams import Stream, judge_streams, streams_of
 from audioref_conformance.kinds.toolkit import NotApplicable, Skipped, Violation
 from audioref_conformance.rehearsal import events as e
 from audioref_conformance.rehearsal.recording import Launch, Pass, Process, Rehearsal

@@ -82,10 +82,12 @@ def _not_finite(rank: Process, names: Names) -> Iterator[tuple[float, str]]:
         if loss.number in used and not (loss.scaled or math.isfinite(loss.loss)):
             found = f"the loss at {loss.line} is {loss.loss} in update {loss.update + 1} on rank {rank.rank}"
             yield loss.update + 1, f"{found}, and a step is taken with it"
+    # An infinity that is there from the start may be meant, as in a mask. If it isn't, the loss shows it.
+    meant = {name for weights in rank.of(e.Weights) if not weights.steps for name in weights.not_finite}
     for weights in rank.of(e.Weights):
-        if weights.not_finite and weights.steps:
+        if spoiled := [name for name in weights.not_finite if name not in meant]:
             found = f"after update {weights.update} there is a NaN or an infinity in"
-            yield weights.update, f"{found} {names.parameters(weights.not_finite)}"
+            yield weights.update, f"{found} {names.parameters(spoiled)}"
     states = rank.of(e.State)
     for state in states:
         if new := sorted({*state.not_finite} - {*states[0].not_finite}):

@@ -31,6 +31,7 @@ def losses_reach_weights(run: Rehearsal) -> None:
     if lost:
         first = min(lost.values(), key=lambda loss: loss.time)
         raise Violation(f"{first.what}, at {first.line}, has a gradient and never reaches a backward pass")
+    _expect_accumulated(run.first.ranks[0])
     values: defaultdict[str, defaultdict[int, set[float]]] = defaultdict(lambda: defaultdict(set))
     for term in run.first.ranks[0].of(e.TermWithoutGradient):
         values[term.line][term.update].add(term.value)
@@ -41,6 +42,29 @@ def losses_reach_weights(run: Rehearsal) -> None:
             raise Violation(
                 f"the sum at {line} adds a term to the loss that has no gradient, and was {shown}: it has been "
                 "detached, taken with .item(), or computed under no_grad"
+            )
+
+
+def _expect_accumulated(rank: Process) -> None:
+    """A line whose backward passes reach the same weights, of which each step uses just the last."""
+    used = {number for step in rank.of(e.Step) for number in step.sources}
+    fetched = [fetch.time for each in rank.epochs for fetch in each.fetches]
+    rounds = defaultdict(list)
+    for backward in rank.of(e.Backward):
+        if 0 < backward.update < rank.updates:
+            rounds[backward.line, backward.reached, backward.update].append(backward)
+    wasteful = Counter(
+        line
+        for (line, _, _), (*earlier, last) in rounds.items()
+        if earlier
+        and used.intersection(each.number for each in [*earlier, last]) == {last.number}
+        and any(earlier[0].time < time < last.time for time in fetched)
+    )
+    for line, updates in wasteful.items():
+        if updates >= max(3, rank.updates - 2) and rank.of(e.Step)[-1].skips == rank.of(e.Step)[0].skips:
+            raise Violation(
+                f"of the batches that the backward pass at {line} accumulates, each step uses only the last: the "
+                "gradients are cleared for each batch, and not once after the step"
             )
 
 

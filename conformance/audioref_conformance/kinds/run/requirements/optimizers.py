@@ -1,15 +1,20 @@
 """Gradients reach optimisers, once and unspoiled, and schedules move."""
 
+import itertools
 from collections import defaultdict
+from collections.abc import Iterator
 
-from audioref_conformance.kinds.run.contract import KIND
+from audioref_conformance.kinds.run.contract import KIND, Hazard
 from audioref_conformance.kinds.run.naming import Names
+from audioref_conformance.kinds.run.several import judge_all
 from audioref_conformance.kinds.toolkit import NotApplicable, Skipped, Violation
 from audioref_conformance.rehearsal import events as e
 from audioref_conformance.rehearsal.recording import Launch, Process, Rehearsal
 
+_FEWEST_UPDATES = 4
 
-def _steps(run: Rehearsal) -> list[e.Step]:
+
+def steps_of(run: Rehearsal) -> list[e.Step]:
     if not (steps := [step for _, step in run.first.all_of(e.Step)]):
         raise Skipped("no step was taken")
     return steps
@@ -39,10 +44,12 @@ def optimizers_are_live(run: Rehearsal) -> None:
 
     The optimiser was built on another copy of the model, so the copy in use never learns.
     """
-    steps, names = _steps(run), Names(run.first)
+    steps, names = steps_of(run), Names(run.first)
     live = {step.optimizer for step in steps if step.has_gradient}
-    orphans, used, remark = _in_no_optimizer(run.first), _used(run.first), ""
-    for key, step in {step.optimizer: step for step in steps if step.optimizer not in live}.items():
+    orphans, used = _in_no_optimizer(run.first), _used(run.first)
+
+    def judge(step: e.Step) -> None:
+        key = step.optimizer
         held = names.optimizers[key].parameters
         found = f"{names.optimizer(key)} steps at {step.line}, but nothing that it holds gets a gradient: "
         found += names.parameters(held)
@@ -50,13 +57,26 @@ def optimizers_are_live(run: Rehearsal) -> None:
         twins = [name for name in orphans if names.shapes[name] in shapes]
         if 2 * len(twins) >= len(held):
             raise Violation(f"{found}. The gradients go to {names.parameters(orphans)}, which no optimiser holds")
-        if not live or (used.intersection(held) and _with_gradient(run.first).isdisjoint(held)):
-            raise Violation(found)
-        if _with_gradient(run.first).intersection(held):
+        reached = _with_gradient(run.first).intersection(held)
+        if reached and (not live or _follows_own_backward_pass(run.first.ranks[0], key, reached)):
             raise Violation(f"{found}. Their gradients are cleared before the step")
-        remark = f"{found}. They were never used, so they may start later: make them start at once to rehearse them"
-    if remark:
-        raise Skipped(remark)
+        if not live:
+            raise Violation(found)
+        if not reached and used.intersection(held):
+            raise Hazard(f"{found}. The forward pass uses them, so it is sound only if they start to train later")
+        raise Skipped(f"{found}. They may start later: make them start at once to rehearse them")
+
+    judge_all({step.optimizer: step for step in steps if step.optimizer not in live}.values(), judge)
+
+
+def _follows_own_backward_pass(rank: Process, optimizer: str, held: set[str]) -> bool:
+    """A critic that starts late may get gradients from the generator's loss, which are rightly cleared."""
+    events = [event for event in rank.events if isinstance(event, e.Backward | e.Step)]
+    return any(
+        isinstance(early, e.Backward) and not held.isdisjoint(early.reached)
+        for early, late in itertools.pairwise(events)
+        if isinstance(late, e.Step) and late.optimizer == optimizer
+    )
 
 
 @KIND.should()
@@ -66,20 +86,31 @@ def parameters_train(run: Rehearsal) -> None:
     It keeps its random initial values for the whole run. If that is meant, `requires_grad_(False)` says so and is
     faster.
     """
-    _steps(run)
+    steps_of(run)
     names, found = Names(run.first), []
-    if orphans := _in_no_optimizer(run.first):
-        found.append(f"gradients reach {names.parameters(orphans)}, which no optimiser holds")
-    set_by_hand = {step.optimizer for step in _steps(run) if step.has_gradient} - {
-        step.optimizer for step in _steps(run) if step.sources
+    set_by_hand = {step.optimizer for step in steps_of(run) if step.has_gradient} - {
+        step.optimizer for step in steps_of(run) if step.sources
     }
     by_hand = {name for key in set_by_hand for name in names.optimizers[key].parameters}
+    # With full-precision copies of its weights, as fairseq has, an optimiser gets its gradients by hand.
+    if (orphans := _in_no_optimizer(run.first)) and names.size(orphans) != names.size(by_hand):
+        found.append(f"gradients reach {names.parameters(orphans)}, which no optimiser holds")
+    found += _never_stepped(run.first.ranks[0], names)
     held = {name for facts in names.optimizers.values() for name in facts.parameters}
     bypassed = {name for _, call in run.first.all_of(e.Called) for name in call.first_bypassed}
     if idle := (_used(run.first) | bypassed & held) - _with_gradient(run.first) - by_hand:
         found.append(f"no gradient reaches {names.parameters(idle)}, which the forward pass uses")
     if found:
         raise Violation("; and ".join(found))
+
+
+def _never_stepped(rank: Process, names: Names) -> Iterator[str]:
+    """Optimisers that have a loss of their own, and take no step while another takes several."""
+    stepped = {name for step in rank.of(e.Step) for name in names.optimizers[step.optimizer].parameters}
+    for key, facts in names.optimizers.items():
+        own = [each for each in rank.of(e.Backward) if each.reached and each.reached <= {*facts.parameters} - stepped]
+        if len({each.update for each in own}) >= _FEWEST_UPDATES and not any(each.scaled for each in own):
+            yield f"the backward pass at {own[0].line} is for {names.optimizer(key)}, which never steps"
 
 
 @KIND.must()
@@ -89,7 +120,7 @@ def gradients_cleared(run: Rehearsal) -> None:
 
     Old gradients grow into every step, or a critic is trained to help the generator that it should oppose.
     """
-    steps, names = _steps(run), Names(run.first)
+    steps, names = steps_of(run), Names(run.first)
     for step in steps:
         if step.stale:
             raise Violation(
@@ -108,11 +139,12 @@ def _expect_own_gradients(rank: Process, names: Names) -> None:
     holders = {name: key for key, facts in names.optimizers.items() for name in facts.parameters}
     backwards = {backward.number: backward for backward in rank.of(e.Backward)}
     reach = {number: frozenset(map(holders.get, each.reached)) for number, each in backwards.items()}
-    own_reach, own_lines, latest = defaultdict(set), defaultdict(set), None
+    own_reach, own_lines, used, latest = defaultdict(set), defaultdict(set), defaultdict(set), None
     for event in rank.events:
         if isinstance(event, e.Backward):
             latest = event
         elif isinstance(event, e.Step) and latest and latest.number in event.sources:
+            used[event.optimizer].update(event.sources)
             own_reach[event.optimizer].add(reach[latest.number])
             own_lines[event.optimizer].add((reach[latest.number], latest.line))
     for step in rank.of(e.Step):
@@ -122,7 +154,7 @@ def _expect_own_gradients(rank: Process, names: Names) -> None:
                 by_reach = reach[number] in own_reach[other] - own_reach[mine]
                 by_line = (reach[number], backward.line) in own_lines[other] - own_lines[mine]
                 is_shared = not set(parameters).isdisjoint(names.optimizers[other].parameters)
-                if (by_reach or by_line) and own_lines[mine] and not is_shared:
+                if (by_reach or by_line) and number in used[other] and own_lines[mine] and not is_shared:
                     raise Violation(
                         f"{names.optimizer(mine)} steps at {step.line} with gradients that the backward pass at "
                         f"{backward.line} left in {names.parameters(parameters)}. That pass is for "
@@ -132,7 +164,8 @@ def _expect_own_gradients(rank: Process, names: Names) -> None:
 
 @KIND.must()
 def clips_unscaled(run: Rehearsal) -> None:
-    """Under a `GradScaler`, gradients are unscaled before they are clipped.
+    """Under a `GradScaler`, gradients are unscaled before they are clipped. Clipping that comes before the backward
+    pass or after the step fails as a should.
 
     The threshold is in effect 65,536 times smaller, so every gradient is crushed to almost nothing.
     """
@@ -145,67 +178,19 @@ def clips_unscaled(run: Rehearsal) -> None:
             )
     if not clips:
         raise NotApplicable("the script doesn't clip with torch's functions")
+    _expect_clips_in_time(run.first.ranks[0])
     if not any(backward.scaled for _, backward in run.first.all_of(e.Backward)):
         raise NotApplicable("no GradScaler scales the loss")
 
 
-@KIND.must()
-def schedules_advance(run: Rehearsal) -> None:
-    """Each scheduler is stepped by the end of an epoch, and drives an optimiser that is in use.
-
-    The rate stays where it began, which after a warm-up's first step is almost zero.
-    """
-    _steps(run)
-    rank, names = run.first.ranks[0], Names(run.first)
-    steps, by_optimizer = rank.of(e.Step), defaultdict(list)
-    for step in steps:
-        by_optimizer[step.optimizer].append(step)
-    schedulers = {(facts.line, facts.optimizer): facts for facts in steps[-1].schedulers} if steps else {}
-    if not schedulers:
-        raise NotApplicable("the script has none of torch's schedulers")
-    unjudged = ""
-    for facts in schedulers.values():
-        what, key = f"the {facts.bases[0]} made at {facts.line}", facts.optimizer
-        if key not in by_optimizer:
-            _expect_not_replaced(what, key, by_optimizer, steps, names)
-        elif not _has_advanced(key, by_optimizer[key]):
-            if not _has_had_its_turn(rank, facts, by_optimizer[key]):
-                unjudged = f"{what} was not stepped, but no epoch or validation ended: raise --budget or --steps"
-                continue
-            raise Violation(
-                f"{what} is never stepped: after {by_optimizer[key][-1].number - 1} steps and the end of an epoch, "
-                f"the rate of {names.optimizer(key)} is still {by_optimizer[key][-1].rates[0]:.3g}"
-            )
-    if unjudged:
-        raise Skipped(unjudged)
-
-
-def _expect_not_replaced(
-    what: str, key: str, in_use: dict[str, list[e.Step]], steps: list[e.Step], names: Names
-) -> None:
-    """An optimiser that never steps may be one that starts late, unless another has taken its parameters."""
-    driven = {facts.optimizer for facts in steps[-1].schedulers}
-    for other in in_use.keys() - driven:
-        if set(names.optimizers[key].parameters) == set(names.optimizers[other].parameters):
-            raise Violation(
-                f"{what} drives {names.optimizer(key)}, which never steps. The parameters are trained by "
-                f"{names.optimizer(other)}, which has no scheduler"
-            )
-
-
-def _has_advanced(key: str, steps: list[e.Step]) -> bool:
-    """Any of an optimiser's schedulers will do, or a rate set by hand: one may wait for a warm-up to end."""
-    positions = {tuple(facts.position for facts in step.schedulers if facts.optimizer == key) for step in steps}
-    return len(positions) > 1 or len({step.rates for step in steps}) > 1
-
-
-def _has_had_its_turn(rank: Process, facts: e.SchedulerFacts, steps: list[e.Step]) -> bool:
-    def lies_between_steps(time: float) -> bool:
-        return steps[0].time < time < steps[-1].time
-
-    epoch_ended = any(
-        lies_between_steps(each.began.time) for each in max(rank.streams.values(), key=len, default=[])[1:]
-    )
-    if "ReduceLROnPlateau" in facts.bases:
-        return epoch_ended and any(lies_between_steps(each.began.time) for each in rank.validations)
-    return epoch_ended
+def _expect_clips_in_time(rank: Process) -> None:
+    in_time, since_backward = set(), set()
+    for event in rank.events:
+        if isinstance(event, e.Clipped):
+            since_backward.add(event.line)
+        elif isinstance(event, e.Step):
+            in_time |= since_backward
+        elif isinstance(event, e.Backward):
+            since_backward = set()
+    for line in sorted({clip.line for clip in rank.of(e.Clipped) if 0 < clip.update < rank.updates} - in_time):
+        raise Hazard(f"the clipping at {line} never comes between a backward pass and a step, so it limits nothing")

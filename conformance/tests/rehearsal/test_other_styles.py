@@ -1,0 +1,44 @@
+"""Loops that are written unlike the bundled script: sound ones fail no must, and slips are named."""
+
+import sys
+from pathlib import Path
+
+import audioref_conformance as ac
+
+SCRIPTS = Path(__file__).with_name("scripts")
+
+
+def failures(report):
+    return {result.id: (result.level, result.message) for result in report if result.status in ("fail", "error")}
+
+
+def assert_found(report, expected):
+    found = failures(report)
+    assert {id_: level for id_, (level, _) in found.items()} == {id_: level for id_, (level, _) in expected.items()}
+    for id_, (_, words) in expected.items():
+        assert words in found[id_][1]
+
+
+def test_a_sound_loop_over_several_endless_loaders_fails_no_must():
+    report = ac.rehearse([sys.executable, SCRIPTS / "step_based.py", "{out}"], device="cpu")
+    assert set(failures(report)) == {"run.resumes_data"}
+    for name in ("finite", "modes", "disjoint", "reshuffles", "gradients_cleared", "resumes_weights"):
+        assert report[f"run.{name}"].status == "pass"
+    assert "lower the count at" in report["run.schedules_advance"].message
+    assert "starts its loader again" in report["run.equal_steps"].message
+    assert "may start later" in report["run.optimizers_are_live"].message
+    assert sum(sentence.startswith("Training read") for sentence in report.seen.sentences) == 4
+
+
+def test_slips_of_the_loop_are_named():
+    report = ac.rehearse([sys.executable, SCRIPTS / "sloppy.py"], device="cpu", steps=8)
+    expected = {
+        "run.schedules_advance": ("must", "is stepped once in an epoch, against its own steps_per_epoch"),
+        "run.modes": ("must", "nothing calls train() again"),
+        "run.reshuffles": ("must", "itertools.cycle keeps the batches"),
+        "run.memory_steady": ("should", "earlier updates are still in memory"),
+        "run.parameters_train": ("should", "which never steps"),
+        "run.clips_unscaled": ("should", "never comes between a backward pass and a step"),
+        "run.losses_reach_weights": ("should", "each step uses only the last"),
+    }
+    assert_found(report, expected)
