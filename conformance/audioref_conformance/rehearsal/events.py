@@ -199,6 +199,7 @@ class SchedulerFacts:
         numbers: Its settings and counters, by name.
         full_rate: The rate that it scales, or 0 if that isn't known.
         waits_at: A line of the script that steps a scheduler only at certain counts, if there is one.
+        stepped_at: One that steps a scheduler whenever it is reached.
     """
 
     bases: tuple[str, ...]
@@ -208,6 +209,7 @@ class SchedulerFacts:
     numbers: dict[str, float]
     full_rate: float
     waits_at: str
+    stepped_at: str
 
 
 @dataclass
@@ -327,6 +329,13 @@ class Waited(Event):
 
 
 @dataclass
+class CloseToWeights(Event):
+    """The tensors that lie close to a parameter early in the run. One that stays as it is then is no average."""
+
+    digests: frozenset[int]
+
+
+@dataclass
 class AverageMoved(Event):
     """The average of ``parameter`` has changed since the last backward pass or step."""
 
@@ -361,7 +370,7 @@ class OriginSeen(Event):
 
 @dataclass
 class Saved(Event):
-    """Weights or an optimiser's state were written to ``path``. ``weights`` and ``state`` are the run's, just then."""
+    """Weights or an optimiser's state were written to ``path``. The rest is the run's, just then."""
 
     path: str
     line: str
@@ -369,6 +378,7 @@ class Saved(Event):
     holds_optimizer: bool
     weights: tuple[Weights, ...]
     state: State
+    skips: int
 
 
 @dataclass
@@ -416,11 +426,17 @@ class LoaderFacts:
 
 @dataclass
 class PassBegan(Event):
-    """``is_restart`` says that the script reads the loader over and over, as one endless stream."""
+    """A pass over a loader begins.
+
+    Attributes:
+        is_restart: Whether the script reads the loader over and over, as one endless stream.
+        updates_norms: Whether it is made to measure the statistics of norms anew, as by torch's ``update_bn``.
+    """
 
     number: int
     loader: LoaderFacts
     is_restart: bool
+    updates_norms: bool
 
 
 @dataclass

@@ -113,14 +113,15 @@ class Process:
         return list(passes.values())
 
     @functools.cached_property
-    def _trained_modules(self) -> set[str]:
-        return {call.module for call in self.of(e.Called) if call.training and call.differentiable}
+    def _seen_training(self) -> set[str]:
+        calls = [call for call in self.of(e.Called) if call.training and call.differentiable]
+        return {call.module for call in calls} | {name for call in calls for name, on in call.modes.items() if on}
 
     def evaluates(self, event: e.Event) -> bool:
-        """Whether it is a call, in evaluation mode and with no gradient, of a model that trains or a part of one."""
+        """Whether it is a call, in evaluation mode and with no gradient, of something that otherwise trains."""
         if not isinstance(event, e.Called) or event.training or event.differentiable:
             return False
-        return any(f"{event.module}.".startswith(f"{name}.") for name in self._trained_modules)
+        return not self._seen_training.isdisjoint([event.module, *event.modes])
 
     def _feeds_each_update(self, this_pass: Pass) -> bool:
         fetches = this_pass.fetches
@@ -166,6 +167,7 @@ class Process:
         """Passes that the models work on without training, over a loader that they never train on."""
         trained = {each.loader.number for each in self.epochs}
         worked = [each for each in self.passes if each.work and each.loader.number not in trained]
+        worked = [each for each in worked if not each.began.updates_norms]
         # What runs only before training is part of setting up, such as a pass to find a norm's statistics.
         again = {each.loader.number for each in worked if each.began.update}
         return [each for each in worked if each.loader.number in again]

@@ -42,3 +42,34 @@ def test_slips_of_the_loop_are_named():
         "run.losses_reach_weights": ("should", "each step uses only the last"),
     }
     assert_found(report, expected)
+
+
+def test_slips_in_a_fine_tuning_script_are_named(rehearse):
+    script = """
+        import torch
+        from torch import nn
+        from torch.utils.data import DataLoader
+
+        class Attention(nn.Linear):
+            def forward(self, x):
+                return nn.functional.scaled_dot_product_attention(super().forward(x), x, x, dropout_p=0.1)
+
+        model = Attention(8, 8)
+        optimizer = torch.optim.SGD(model.parameters(), 0.01)
+        warm_up = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, (step + 1) / 4000))
+        train = DataLoader(torch.randn(48, 3, 8), 4, shuffle=True)
+        valid = DataLoader(torch.randn(8, 3, 8), 4)
+        while True:
+            for x in train:
+                optimizer.zero_grad()
+                model.train()(x).square().mean().backward()
+                optimizer.step()
+            warm_up.step()
+            for x in valid:
+                model.eval()(x)
+    """
+    expected = {
+        "run.modes": ("must", "uses dropout, at train.py:8: it doesn't go by self.training"),
+        "run.schedules_advance": ("should", "its warm-up to 0.01 takes 3,999 epochs"),
+    }
+    assert_found(rehearse(script, device="cpu", steps=12, only=list(expected)), expected)

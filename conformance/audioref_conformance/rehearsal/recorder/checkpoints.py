@@ -68,7 +68,9 @@ def _tell_of_save(contents: Any, file: Any) -> None:
     if not (holds_parameters or holds_optimizer):
         return
     path = file if isinstance(file, str | os.PathLike) else getattr(file, "name", None)
-    saved = Saved("", lines.line_here(), holds_parameters, holds_optimizer, all_weights(), current_state(True))
+    saved = Saved(
+        "", lines.line_here(), holds_parameters, holds_optimizer, all_weights(), current_state(True), run.skips
+    )
     _Pending.save = saved
     if isinstance(path, str | os.PathLike):
         _note_open(os.fspath(path), writing=True)

@@ -209,7 +209,8 @@ def _begin(iterator: Any, loader: DataLoader) -> Pass:
     this_pass = _latest[number] = Pass(next(_numbers), facts, weakref.ref(iterator), run.attempts)
     if facts.sampler:
         this_pass.contents = items.contents_of(dataset)
-    tell(PassBegan(this_pass.number, facts, source.restarts_loader()))
+    updates_norms = any("update_bn" in frame.f_code.co_name for frame in lines.frames())
+    tell(PassBegan(this_pass.number, facts, source.restarts_loader(), updates_norms))
     return this_pass
 
 

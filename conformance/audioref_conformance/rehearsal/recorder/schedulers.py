@@ -16,7 +16,7 @@ from audioref_conformance.rehearsal.recorder import source
 class _Made:
     place: lines.Place
     arguments: dict[str, float]
-    waits_at: str | None = None
+    step_lines: tuple[str, str] | None = None
 
 
 _made: Any = WeakIdKeyDictionary()
@@ -43,9 +43,9 @@ def all_schedulers() -> Iterator[Any]:
 def facts_of(scheduler: Any, optimizer: str) -> SchedulerFacts:
     """Call it at a step, when the training loop is on the stack."""
     made = _made[scheduler]
-    if made.waits_at is None:
+    if made.step_lines is None:
         files = dict.fromkeys([made.place[0], *(frame.f_code.co_filename for frame in lines.frames())])
-        made.waits_at = source.counted_scheduler_step(filter(lines.is_users, files))
+        made.step_lines = source.scheduler_steps(filter(lines.is_users, files))
     return SchedulerFacts(
         bases=tuple(base.__name__ for base in type(scheduler).__mro__),
         line=lines.shown(made.place),
@@ -53,5 +53,6 @@ def facts_of(scheduler: Any, optimizer: str) -> SchedulerFacts:
         position=int(getattr(scheduler, "last_epoch", 0)),
         numbers=made.arguments | _numbers_in(vars(scheduler)),
         full_rate=float(next(iter(getattr(scheduler, "base_lrs", ())), 0)),
-        waits_at=made.waits_at,
+        waits_at=made.step_lines[0],
+        stepped_at=made.step_lines[1],
     )

@@ -57,22 +57,30 @@ def restarts_loader() -> bool:
     return False
 
 
-def counted_scheduler_step(files: Iterable[str]) -> str:
-    """The first line that steps a scheduler only now and then, or from some step or epoch on. Empty if none does."""
-    places = ((file, node.lineno) for file in files for node in _nodes_of(file) if _steps_by_count(node))
-    return next(map(lines.shown, places), "")
+def scheduler_steps(files: Iterable[str]) -> tuple[str, str]:
+    """A line that steps a scheduler only at certain counts, and one that does so with no condition. Empty for none."""
+    nodes = [(file, node) for file in files for node in _nodes_of(file)]
+    counted = ((file, node.lineno) for file, node in nodes if _steps_by_count(node))
+    blocks = ((file, node.body) for file, node in nodes if isinstance(node, ast.For | ast.While | ast.FunctionDef))
+    plain = (
+        (file, each.lineno)
+        for file, body in blocks
+        for each in body
+        if isinstance(each, ast.Expr) and _only_steps_schedulers(each)
+    )
+    return next(map(lines.shown, counted), ""), next(map(lines.shown, plain), "")
 
 
 def _steps_by_count(node: ast.AST) -> bool:
     if isinstance(node, ast.Dict):  # As Lightning is told.
         return bool(re.search(r"'frequency': (?!1\b)", ast.unparse(node)))
-    if not isinstance(node, ast.If):
-        return False
-    if not _COUNTS.search(ast.unparse(node.test)):
-        return False
+    # Beside an optimiser's step, the count is that of accumulation.
+    return isinstance(node, ast.If) and bool(_COUNTS.search(ast.unparse(node.test))) and _only_steps_schedulers(node)
+
+
+def _only_steps_schedulers(node: ast.AST) -> bool:
     called = [ast.unparse(part.func) for part in ast.walk(node) if isinstance(part, ast.Call)]
     steps = [name for name in called if name.endswith(".step")]
-    # Beside an optimiser's step, the count is that of accumulation.
     return bool(steps) and not any(map(_NO_SCHEDULER.search, steps))
 
 

@@ -7,12 +7,12 @@ from typing import Any
 from torch import Tensor, nn
 
 from audioref_conformance.rehearsal import lines
-from audioref_conformance.rehearsal.events import AverageMoved, BuffersMoved
+from audioref_conformance.rehearsal.events import AverageMoved, BuffersMoved, CloseToWeights
 from audioref_conformance.rehearsal.log import tell
 from audioref_conformance.rehearsal.recorder import averages, census, moments
 from audioref_conformance.rehearsal.recorder.hooks import Call
 from audioref_conformance.rehearsal.recorder.moments import is_early, run
-from audioref_conformance.rehearsal.recorder.tensors import quick_digest, tensors_in
+from audioref_conformance.rehearsal.recorder.tensors import digest, quick_digest, tensors_in
 
 
 def _own_buffers(module: nn.Module) -> list[int]:
@@ -55,7 +55,9 @@ def _find_averages(optimizer: Any) -> None:
     """Once, since it is slow: by now they exist, and still lie close to the weights."""
     if run.updates == 1 and is_early() and not _Search.is_done:
         _Search.is_done = True
-        for parameter, tensor in averages.followers():
+        followers = list(averages.followers())
+        tell(CloseToWeights(frozenset(digest(tensor) for _, tensor in followers)))
+        for parameter, tensor in followers:
             name = census.name_of(parameter)
             _averages[name.partition(".")[0]] = _Average(name, weakref.ref(tensor), quick_digest(tensor))
 
@@ -64,6 +66,6 @@ def _find_averages(optimizer: Any) -> None:
 @moments.step_began.listen
 def _tell_if_average_moved(*_: Any) -> None:
     for average in _averages.values() if is_early() else ():
-        if (tensor := average.tensor()) is not None and (digest := quick_digest(tensor)) != average.digest:
-            average.digest = digest
+        if (tensor := average.tensor()) is not None and (now := quick_digest(tensor)) != average.digest:
+            average.digest = now
             tell(AverageMoved(average.parameter))

@@ -77,6 +77,8 @@ def train(rank, store):
     optimizer, critic_optimizer, late_optimizer = (
         torch.optim.SGD(each.parameters(), 0.01, 0.9) for each in (generator, critic, late_critic)
     )
+    jittered = generator.prenet.weight.detach() + 1e-3 * (1 + LAST.exists())
+    print("close to a weight and not restored, yet no average:", jittered.norm())
     decay = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
     hold = HoldThenDecay(critic_optimizer)
     parts, first = [generator, critic, optimizer, critic_optimizer, decay, hold], 0
@@ -118,6 +120,8 @@ def train(rank, store):
         average_and_step(late_optimizer)
         if step % 1000 == 999:
             decay.step()
+        if step % 4 == 3:
+            torch.optim.swa_utils.update_bn(DataLoader(others, 4), teacher)
         if step % 4 == 3 and rank == 0:
             torch.save((step + 1, [part.state_dict() for part in parts]), LAST)
 

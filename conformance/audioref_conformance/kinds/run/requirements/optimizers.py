@@ -192,5 +192,9 @@ def _expect_clips_in_time(rank: Process) -> None:
             in_time |= since_backward
         elif isinstance(event, e.Backward):
             since_backward = set()
-    for line in sorted({clip.line for clip in rank.of(e.Clipped) if 0 < clip.update < rank.updates} - in_time):
+    # Only between steps with no skip among them: a step that a GradScaler skips isn't seen.
+    times = [step.time for step in rank.of(e.Step) if step.skips == rank.of(e.Step)[-1].skips]
+    for line in sorted(
+        {clip.line for clip in rank.of(e.Clipped) if times and times[0] < clip.time < times[-1]} - in_time
+    ):
         raise Hazard(f"the clipping at {line} never comes between a backward pass and a step, so it limits nothing")

@@ -36,14 +36,17 @@ def resumes_schedule(run: Rehearsal) -> None:
 
 
 def _expect_same_rates(restart: Restart, names: Names) -> None:
-    compared = False
+    compared, skips = False, restart.checkpoint.saves[-1].event.skips
     for key in dict.fromkeys(step.optimizer for step in restart.resumed.of(e.Step)):
         done = restart.steps_at_checkpoint(key)
         whole = [step for step in restart.unbroken.of(e.Step) if step.optimizer == key]
         taken = [step for step in restart.resumed.of(e.Step) if step.optimizer == key]
         # A schedule may go on through steps that a GradScaler skips, and the two launches needn't skip the same.
-        expected = [step for step in whole[done:] if step.skips == whole[done - 1].skips] if done else []
-        if not (done and expected and (resumed := [step for step in taken if not step.skips])):
+        expected = whole[done:] if done else []
+        alike = itertools.takewhile(
+            lambda pair: pair[0].skips == pair[1].skips - skips, zip(taken, expected, strict=False)
+        )
+        if not (done and (resumed := [step for step, _ in alike])):
             continue
         compared = True
         # Its later rates go by scores, which the two launches needn't share.
@@ -71,7 +74,7 @@ def _expect_same_rates(restart: Restart, names: Names) -> None:
                 )
         _expect_counts_kept(restart, whole[done - 1], resumed[0])
     if not compared:
-        raise Skipped("no step followed the checkpoint in both launches before a GradScaler skipped one")
+        raise Skipped("no step followed the checkpoint in both launches after the same skips of a GradScaler")
 
 
 def _same_rates(one: e.Step, other: e.Step) -> bool:

@@ -61,6 +61,8 @@ def _lost_averages(restart: Restart) -> list[str]:
         return []
     # A copy of the weights as they once were is no average.
     copies = {digest for weights in restart.unbroken.of(e.Weights) for digest in weights.parameters.values()}
+    early = [each for each in restart.unbroken.of(e.CloseToWeights) if each.update < restart.checkpoint.update]
+    copies |= {digest for each in early for digest in each.digests}
     averages = [each for each in still_there & (saved[-1].averages or frozenset()) if each[2] not in copies]
     # By device, so that the loaded checkpoint's own tensors on the CPU don't count for an average on the GPU.
     devices = {"cuda"} & {device for _, device, _ in averages} or {"cpu"}

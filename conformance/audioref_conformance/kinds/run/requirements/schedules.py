@@ -32,6 +32,7 @@ def schedules_advance(run: Rehearsal) -> None:
     schedulers = {(facts.line, facts.optimizer): facts for facts in steps[-1].schedulers} if steps else {}
     if not schedulers:
         raise NotApplicable("the script has none of torch's schedulers")
+    any_advanced = any(_has_advanced(key, by_optimizer[key]) for _, key in schedulers if key in by_optimizer)
 
     def judge(facts: e.SchedulerFacts) -> None:
         what, key = f"the {facts.bases[0]} made at {facts.line}", facts.optimizer
@@ -41,6 +42,8 @@ def schedules_advance(run: Rehearsal) -> None:
             _expect_right_pace(rank, what, facts, by_optimizer[key])
         elif facts.waits_at:
             raise Skipped(f"{what} was not stepped, but may be later: lower the count at {facts.waits_at}")
+        elif facts.stepped_at and _has_epochs_of_its_own(rank) and not any_advanced:
+            raise Skipped(f"{what} was not stepped, but the run didn't get to {facts.stepped_at}: shorten its epoch")
         elif not _has_had_its_turn(rank, facts, by_optimizer[key]):
             raise Skipped(f"{what} was not stepped, but no epoch or validation ended: raise --budget or --steps")
         else:
@@ -81,6 +84,11 @@ def _has_had_its_turn(rank: Process, facts: e.SchedulerFacts, steps: list[e.Step
     if "ReduceLROnPlateau" in facts.bases:
         return epoch_ended and any(lies_between_steps(each.began.time) for each in rank.validations)
     return epoch_ended
+
+
+def _has_epochs_of_its_own(rank: Process) -> bool:
+    """Where the loader starts again by itself, the script's epoch may be any number of steps."""
+    return any(each.began.is_restart for each in _main_epochs(rank))
 
 
 def _main_epochs(rank: Process) -> list[Pass]:

@@ -1,0 +1,83 @@
+"""Judges hand-made events and source, which needs no launch."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from audioref_conformance.kinds.run.contract import KIND, Hazard
+from audioref_conformance.kinds.toolkit import Skipped, Violation
+from audioref_conformance.rehearsal import events as e
+from audioref_conformance.rehearsal.recorder import source
+from audioref_conformance.rehearsal.recording import Ending, Launch
+
+modes, schedules_advance = (KIND.requirements[f"run.{name}"].parts[0].body for name in ("modes", "schedules_advance"))
+LOADER = e.LoaderFacts("Clips", 0, "train.py:1", 400, 100, 4, 0, "RandomSampler", True, False, False)
+
+
+def loop(kind="StepLR", position=lambda step: step, numbers=(), stepped_at="", restarts=False, dropouts=(True, True)):
+    """Three epochs of five updates."""
+    modules = {"model": "Model", "model.a": "Encoder", "model.a.drop": "Dropout", "model.drop": "Dropout"}
+    modes = dict(zip(("model.a.drop", "model.drop"), dropouts, strict=True))
+    timed = [
+        (0, e.Census({name: e.ModuleFacts(type_, "train.py:2", False) for name, type_ in modules.items()}, {})),
+        (0, e.Optimizers({"sgd": e.OptimizerFacts("SGD", "train.py:3", ("model.a.weight",))})),
+    ]
+    for step in range(15):
+        facts = e.SchedulerFacts((kind,), "train.py:4", "sgd", position(step), dict(numbers), 0.1, "", stepped_at)
+        events = [
+            *[e.PassBegan(step // 5, LOADER, restarts, False)] * (step % 5 == 0),
+            e.Fetched(step // 5, (), (), 0),
+            e.Called("model", "train.py:5", True, True, modes, {}, (), ()),
+            e.Backward(step + 1, "train.py:6", 1.0, False, frozenset(["model.a.weight"]), 0),
+            e.Step("sgd", step + 1, "train.py:7", (0.1,), True, {step + 1: ("model.a.weight",)}, (), (facts,), 0),
+        ]
+        timed += [(step, event) for event in events]
+    for time, (update, event) in enumerate(timed):
+        event.time, event.update = time, update
+    return SimpleNamespace(first=Launch(None, {1: [event for _, event in timed]}, Ending("stopped")))
+
+
+@pytest.mark.parametrize(
+    ("settings", "outcome", "words"),
+    [
+        ({"numbers": {"gamma": 0.1, "step_size": 10}}, Hazard, "in one epoch of 100 batches the rate falls to 1e-10"),
+        ({"kind": "CosineAnnealingLR", "numbers": {"T_max": 20}}, Hazard, "down and up again every 40 batches"),
+        ({"kind": "CyclicLR", "position": lambda step: step // 5}, Hazard, "is stepped once in an epoch"),
+        ({"position": lambda step: 0, "stepped_at": "train.py:9", "restarts": True}, Skipped, "get to train.py:9"),
+        ({"position": lambda step: 0, "stepped_at": "train.py:9"}, Violation, "is never stepped"),
+        ({"position": lambda step: 0, "restarts": True}, Violation, "is never stepped"),
+    ],
+)
+def test_the_pace_of_a_scheduler(settings, outcome, words):
+    with pytest.raises(outcome, match=words) as raised:
+        schedules_advance(loop(**settings))
+    assert raised.type is outcome
+
+
+def test_a_scheduler_at_its_own_pace_passes():
+    assert schedules_advance(loop(numbers={"gamma": 0.1, "step_size": 10_000})) is None
+    assert schedules_advance(loop(numbers={"gamma": 0.1, "step_size": 10}, position=lambda step: step // 5)) is None
+
+
+def test_a_part_that_is_trained_in_evaluation_mode_is_a_hazard():
+    with pytest.raises(Hazard, match=r"`model\.a` .* is trained in evaluation mode"):
+        modes(loop(dropouts=(False, True)))
+    with pytest.raises(Skipped):
+        modes(loop())
+
+
+@pytest.mark.parametrize(
+    ("text", "counted", "plain"),
+    [
+        ("if epoch >= 10:\n    decay.step()", True, False),
+        ("if step < warm_up:\n    set_rate()\nelse:\n    self.optimizer_scheduler.step()", True, False),
+        ("settings = {'scheduler': decay, 'frequency': 100}", True, False),
+        ("settings = {'scheduler': decay, 'frequency': 1}", False, False),
+        ("if step % 4 == 0:\n    optimizer.step()\n    decay.step()", False, False),
+        ("if config.use_decay:\n    decay.step()", False, False),
+        ("for epoch in epochs:\n    train()\n    decay.step()", False, True),
+    ],
+)
+def test_the_source_tells_when_a_scheduler_is_stepped(project, text, counted, plain):
+    (project / "train.py").write_text(text)
+    assert tuple(map(bool, source.scheduler_steps([str(project / "train.py")]))) == (counted, plain)
