@@ -8,7 +8,7 @@ VERDICTS = {
         "stateful_loader": {"disjoint", "covers", "workers_agree", "workers_keep_order"},
     },
     "hifigan_style": {"vocoder_segments": {BAD_FILE}, "vocoder_batches": {"distinct_ranks", EMPTY}},
-    "huggingface_datasets": {"stream": {BAD_FILE}, "split_stream": {"resumes", "equal_steps"}},
+    "huggingface_datasets": {"stream": {BAD_FILE}, "split_stream": {"resumes", "equal_steps", EMPTY}},
     "ignite": {"running_average": set(), "average": {"failed_add_is_harmless"}},
     "lhotse_data": {"lhotse_dataset": {"memory_steady"}, "lhotse_pipeline": set()},
     "librosa_resampler": {"librosa_resample": {"length"}},
