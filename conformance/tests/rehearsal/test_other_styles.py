@@ -44,9 +44,9 @@ def test_slips_of_the_loop_are_named():
     assert_found(report, expected)
 
 
-def test_slips_in_a_fine_tuning_script_are_named(rehearse):
+def test_slips_are_named_and_a_probe_that_raises_leaves_the_workers_running(rehearse):
     script = """
-        import torch
+        import os, torch
         from torch import nn
         from torch.utils.data import DataLoader
 
@@ -54,13 +54,14 @@ def test_slips_in_a_fine_tuning_script_are_named(rehearse):
             def forward(self, x):
                 return nn.functional.scaled_dot_product_attention(super().forward(x), x, x, dropout_p=0.1)
 
-        model = Attention(8, 8)
+        model, pid = Attention(8, 8), os.getpid()
         optimizer = torch.optim.SGD(model.parameters(), 0.01)
         warm_up = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, (step + 1) / 4000))
-        train = DataLoader(torch.randn(48, 3, 8), 4, shuffle=True)
+        train = DataLoader(torch.randn(48, 3, 8), 4, shuffle=True, num_workers=1)
         valid = DataLoader(torch.randn(8, 3, 8), 4)
         while True:
             for x in train:
+                assert os.getpid() == pid, "Only a probe's copy raises here."
                 optimizer.zero_grad()
                 model.train()(x).square().mean().backward()
                 optimizer.step()
@@ -72,4 +73,6 @@ def test_slips_in_a_fine_tuning_script_are_named(rehearse):
         "run.modes": ("must", "uses dropout, at train.py:8: it doesn't go by self.training"),
         "run.schedules_advance": ("should", "its warm-up to 0.01 takes 3,999 epochs"),
     }
-    assert_found(rehearse(script, device="cpu", steps=12, only=list(expected)), expected)
+    report = rehearse(script, device="cpu", steps=12, only=[*expected, "run.finishes", "run.rows_independent"])
+    assert_found(report, expected)
+    assert "Only a probe's copy raises here" in report["run.rows_independent"].message

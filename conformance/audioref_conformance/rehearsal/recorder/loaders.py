@@ -75,6 +75,7 @@ _trained_loaders: set[int] = set()
 _ended_loaders: set[int] = set()
 _lines_by_dataset: dict[int, set[str]] = {}
 _lines: Any = WeakIdKeyDictionary()
+_iterators: Any = weakref.WeakSet()
 _latest: dict[int, Pass] = {}  # By loader, with the one that was fetched from last at the end.
 _batches: deque[tuple[int, weakref.ref[Tensor]]] = deque(maxlen=64)
 
@@ -86,6 +87,12 @@ def _limit() -> int:
 def has_trained_on(this_pass: Pass) -> bool:
     """On a batch of its loader, in any pass."""
     return this_pass.facts.number in _trained_loaders
+
+
+def disown_workers() -> None:
+    """In a forked copy. Otherwise a loop that it leaves, as by an exception, ends the original's workers."""
+    for iterator in _iterators:
+        iterator._shutdown = True
 
 
 def training_ends_epochs() -> bool:
@@ -127,6 +134,7 @@ def _make_iterator(real: Function, iterator: Any, loader: DataLoader) -> None:
     moments.pass_began()
     with _loading():
         real(iterator, loader)
+    _iterators.add(iterator)
     iterator.rehearsed_pass = observe(_begin, iterator, loader)
 
 

@@ -85,10 +85,10 @@ def _only_steps_schedulers(node: ast.AST) -> bool:
 
 
 @functools.cache
-def ignores_index(kind: type) -> bool:
+def ignores_index(kind: Any) -> bool:
     """Whether a dataset's ``__getitem__`` never reads its index, or draws another in its place."""
     try:
-        function: Any = ast.parse(textwrap.dedent(inspect.getsource(kind.__getitem__))).body[0]  # type: ignore[attr-defined]
+        function: Any = ast.parse(textwrap.dedent(inspect.getsource(kind.__getitem__))).body[0]
         index = function.args.args[1].arg
     except (AttributeError, IndexError, OSError, SyntaxError, TypeError):
         return False

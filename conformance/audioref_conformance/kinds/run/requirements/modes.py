@@ -17,8 +17,8 @@ _MOST_PAUSES = 8
 @KIND.must()
 def modes(run: Rehearsal) -> None:
     """Validation changes no weight, statistic or codebook, and uses no dropout. Training goes on in the modes that it
-    began in. Dropout that is written to stay on, as in Tacotron's prenet, is no fault. Trained
-    layers whose dropout is never on fail as a should.
+    began in. Dropout that is written to stay on, as in Tacotron's prenet, is no fault. Trained layers whose
+    dropout is never on fail as a should.
 
     The model learns from the validation set and its scores are noisy, or it trains on without dropout and with frozen
     statistics after the first validation.

@@ -15,7 +15,7 @@ from audioref_conformance.engine.simulated.state import machine
 from audioref_conformance.rehearsal import crashes, guard, lines
 from audioref_conformance.rehearsal.events import Probed
 from audioref_conformance.rehearsal.log import tell
-from audioref_conformance.rehearsal.recorder import moments, operations
+from audioref_conformance.rehearsal.recorder import loaders, moments, operations
 from audioref_conformance.rehearsal.recorder.moments import run
 from audioref_conformance.rehearsal.recorder.optimizers import trained_parameters
 from audioref_conformance.rehearsal.recorder.tensors import tensors_in
@@ -78,6 +78,7 @@ def _cut_off(parent: int, batch: Any, batches: int) -> None:
     events, nowhere = tell.speak_for_parent(parent, Probed), os.open(os.devnull, os.O_RDWR)
     for descriptor in {int(name) for name in os.listdir("/dev/fd")} - {events, nowhere}:
         os.dup2(nowhere, descriptor)
+    loaders.disown_workers()
     guard.change_listeners.append(lambda: give_up("was about to write a file"))
     moments.pass_began.listen(lambda: give_up("was about to read another loader"))
     crashes.listeners.append(lambda error: give_up(f"raised {error!r:.200}"))
