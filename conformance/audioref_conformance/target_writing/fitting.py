@@ -8,7 +8,9 @@ import importlib
 import multiprocessing
 import os
 import pickle
+import re
 import sys
+import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +25,7 @@ from audioref_conformance.rehearsal import guard, parts
 from audioref_conformance.rehearsal.log import tell
 from audioref_conformance.rehearsal.settings import Workspace
 from audioref_conformance.rehearsal.values import SCRIPT, Name, values_in
+from audioref_conformance.rehearsed import working_in
 from audioref_conformance.target_writing import datasets, mels, padded, quantizers, samplers
 from audioref_conformance.target_writing.evidence import Evidence
 from audioref_conformance.target_writing.jobs import SECONDS_FOR_A_PART, answer_file, job_file
@@ -45,12 +48,14 @@ def _fitted(part: parts.Part, blank: Adapter, evidence: Evidence) -> Adapter:
     torch.manual_seed(0)
     try:
         _FITS[adapter.kind](part, adapter, evidence)
-        trial = evidence.trial(adapter)
-        trial.subject.kind.smoke(trial)
+        with working_in(Path(tempfile.mkdtemp())):  # The target may be checked from any folder.
+            trial = evidence.trial(adapter)
+            trial.subject.kind.smoke(trial)
     except Unfit as reason:
         adapter.unfit = str(reason)
     except (Exception, Interruption, SystemExit) as error:
-        adapter.unfit = f"its first call failed, with {type(error).__name__}: {str(error).strip()[:300].rstrip('.')}"
+        text = re.sub(rf"{re.escape(tempfile.gettempdir())}/\S*/", "", str(error))  # Those folders won't last.
+        adapter.unfit = f"its first call failed, with {type(error).__name__}: {text.strip()[:300].rstrip('.')}"
         if simulated.needs_real_gpu(str(error)):
             adapter.unfit = "it asks for a GPU: declare its traits, and check it with --device simulated"
     return adapter

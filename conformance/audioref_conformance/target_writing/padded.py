@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from audioref_conformance.kinds.model_calls import modules_behind
 from audioref_conformance.rehearsal.parts import Padded
 from audioref_conformance.rehearsal.values import Code, Missing, Name, code
 from audioref_conformance.target_writing.evidence import Evidence, call_of_module, leaves, recipe_of
@@ -34,7 +35,10 @@ def fit(part: Padded, adapter: Adapter, evidence: Evidence) -> None:
     start.append(code("    result = {}", call))
     adapter.body = [*start, code("    return result"), code(""), code("return forward")]
     forward = evidence.subject(adapter)()
+    modules_behind(forward).eval()
     (place, short), (_, long) = (_first_output(forward, part, more) for more in (0, _MORE_FRAMES))
+    if not short.allclose(_first_output(forward, part, 0)[1], atol=1e-5, equal_nan=True):
+        raise Unfit("it draws random numbers in evaluation too, so two calls can't be compared")
     grown = [axis for axis, sizes in enumerate(zip(short.shape, long.shape, strict=True)) if sizes[0] != sizes[1]]
     if short.ndim < 2 or len(grown) > 1:
         raise Unfit("its output is neither frames nor one vector for each item")
@@ -61,7 +65,8 @@ def _marks(part: Padded) -> Code:
 @torch.no_grad()
 def _first_output(forward: Any, part: Padded, more: int) -> tuple[Code, Tensor]:
     shape = [size + more * (axis == part.time_axis) for axis, size in enumerate(part.shape)]
-    x = torch.ones(shape, dtype=torch.long) if part.takes_ids else torch.randn(shape)
+    generator = torch.Generator().manual_seed(0)
+    x = torch.ones(shape, dtype=torch.long) if part.takes_ids else torch.randn(shape, generator=generator)
     result = forward(x, torch.full(shape[:1], shape[part.time_axis]))
     for place, value in leaves(result):
         if isinstance(value, Tensor) and value.is_floating_point():

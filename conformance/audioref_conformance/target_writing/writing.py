@@ -72,7 +72,7 @@ def _kind(part: parts.Part) -> str:
 def _blanks(found: Iterable[parts.Part]) -> list[Adapter]:
     blanks: dict[str, Adapter] = {}
     for part in found:
-        words = re.findall("[A-Z]+(?![a-z])[0-9]*|[A-Za-z][a-z0-9]*", part.name)
+        words = re.split(r"\W|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", part.name)
         name = "_".join(["my", *words, *["in_loss"] * getattr(part, "in_loss", False)]).lower()
         while name in blanks:
             name += "_"

@@ -73,7 +73,8 @@ def _module_facts(call: Call) -> tuple[Any, ...]:
 
 
 def _arguments(call: Call) -> dict[str, Any]:
-    names = inspect.signature(census.unwrapped(call.module).forward).parameters
+    # The class's, since a trainer may have put a wrapper on the object.
+    names = list(inspect.signature(type(census.unwrapped(call.module)).forward).parameters)[1:]
     return dict(zip(names, call.args, strict=False)) | call.kwargs
 
 
@@ -126,7 +127,8 @@ def _tell_if_padded(call: Call) -> None:
     kind = type(census.unwrapped(call.module))
     if call.is_outermost:
         _whole.clear()
-    if _whole or not (is_early() and is_first_rank()) or _LOSS.search(kind.__name__):
+    is_training = call.with_gradients or call.module.training
+    if _whole or not (is_early() and is_training and is_first_rank()) or _LOSS.search(kind.__name__):
         return
     tensors = [each for each in tensors_in([call.args, call.kwargs]) if each.ndim]
     if kind not in _padded and len(tensors) > 1 and _tries[kind] < _MOST_TRIES and len(_padded) < _MOST_PADDED:
@@ -190,15 +192,15 @@ def _front_ends(in_loss: bool) -> Iterator[parts.MelFrontEnd]:
 
 
 def _self_of(frame: types.FrameType) -> Any:
-    return frame.f_locals.get("self") if frame.f_code.co_varnames[:1] == ("self",) else None
+    return lines.variables_of(frame).get("self") if frame.f_code.co_varnames[:1] == ("self",) else None
 
 
 def _call_in(frame: types.FrameType) -> Made | Missing:
-    function, given = frame.f_globals.get(frame.f_code.co_name), inspect.getargvalues(frame)
-    if not (callable(function) and given.args):
+    function, names = frame.f_globals.get(frame.f_code.co_name), inspect.getargs(frame.f_code).args
+    if not (callable(function) and names):
         return Missing(f"the local function {frame.f_code.co_name}")
-    settings = {name: given.locals[name] for name in given.args[1:] if name in given.locals}
-    return call_of(function, function, (), settings)
+    variables = lines.variables_of(frame)
+    return call_of(function, function, (), {name: variables[name] for name in names[1:] if name in variables})
 
 
 # Datasets and samplers
