@@ -62,10 +62,8 @@ class _Small:
         chosen, stages = indices[0][1], indices[0][1].numel() // count
         chosen = chosen.movedim(chosen.shape.index(stages), 0) if stages == _SIZES["stages"] else chosen
         rows = values[0][1].movedim(axis, -1).reshape(count, -1)
-        loss = sum(each[1].mean() for each in losses)
-        return _Output(
-            x, rows, chosen.reshape(stages, count), loss, [each[0] for each in (values[0], indices[0], *losses)]
-        )
+        loss, places = sum(each[1].mean() for each in losses), [each[0] for each in (values[0], indices[0], *losses)]
+        return _Output(x, rows, chosen.reshape(stages, count), loss, places)
 
     def codebooks(self) -> dict[str, Tensor]:
         """By name: the tables whose rows, one from each stage, add up to its values in evaluation."""
@@ -175,17 +173,12 @@ def fit_stage(part: Quantizer, adapter: Adapter, evidence: Evidence) -> None:
 
 def _loss_traits(small: _Small, narrower: _Small, update: str) -> dict[str, Any]:
     """The reduction is the one under which the weights are the same at another size."""
-    (one, first), (other, second) = (
-        (_loss_weights(each, n), (n, each.dim)) for each, n in ((small, 64), (narrower, 32))
-    )
-    for reduction, divisors in (
-        ("mean", lambda n, dim: n * dim),
-        ("vector", lambda n, dim: n),
-        ("sum", lambda n, dim: 1),
-    ):
-        weights = one * divisors(*first)
-        if torch.allclose(weights, other * divisors(*second), rtol=0.01):
-            commitment, codebook = (float(f"{weight:.4g}") for weight in weights.tolist())
+    count = 64
+    weights, others = _loss_weights(small, count), _loss_weights(narrower, count // 2)
+    divisors = {"mean": (count * small.dim, count // 2 * narrower.dim), "vector": (count, count // 2), "sum": (1, 1)}
+    for reduction, (divisor, other_divisor) in divisors.items():
+        if torch.allclose(weights * divisor, others * other_divisor, rtol=0.01):
+            commitment, codebook = (float(f"{weight:.4g}") for weight in (weights * divisor).tolist())
             traits = {"commitment": commitment, "reduction": reduction}
             return traits | ({"codebook_weight": codebook} if update == "gradient" else {})
     raise Unfit("its loss is no weighted sum of squared distances, so the weight of the commitment needs declaring")
@@ -203,9 +196,8 @@ def _loss_weights(small: _Small, count: int) -> Tensor:
     gradients = torch.autograd.grad(output.loss, inputs, allow_unused=True)
     weights = torch.zeros(2)
     for place, (gradient, expected) in enumerate(zip(gradients, (slope, on_table), strict=False)):
-        weights[place] = (
-            0 if gradient is None else (gradient.view_as(expected) * expected).sum() / expected.square().sum()
-        )
+        if gradient is not None:
+            weights[place] = (gradient.view_as(expected) * expected).sum() / expected.square().sum()
     return weights
 
 

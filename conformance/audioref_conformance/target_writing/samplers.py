@@ -15,7 +15,7 @@ _LENGTHS = ".*(len(gth)?s|sizes|durations|frames)"
 _BUDGET = "(max_)?(batch_)?(tokens|frames|bins|samples)(_per_batch|_threshold)?|budget|max_batch_len.*"
 _ON_PURPOSE = {"repeats": "weight|repeat|balanc", "uniform": "bucket|length|block|group|sort|chunk|shard"}
 # No number of ranks that is tried divides it.
-_ITEMS, _RANKS = 1009, 4
+_ITEMS, _RANKS = 1009, (3, 4, 5, 7)
 
 
 def fit_sampler(part: Sampler, adapter: Adapter, evidence: Evidence) -> None:
@@ -37,10 +37,9 @@ def fit_batch_sampler(part: Sampler, adapter: Adapter, evidence: Evidence) -> No
     counts = [name for name, value in named(recipe, "batch_size").items() if type(value) is int]
     budgets = {name: code("budget") for name in limits or counts}
     _fit_shared(part, adapter, evidence, lengths and lengths | budgets, "a list of the items' lengths")
-    others = [name for name, value in recipe.kwargs.items() if type(value) in (int, float, list) and value]
-    if others := [
-        name for name in others if name not in {*lengths, *budgets, *named(recipe, "|".join(_ROLES.values()))}
-    ]:
+    known = {*lengths, *budgets, *named(recipe, "|".join(_ROLES.values()))}
+    amounts = [name for name, value in recipe.kwargs.items() if type(value) in (int, float, list) and value]
+    if others := [name for name in amounts if name not in known]:
         raise Unfit(f"the traits that follow from its {', '.join(others)} need declaring")
     if len(budgets) != 1:
         raise Unfit("no one argument limits its batches")
@@ -91,11 +90,12 @@ def _probe_order(adapter: Adapter, indices: Any) -> None:
         adapter.traits["shuffles"] = "never"
     elif "shuffles" in adapter.traits and adapter.kind == "batch_sampler" and alone == indices(1, 0, 1, True):
         raise Unfit("its arguments don't show whether it is meant to shuffle")
-    ranks = _RANKS if adapter.traits.get("sharded", True) else 1
-    total = sum(len(indices(ranks, rank, 0, True)) for rank in range(ranks))
-    if total >= 8 * _ITEMS * ranks:
+    # Several, since batches may come out even by chance.
+    worlds = _RANKS if adapter.traits.get("sharded", True) else (1,)
+    totals = [sum(len(indices(world, rank, 0, True)) for rank in range(world)) for world in worlds]
+    if min(totals) >= 8 * _ITEMS:
         adapter.traits["tail"] = "endless"
-    elif total > 1.25 * _ITEMS and not adapter.traits.get("repeats"):
-        raise Unfit(f"{ranks} ranks get {total:,} indices for {_ITEMS:,} items. If that is meant, declare `repeats`")
+    elif min(totals) < _ITEMS < max(totals) or (min(totals) > 1.25 * _ITEMS and "repeats" not in adapter.traits):
+        raise Unfit(f"an epoch of {_ITEMS:,} items has {min(totals):,} to {max(totals):,} indices, which fits no tail")
     else:
-        adapter.traits["tail"] = "pad" if total > _ITEMS else "drop" if total < _ITEMS else "exact"
+        adapter.traits["tail"] = "pad" if max(totals) > _ITEMS else "drop" if min(totals) < _ITEMS else "exact"
