@@ -53,7 +53,7 @@ def needs_of(script: Path, names: Collection[str]) -> tuple[list[ast.stmt], set[
     """The statements that define ``names`` and all that those use; and the globals that none of them defines."""
     everything = ast.parse(script.read_bytes(), script).body
     harmless = {each: _names(each, script, "STORE_NAME") for each in everything if _only_defines(each)}
-    chosen = {each for each in harmless if isinstance(each, ast.ImportFrom) and _affects_all(each)}
+    chosen: set[ast.stmt] = {each for each in harmless if isinstance(each, ast.ImportFrom) and _affects_all(each)}
     wanted = set(names)
     while more := {each for each, defined in harmless.items() if defined & wanted} - chosen:
         chosen |= more
