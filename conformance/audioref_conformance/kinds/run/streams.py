@@ -101,7 +101,7 @@ def _item(order: e.Order | None, index: int) -> Hashable:
 def streams_of(launch: Launch) -> list[Stream]:
     keys = Counter(key for rank in launch.ranks for key in rank.streams)
     if not keys:
-        raise Skipped("the script trained on no batch of a torch DataLoader")
+        raise Skipped("the script trained on no batch of a torch DataLoader: if it reads far ahead, raise --batches")
     return [Stream([rank.streams[key] for rank in launch.ranks if key in rank.streams]) for key in keys]
 
 
