@@ -87,6 +87,10 @@ class _Prober:
             mended = [id_ for id_ in suspects if statuses[id_] == "pass"]
             turned_off = [id_ for id_ in suspects if statuses[id_] == "not_applicable"]
             others = [id_ for id_ in probe.bears_on if id_ not in suspects]
+            # A value that puts another rule in their place, which holds, does more than turn them off.
+            turned_on = (id_ for id_ in others if turned_off and id_ in self._plan.ruled_out)
+            if any(self._run(assumed, "quick", "check", id_).status == "pass" for id_ in turned_on):
+                mended, turned_off = mended + turned_off, []
         musts = (id_ for id_ in others if mended and id_ not in self._plan.shoulds)
         broken = any(self._run(assumed, "quick", "check", id_).status in ("fail", "error") for id_ in musts)
         return ([], []) if broken else (mended, turned_off)

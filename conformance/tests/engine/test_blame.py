@@ -158,7 +158,8 @@ def test_an_edge_is_a_finding_of_its_own_and_the_rest_is_checked(action, write, 
 def test_a_hang_is_waited_out_once(write, verdicts, capsys):
     only = ["sampler.in_range", "sampler.disjoint", "sampler.covers", "sampler.equal_steps", "sampler.seed_matters"]
     report = verdicts(write("t.py", sampler("while self.many and not self.few: pass")), only, timeout=6)["s"]
-    assert [result.status for result in report] == ["fail", "skipped", "skipped", "skipped", "pass"]
+    hanging = [result.status for result in report if result.id != "sampler.seed_matters"]
+    assert (hanging, report["sampler.seed_matters"].status) == (["fail", "skipped", "skipped", "skipped"], "pass")
     assert {result.cause for result in report} == {"a hang in __iter__ (t.py)", ""}
     assert printed(report, capsys).count("hung") == 1
 

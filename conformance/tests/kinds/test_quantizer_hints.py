@@ -25,7 +25,7 @@ SOUND = {
     if isinstance(subject, ac.Subject)
 }
 
-REFERENCE, STACKS = "kinds.quantizer.reference", "kinds.residual_quantizer.reference"
+REFERENCE, STACKS = "kinds.codes.quantizer.reference", "kinds.codes.residual_quantizer.reference"
 PEER = "peers.vector_quantize_pytorch"
 # By name: a sound subject, the traits that are changed, a requirement that then fails, and the right value.
 MISDECLARED = {
