@@ -33,6 +33,7 @@ _LOSS = re.compile("loss|criterion", re.IGNORECASE)
 # They have nothing of the user's to get wrong, or only pass on what another sampler gives.
 _PLAIN_SAMPLERS = (data.SequentialSampler, data.RandomSampler, data.BatchSampler)
 _TRAINERS = ("accelerate.", "lightning", "pytorch_lightning.")
+_OWN_HANDLE = "audioref.sampling.bucket.TrainersHandle"
 _MOST_TRIES, _MOST_PADDED = 6, 12
 
 _told: set[Any] = set()
@@ -236,7 +237,8 @@ def _samplers_in(loader: data.DataLoader) -> Iterator[tuple[Any, bool]]:
     """From the outside in, each with whether it gives batches."""
     sampler, gives_batches = loader._index_sampler, loader.batch_sampler is not None
     while sampler is not None:
-        if type(sampler) not in _PLAIN_SAMPLERS and not type(sampler).__module__.startswith(_TRAINERS):
+        name = f"{type(sampler).__module__}.{type(sampler).__name__}"
+        if type(sampler) not in _PLAIN_SAMPLERS and not name.startswith((*_TRAINERS, _OWN_HANDLE)):
             yield sampler, gives_batches
         inner = getattr(sampler, "__dict__", {}).get
         gives_batches = inner("batch_sampler") is not None
