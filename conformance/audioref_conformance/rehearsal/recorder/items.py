@@ -35,7 +35,7 @@ def ignores_index(dataset: Any) -> bool:
         return ignores_index(dataset.dataset)
     if isinstance(dataset, ConcatDataset):
         return any(map(ignores_index, dataset.datasets))
-    return source.ignores_index(type(dataset))
+    return source.ignores_index(type(dataset))  # type: ignore[arg-type]
 
 
 def draws_with_replacement(sampler: Any, depth: int = 4) -> bool:

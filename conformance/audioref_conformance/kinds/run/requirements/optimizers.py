@@ -139,7 +139,8 @@ def _expect_own_gradients(rank: Process, names: Names) -> None:
     holders = {name: key for key, facts in names.optimizers.items() for name in facts.parameters}
     backwards = {backward.number: backward for backward in rank.of(e.Backward)}
     reach = {number: frozenset(map(holders.get, each.reached)) for number, each in backwards.items()}
-    own_reach, own_lines, used, latest = defaultdict(set), defaultdict(set), defaultdict(set), None
+    own_reach, own_lines, latest = defaultdict(set), defaultdict(set), None
+    used: defaultdict[str, set[int]] = defaultdict(set)
     for event in rank.events:
         if isinstance(event, e.Backward):
             latest = event
