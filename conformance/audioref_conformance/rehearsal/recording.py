@@ -86,12 +86,16 @@ class Process:
             if work and (ends_own_pass or isinstance(event, e.Fetched | e.Saved)):
                 in_hand[-1].work += work
                 in_hand, work = [], []
-            trains = isinstance(event, e.Called) and event.differentiable and len(set(in_hand)) > 1
+            # A trainer reads ahead, so a pass may end before its batches are used.
+            is_mixed = len(set(in_hand)) > 1 or any(each.ended and not each.trained for each in in_hand)
+            trains = isinstance(event, e.Called) and event.differentiable and is_mixed
             if trains and (end := max((n + 1 for n, each in enumerate(work) if self.evaluates(each)), default=0)):
                 # A validation was broken off, between the fetching of a training batch and its use.
                 in_hand.pop().work.extend(work[:end])
                 del work[:end]
             if isinstance(event, e.Fetched):
+                # What an ended pass gave, with no use made of it before the next, was for something else.
+                in_hand = [each for each in in_hand if each.trained or not each.ended]
                 passes[event.number].fetches.append(event)
                 in_hand.append(passes[event.number])
             elif isinstance(event, e.Called | e.Noise) and in_hand:
@@ -104,9 +108,6 @@ class Process:
                 passes[event.number].order = event
             elif isinstance(event, e.PassEnded):
                 passes[event.number].ended = event
-                # A trainer reads ahead, but what a pass gave with no use made of it was for something else.
-                in_hand = [each for each in in_hand if each is not passes[event.number] or each.trained]
-                work = work if in_hand else []
         for each in passes.values():
             each.feeds_each_update = self._feeds_each_update(each)
         self._find_loads(passes)

@@ -22,7 +22,8 @@ MAY_IMPORT = {
     "expectations": {"engine"},
     "traces": {"engine", "expectations"},
     "laws": {"engine", "expectations", "traces"},
-    "rehearsal": {"engine", "expectations", "traces", "laws", ""},
+    "rehearsed": set(),
+    "rehearsal": {"engine", "expectations", "traces", "laws", "rehearsed", ""},
     "kinds": {"engine", "expectations", "traces", "laws", "rehearsal", ""},
     "report": {"engine", "kinds"},
 }

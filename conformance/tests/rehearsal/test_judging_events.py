@@ -1,5 +1,6 @@
 """Judges hand-made events and source, which needs no launch."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -81,3 +82,30 @@ def test_a_part_that_is_trained_in_evaluation_mode_is_a_hazard():
 def test_the_source_tells_when_a_scheduler_is_stepped(project, text, counted, plain):
     (project / "train.py").write_text(text)
     assert tuple(map(bool, source.scheduler_steps([str(project / "train.py")]))) == (counted, plain)
+
+
+def test_a_pass_that_ends_before_its_batches_are_used_is_known_by_that_use():
+    def read_ahead(number, batches):
+        loader = replace(LOADER, number=number)
+        return [
+            e.PassBegan(number, loader, False, False),
+            *[e.Fetched(number, (), (), 0)] * batches,
+            e.PassEnded(number, False),
+        ]
+
+    def call(training):
+        return e.Called("model", "train.py:5", training, training, {}, {}, (), ())
+
+    backward = e.Backward(1, "train.py:6", 1.0, False, frozenset(), 0)
+    events = [
+        *read_ahead(0, 3),
+        *read_ahead(1, 5),
+        call(True),
+        backward,
+        *read_ahead(2, 1),
+        call(False),
+        call(True),
+        backward,
+    ]
+    (rank,) = Launch(None, {1: events}, Ending("stopped")).ranks
+    assert [(each.is_training, len(each.work)) for each in rank.passes] == [(False, 0), (True, 0), (False, 1)]

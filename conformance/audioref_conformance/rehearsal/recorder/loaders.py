@@ -36,6 +36,7 @@ class Pass:
         order: The batches of indices that the sampler has given.
         read_ahead: Those that we took from the sampler before the loader asked for them.
         trained: Whether a backward pass has followed one of its batches.
+        was_used: Whether a module was called on its batches before it ended.
         attempts: The run's attempted steps when it began.
     """
 
@@ -49,6 +50,7 @@ class Pass:
     read_ahead: deque[Any] = field(default_factory=deque)
     contents: tuple[list[int] | None, bool, int] = (None, False, 0)
     trained: bool = False
+    was_used: bool = False
     order_told: bool = False
     is_endless: bool = False
     ended: bool = False
@@ -312,10 +314,16 @@ def _kept_batches(this_pass: Pass, largest: Tensor | None) -> int:
     return kept
 
 
+@moments.call_began.listen
+def _note_use(call: Any) -> None:
+    if call.is_outermost and (latest := next(reversed(_latest.values()), None)) and not latest.ended:
+        latest.was_used = True
+
+
 @moments.backward_began.listen
 def _count_epoch(*_: Any) -> None:
     latest = next((each for each in reversed(_latest.values()) if each.fetched), None)
-    if latest and not (latest.trained or (latest.ended and latest.fetched > 1)):
+    if latest and not (latest.trained or (latest.ended and latest.fetched > 1 and latest.was_used)):
         latest.trained = True
         _trained_loaders.add(latest.facts.number)
         run.epochs += 1

@@ -1,7 +1,7 @@
 """Finds losses that no backward pass reaches, and terms of a total that have no gradient."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -35,12 +35,14 @@ class _Round:
 
 
 _returned: list[_Loss] = []
+_reached: set[int] = set()  # The numbers of the nodes that this round has differentiated.
 _sums: list[tuple[Tensor, str, float]] = []
 
 
 @moments.fetch_ended.listen
 def _begin_round(*_: Any) -> None:
     _returned.clear()
+    _reached.clear()
     _sums.clear()
     _Round.first_node = torch._C._autograd._get_sequence_nr()
 
@@ -81,8 +83,10 @@ def _in_variables() -> Iterator[_Loss]:
 def _tell_what_is_reached(nodes: list[Node]) -> None:
     """A balancer takes each loss's gradient by itself, and starts the backward pass from their mixture."""
     graph = set(nodes)
-    for loss in [*_returned, *_in_variables()] if is_early() else ():
-        tell(LossSeen(loss.what, loss.line, _is_reached(loss.node, graph)))
+    if is_early():
+        _reached.update(node._sequence_nr() for node in nodes)
+        for loss in [*_returned, *_in_variables()]:
+            tell(LossSeen(loss.what, loss.line, _is_reached(loss.node)))
     _returned[:] = [loss for loss in _returned if loss.node not in graph]
 
 
@@ -99,18 +103,19 @@ def _tell_of_losses(roots: list[Tensor], nodes: list[Node], leaves: list[Tensor]
     _sums.clear()
 
 
-def _is_reached(node: Node, graph: set[Node]) -> bool:
+def _is_reached(node: Node) -> bool:
     """So is a sum or a mean of what is reached, which is made for the log."""
-    ends = {each for each in _terms_of([node], graph) if each in graph or not _LINEAR.match(each.name())}
-    return all(end in graph or end._sequence_nr() < _Round.first_node or not end.next_functions for end in ends)
+    terms = (each for each in _terms_of([node], _reached) if each._sequence_nr() not in _reached)
+    ends = (each for each in terms if not _LINEAR.match(each.name()))
+    return all(end._sequence_nr() < _Round.first_node or not end.next_functions for end in ends)
 
 
-def _terms_of(nodes: list[Node], stop_at: set[Node] | None = None) -> set[Node]:
+def _terms_of(nodes: list[Node], stop_at: Collection[int] = ()) -> set[Node]:
     """``nodes``, and those that they are sums or multiples of."""
     found = set(nodes)
     while nodes and len(found) < 16 * _MOST_PARTS:
         node = nodes.pop()
-        if _LINEAR.match(node.name()) and node not in (stop_at or ()):
+        if _LINEAR.match(node.name()) and node._sequence_nr() not in stop_at:
             nodes += (new := {earlier for earlier, _ in node.next_functions if earlier is not None} - found)
             found |= new
     return found
