@@ -52,7 +52,8 @@ def recipe_of(thing: Any, describe: Callable[[Any], Any] | None = None) -> Made 
         return Missing(f"the arguments of {kind.__name__}, which derives from none of torch's classes")
     if thing not in _given:
         return Missing(f"the arguments of {kind.__name__}, which was copied or came from another process")
-    return call_of(kind, functools.partial(kind.__init__, None), *_given[thing], describe)
+    args, kwargs = _given[thing]
+    return call_of(kind, functools.partial(kind.__init__, None), args, kwargs, describe)
 
 
 def call_of(
