@@ -161,9 +161,12 @@ def start(workspace: Workspace) -> None:
     def change(real: Function, path: Any, *args: Any, **kwargs: Any) -> Any:
         return real(guard.path_to_write(path) if os.path.isfile(path) else path, *args, **kwargs)
 
-    def rename(real: Function, src: Any, dst: Any, **kwargs: Any) -> Any:
+    def rename(real: Function, src: Any, dst: Any, **kwargs: Any) -> None:
         replaces_a_file = os.path.isfile(dst) and not os.path.islink(dst)
-        return real(src, guard.path_to_write(dst) if replaces_a_file else dst, **kwargs)
+        if replaces_a_file and (copy := guard.path_to_write(dst)) is not dst:
+            shutil.move(src, copy)  # It may lie on another file system.
+        else:
+            real(src, dst, **kwargs)
 
     builtins.open = io.open = _StandIn(io.open, open_file)  # type: ignore[assignment]
     wrappers = {"open": open_descriptor, "chmod": change, "utime": change, "rename": rename, "replace": rename}

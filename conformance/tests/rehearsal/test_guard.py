@@ -62,6 +62,16 @@ def test_files_that_existed_are_written_as_private_copies_and_new_ones_are_moved
     ]
 
 
+@pytest.mark.skipif(not Path("/dev/shm").is_dir(), reason="needs a second file system")
+def test_a_file_on_another_file_system_is_replaced_in_private(rehearse):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        Path(folder, "last.pt").write_text("precious")
+        script = "import os, sys; os.chdir(sys.argv[1]); open('new', 'w').write('new'); os.replace('new', 'last.pt')"
+        with pytest.raises(ac.UsageError, match=r"never imported torch\.\n.*\nnew"):
+            rehearse(f"{script}; print(open('last.pt').read())", folder)
+        assert contents(Path(folder)) == {"last.pt": b"precious"}
+
+
 @pytest.mark.parametrize(
     ("statement", "action"),
     [
