@@ -147,3 +147,10 @@ def test_frames_are_traced_to_their_recording_and_to_no_other():
 
 def test_workers_dont_hang_on_what_a_read_in_the_main_process_left(result_of):
     assert result_of("leaves_threads", "dataset.worker_safe").status == "pass"
+
+
+def test_a_file_without_audio_may_be_refused_by_name_and_is_listed(verdicts, tmp_path):
+    sf.write(tmp_path / "nothing.wav", np.zeros((0, 2)), 16000)
+    (report,) = verdicts("reference:dataset", ["*.reads_your_recordings"], ["mel_dataset"], audio=tmp_path).values()
+    (result,) = report
+    assert (result.status, "nothing.wav holds no audio" in result.message) == ("pass", True)

@@ -10,6 +10,7 @@ from audioref_conformance.kinds.data.dataset.traits import DatasetTrial
 from audioref_conformance.kinds.recordings import user_files
 from audioref_conformance.kinds.toolkit import NotApplicable, Violation
 
+_LONGEST_HEADER = 1024
 _READS = {"quick": 2, "default": 4, "thorough": 30}
 
 
@@ -20,15 +21,29 @@ def survey(trial: DatasetTrial, check: Callable[[Pass], None]) -> None:
     """
     failures, count = [], 0
     for count, (name, path) in enumerate(user_files(trial), 1):  # noqa: B007
+        seen = _read_alone(trial, path)
         try:
-            check(_read_alone(trial, path))
+            check(seen)
         except Violation as violation:
-            failures.append(f"{name}: {violation}")
+            if _holds_no_audio(path) and seen.errors and all(path.name in str(error) for error in seen.errors):
+                trial.remark(f"{name} holds no audio, and is refused by name: take it out before you train")
+            else:
+                failures.append(f"{name}: {violation}")
     if failures:
         trial.begin(f"{len(failures)} of your {count} recordings")
         raise Violation("\n".join(failures))
     if not count:
         raise NotApplicable(f"there is no recording in {trial.audio}")
+
+
+def _holds_no_audio(path: Path) -> bool:
+    """An unfinished recording also states no frames, but is longer than any header."""
+    import soundfile
+
+    try:
+        return path.stat().st_size < _LONGEST_HEADER and soundfile.info(path).frames == 0
+    except soundfile.SoundFileError:
+        return False
 
 
 def _read_alone(trial: DatasetTrial, original: Path) -> Pass:

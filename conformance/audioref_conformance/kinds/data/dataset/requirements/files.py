@@ -44,6 +44,7 @@ def short_files(trial: DatasetTrial) -> None:
 @KIND.should()
 def reads_your_recordings(trial: DatasetTrial) -> None:
     """With `--audio`, none of those recordings makes it raise. It is given every one, in any format and state.
+    A file that holds no audio at all may be refused by name, and is then listed.
 
     The run dies at the first such file, perhaps hours in.
     """
