@@ -1,7 +1,7 @@
 """What a run found, and its JSON form."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from audioref_conformance.engine.requirement import Level
@@ -27,6 +27,13 @@ class Outcome:
     chart: dict[str, Any] | None = None
     hint: str = ""
     lost: bool = False
+
+    def known_for(self, reason: str) -> "Outcome":
+        """As it is reported if a known-failures file gives ``reason`` for it. With none, it is unchanged."""
+        if reason and self.status == "pass":
+            message = f"unexpected pass: it is listed as a known failure ({reason})\n{self.message}"
+            return replace(self, message=message.strip())
+        return replace(self, status="known") if reason and self.status == "fail" else self
 
 
 @dataclass(frozen=True)

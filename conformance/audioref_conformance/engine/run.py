@@ -113,14 +113,12 @@ def _result(
     # A subject that doesn't survive its first call hasn't been checked, whatever is known of the rule that says so.
     excusable = outcome.example != FIRST_CALL
     reason = known_reason(known, plan.name, rule.id, outcome.status == "fail") if excusable else ""
-    message = outcome.message
-    if reason and outcome.status == "pass":
-        message = f"unexpected pass: it is listed as a known failure ({reason})\n{message}".strip()
+    outcome = outcome.known_for(reason)
     return Result(
         id=rule.id,
         level=rule.level,
-        status="known" if reason and outcome.status == "fail" else outcome.status,
-        message=message,
+        status=outcome.status,
+        message=outcome.message,
         example=outcome.example,
         rerun=_rerun(plan, options, rule),
         rule=rule.text,

@@ -38,14 +38,12 @@ def _result(run: Rehearsal, name: str, requirement: Requirement, known: Collecti
     outcome, is_hazard = _outcome(run, requirement)
     level = "should" if is_hazard else rule.level
     reason = known_reason(known, name, rule.id, outcome.status == "fail")
-    message = outcome.message
-    if reason and outcome.status == "pass":
-        message = f"unexpected pass: it is listed as a known failure ({reason})\n{message}".strip()
+    outcome = outcome.known_for(reason)
     return Result(
         id=rule.id,
         level=level,
-        status="known" if reason and outcome.status == "fail" else outcome.status,
-        message=message,
+        status=outcome.status,
+        message=outcome.message,
         rerun=_rerun(run.settings, rule.id, level == "should"),
         rule=rule.text,
         harm=rule.harm,
