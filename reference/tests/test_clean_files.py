@@ -4,7 +4,7 @@ import gc
 import io
 import os
 import tracemalloc
-from contextlib import closing
+from contextlib import closing, suppress
 from fractions import Fraction
 
 import av
@@ -133,6 +133,22 @@ def test_damage_inside_a_flac_frame_stops_only_the_windows_that_hold_it(path, or
     )
     with pytest.raises(ValueError, match="is damaged"):
         AudioFile(path).read(0, 40_000, 0)
+
+
+@pytest.mark.parametrize("container", ["FLAC", "OGG", "MP3"])
+def test_a_window_does_not_depend_on_the_files_that_were_read_before(tmp_path, container):
+    """Files of one encoder share a decoder, also after one that is damaged."""
+    contents = [by_libsndfile(container, frames) for frames in (40_000, 41_000, 42_000)]
+    contents[2] = contents[2][:9000] + bytes(99) + contents[2][9099:]
+    paths = [str(tmp_path / str(number)) for number in range(3)]
+    readers = [open_both(path, data) for path, data in zip(paths, contents, strict=True)]
+    with readers[0][1]() as counting:
+        expected = counting.read(0, 40_000, 0)
+    for start in (0, 1000, 7500, 20_000):
+        for other in paths[1:]:
+            with suppress(ValueError):
+                AudioFile(other).read(0, 37_000, 0)
+            np.testing.assert_array_equal(readers[0][0].read(start, 9000, 0), expected[start : start + 9000])
 
 
 def test_memory_stays_flat_over_many_files(tmp_path, originals):

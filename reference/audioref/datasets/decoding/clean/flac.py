@@ -48,7 +48,9 @@ def scan_flac(data: bytes, origin: int, end: int) -> FrameTable | None:
         return None
     starts = np.arange(0, (count + 1) * block, block)
     starts[-1] = frames
-    return FrameTable("flac", header, rate, channels, frames, np.array([*offsets, end]), starts)
+    # Without the lengths and the digest, which no decoder needs and in which files differ.
+    settings = header[:4] + bytes(6) + (fields - frames).to_bytes(8, "big") + bytes(16)
+    return FrameTable("flac", settings, rate, channels, frames, np.array([*offsets, end]), starts)
 
 
 def _first_frame(data: bytes, origin: int, end: int) -> int:

@@ -2,13 +2,14 @@
 
 import functools
 import itertools
+import math
 import os
 from contextlib import suppress
-from typing import cast
 
 import av
 import numpy as np
 
+from audioref.datasets.decoding.clean.decoders import fresh_decoder
 from audioref.datasets.decoding.clean.flac import scan_flac
 from audioref.datasets.decoding.clean.mp3 import scan_mp3
 from audioref.datasets.decoding.clean.table import FrameTable
@@ -17,7 +18,6 @@ from audioref.datasets.decoding.compressed import MOST_INDEXES, CompressedReader
 from audioref.datasets.decoding.frames import frames_to_mono
 from audioref.datasets.decoding.headers import id3_size, read_at
 from audioref.datasets.decoding.packet_reader import LOW_RATE_MP3_LEAD_IN, mp3_lead_in
-from audioref.datasets.decoding.stream import configure_decoder
 
 _SCANS = {b"fLaC": scan_flac, b"OggS": scan_vorbis, b"\xff": scan_mp3}
 # A scan holds the whole file in memory.
@@ -34,14 +34,15 @@ class CleanReader:
 
     def __init__(self, path: str, table: FrameTable) -> None:
         self._path, self._table = path, table
-        self._decoder: av.AudioCodecContext | None = None
         self.rate, self.channels, self.frames = table.rate, table.channels, table.frames
         self.may_hold_nan = table.codec == "vorbis"
 
     def read(self, start: int, count: int, channel: int | str) -> np.ndarray:
         """Float32 (count,) from frame ``start``; fewer only if the file is damaged."""
-        with suppress(av.FFmpegError):
-            if (samples := self._decode(start, count, channel)) is not None:
+        if count <= 0:
+            return np.empty(0, np.float32)
+        with suppress(av.FFmpegError), fresh_decoder(self._table.codec, self._table.header) as decoder:
+            if (samples := self._decode(decoder, start, count, channel)) is not None:
                 return samples
         counting = CompressedReader(self._path, is_ogg=self._table.pages is not None)
         try:
@@ -50,23 +51,20 @@ class CleanReader:
             counting.close()
 
     def close(self) -> None:
-        self._decoder = None
+        """Nothing stays open between reads."""
 
-    def _decode(self, start: int, count: int, channel: int | str) -> np.ndarray | None:
+    def _decode(self, decoder: av.AudioCodecContext, start: int, count: int, channel: int | str) -> np.ndarray | None:
         table = self._table
-        if count <= 0:
-            return np.empty(0, np.float32)
         first, last = (table.starts.searchsorted((start, start + count - 1), "right") - 1).tolist()
         lead = self._lead_in(first)
         offsets = table.offsets[first - lead : last + 2]
         payload = self._payload(offsets.item(0), offsets.item(-1))
         bounds, starts = (offsets - offsets[0]).tolist(), table.starts[first : last + 2].tolist()
-        decoder = self._fresh_decoder()
         if lead:
             self._frames(decoder, payload, bounds[: lead + 1])
 
         window = np.empty(starts[-1] - starts[0], np.float32)
-        step = max(1, _BATCH_SAMPLES * (len(starts) - 1) // len(window))
+        step = math.ceil((len(starts) - 1) / max(1, len(window) // _BATCH_SAMPLES))
         for number in range(0, len(starts) - 1, step):
             frames = self._frames(decoder, payload, bounds[lead + number : lead + number + step + 1])
             begin, end = starts[number], starts[min(number + step, len(starts) - 1)]
@@ -103,18 +101,6 @@ class CleanReader:
             stretch = read_at(file, origin, places[-1][2] - origin)
         parts = [stretch[a - origin : b - origin] for _, a, b in places]
         return memoryview(b"".join([*parts, bytes(_OVERREAD)]))[start - offset :]
-
-    def _fresh_decoder(self) -> av.AudioCodecContext:
-        if self._decoder:
-            self._decoder.flush_buffers()
-            return self._decoder
-        codec = self._table.codec
-        decoder = cast(av.AudioCodecContext, av.CodecContext.create("mp3float" if codec == "mp3" else codec, "r"))
-        decoder.extradata = self._table.header
-        configure_decoder(decoder, codec)
-        if codec == "vorbis":  # slow to set up, and a flush clears it fully
-            self._decoder = decoder
-        return decoder
 
 
 def open_clean(path: str, status: os.stat_result) -> CleanReader | None:
