@@ -19,7 +19,6 @@ from audioref.quantization.search.tiles import (
     nearest_in_groups,
     rough_distance,
     score_tiles,
-    transpose_centred,
 )
 
 # Of vectors shorter than this, the elements fit 16 bits and the scores |c|²/2 − x·c fit 32.
@@ -85,7 +84,7 @@ def search_rows(
     groups, pairs, _ = weights.shape
     tiles, minima = aligned(TILES_PER_BATCH, pairs, np.int32), aligned(TILES_PER_BATCH, groups, np.int32)
     best, winners = aligned(TILES_PER_BATCH, 2, np.int32), np.empty((TILES_PER_BATCH, TILE), np.int32)
-    centred, norms = aligned(1, 2 * pairs, np.float32)[0], np.empty((TILES_PER_BATCH, TILE))
+    rounded, norms = np.zeros((TILE, 2 * pairs), np.int16), np.empty((TILES_PER_BATCH, TILE))
     ceilings, room = np.empty(TILE), np.empty(groups, np.uint32)
     most_in_doubt = max(4, groups // 16)  # With more, the float32 kernel is quicker.
     lead = 2 * (math.sqrt(len(centre)) + 2 * _SCALING_ERROR)
@@ -93,8 +92,8 @@ def search_rows(
     for start in range(0, len(x), BATCH):
         first_rows = range(start, min(start + BATCH, len(x)), TILE)
         for tile, first in enumerate(first_rows):
-            transpose_centred(x[first : first + TILE], centre, centred)
-            _round_in_pairs(centred, scale, tiles[tile], norms[tile])
+            _round_rows(x[first : first + TILE], centre, scale, rounded)
+            _transpose_pairs(rounded.view(np.int32), tiles[tile], norms[tile])
         best.fill(_NEVER_WINS)
         score_tiles(tiles[: len(first_rows)], weights, bias, minima, best, winners)
 
@@ -114,14 +113,23 @@ def search_rows(
 
 
 @compiled
-def _round_in_pairs(centred: np.ndarray, scale: np.float32, tile: np.ndarray, norms: np.ndarray) -> None:
-    """(2·pairs, TILE) → ``tile`` (pairs, TILE), and the exact squared lengths on the grid."""
+def _round_rows(rows: np.ndarray, centre: np.ndarray, scale: np.float32, rounded: np.ndarray) -> None:
+    for row in range(len(rows)):
+        for dimension in range(len(centre)):
+            rounded[row, dimension] = np.int32(_on_grid(np.float32(rows[row, dimension] - centre[dimension]) * scale))
+
+
+@compiled
+def _transpose_pairs(paired: np.ndarray, tile: np.ndarray, norms: np.ndarray) -> None:
+    """(TILE, pairs) → ``tile`` (pairs, TILE), and the exact squared lengths on the grid."""
     norms.fill(0)
     for pair in range(len(tile)):
         for lane in range(TILE):
-            low, high = _on_grid(centred[2 * pair, lane] * scale), _on_grid(centred[2 * pair + 1, lane] * scale)
-            tile[pair, lane] = np.int32(high) << 16 | np.int32(low) & 0xFFFF
-            norms[lane] += np.float64(low) ** 2 + np.float64(high) ** 2
+            tile[pair, lane] = paired[lane, pair]
+    for pair in range(len(tile)):
+        for lane in range(TILE):
+            low, high = np.int16(tile[pair, lane]), np.int16(tile[pair, lane] >> 16)
+            norms[lane] += np.int32(low * low + high * high)
 
 
 @compiled
