@@ -49,6 +49,8 @@ def resample(wave: Wave, source_rate: int, target_rate: int, method: str = "soxr
 
     count = wave.shape[-1]
     length = max(1, round(Fraction(count * target_rate, source_rate))) if count else 0
+    if wave.ndim == 1 and wave.dtype == np.float32 and count and source_rate != target_rate:  # spares a copy
+        return resample_to_length(wave, source_rate, target_rate, length, method)
     result = np.empty((*wave.shape[:-1], length), wave.dtype)
     if result.size:
         precision = np.float64 if wave.itemsize > 4 else np.float32
