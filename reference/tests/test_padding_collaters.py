@@ -210,3 +210,17 @@ def test_padding_in_one_pass_equals_the_plain_version(lengths, step, dtype, fill
     fast, plain = (pad(rows, fill, max(lengths) + extra, left) for pad in (pad_in_one_pass, pad_rows))
     torch.testing.assert_close(fast, plain, rtol=0, atol=0, check_stride=True)
     assert str(fast.tolist()) == str(plain.tolist())  # the sign of zero
+
+
+def collate_and_say_if_shared(items):
+    batch = collate(items)
+    return batch, batch[0].is_shared() and batch[1].is_shared()
+
+
+def test_a_worker_collates_straight_into_shared_memory_with_the_same_values():
+    items = [(torch.rand(frames * 4), torch.rand(3, frames)) for frames in (5, 9, 2)]
+    ((batch, was_shared),) = torch.utils.data.DataLoader(items, 3, num_workers=1, collate_fn=collate_and_say_if_shared)
+    expected, is_shared_here = collate_and_say_if_shared(items)
+    torch.testing.assert_close(batch, expected, rtol=0, atol=0)
+    assert was_shared
+    assert not is_shared_here

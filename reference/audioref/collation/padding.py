@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.data import get_worker_info
 
 from audioref._arguments import check_int
 from audioref.collation._one_pass import pad_in_one_pass
@@ -60,11 +61,19 @@ def pad_rows(
     *,
     axis: int = 0,
     dtype: torch.dtype | None = None,
+    is_final: bool = False,
 ) -> Tensor:
-    """Stack ``rows`` into a new contiguous tensor, padding their ``axis`` to ``length``. Nothing is checked."""
+    """Stack ``rows`` into a new contiguous tensor, padding their ``axis`` to ``length``. Nothing is checked.
+
+    ``is_final`` says that a loader's worker would send the result on as it is.
+    """
     shape = [*rows[0].shape]
     shape[axis] = length
-    batch = rows[0].new_full((len(rows), *shape), fill, dtype=dtype)
+    batch = rows[0].new_empty((len(rows), *shape), dtype=dtype)
+    if is_final and batch.is_cpu and batch.numel() and get_worker_info():
+        # As torch's own collater does. Otherwise the worker would copy the batch there.
+        batch.set_(torch.UntypedStorage._new_shared(batch.nbytes), 0, batch.shape)
+    batch.fill_(fill)
     for index, row in enumerate(rows):
         steps = row.shape[axis]
         batch[index].narrow(axis, length - steps if left else 0, steps).copy_(row)

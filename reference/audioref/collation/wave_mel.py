@@ -45,8 +45,8 @@ def collate(
     wave_lengths = [wave.shape[0] for wave in waves]
     mel_lengths = [mel.shape[1] for mel in mels]
     return (
-        pad_rows(waves, 0, max(wave_lengths), dtype=torch.float32),
-        pad_rows(mels, mel_pad, mel_lengths[0], axis=1, dtype=torch.float32),
+        pad_rows(waves, 0, max(wave_lengths), dtype=torch.float32, is_final=True),
+        pad_rows(mels, mel_pad, mel_lengths[0], axis=1, dtype=torch.float32, is_final=True),
         torch.tensor(wave_lengths, device="cpu"),
         torch.tensor(mel_lengths, device="cpu"),
     )

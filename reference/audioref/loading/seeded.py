@@ -1,5 +1,6 @@
 """Batches whose randomness follows from their place in the run, whichever process makes them."""
 
+import functools
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -42,7 +43,10 @@ class SeededDataset(Dataset[Any]):
         return len(self.dataset)
 
     def _batch(self, seed: int, indices: list[int]) -> Any:
-        with nullcontext() if get_worker_info() else _global_rngs_restored(), _seeded(seed):
+        in_worker = get_worker_info() is not None
+        if in_worker:
+            _keep_freed_memory()
+        with nullcontext() if in_worker else _global_rngs_restored(), _seeded(seed):
             read_many = getattr(self.dataset, "__getitems__", None)
             return self._collate_fn(read_many(indices) if read_many else [self.dataset[index] for index in indices])
 
@@ -57,6 +61,15 @@ class SeededBatches(SeededDataset):
 def unchanged(made: Any) -> Any:
     """The collater of a DataLoader over a ``SeededDataset``, whose batches are collated already."""
     return made
+
+
+@functools.cache
+def _keep_freed_memory() -> None:
+    """Spares a worker the page faults of getting its items' memory from the system again for each batch.
+
+    glibc keeps twice as much free memory as the largest block that it has taken back, counting blocks under 32 MiB.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 @contextmanager
