@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from torch.utils.data import BatchSampler
 
@@ -11,9 +11,6 @@ from audioref.loading.seeded import SeededDataset, unchanged
 from audioref.sampling import trainers
 from audioref.sampling.bucket import BucketBatchSampler, TrainersHandle, sampler_behind
 from audioref.sampling.ranks import Share
-
-if TYPE_CHECKING:
-    from audioref.loading.resumable import ResumableLoader
 
 
 def with_every_item_once(wrapper: Any) -> Any:
@@ -38,9 +35,9 @@ class _Ticket(NamedTuple):
 
 
 class _TicketBatches:
-    """A batch sampler that gives the loader's batches as tickets."""
+    """A batch sampler that gives a ``ResumableLoader``'s batches as tickets."""
 
-    def __init__(self, loader: "ResumableLoader") -> None:
+    def __init__(self, loader: Any) -> None:
         self._loader = loader
         self.sampler, self.batch_size, self.drop_last = loader.sampler, loader.batch_size, loader.drop_last
 
