@@ -4,6 +4,10 @@ Every contender gives float32 samples at the files' own rate. Each row says how 
 decode of the whole file, since a seek that lands elsewhere is no read of the same clip.
 """
 
+import os
+import subprocess
+import sys
+import tempfile
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +18,7 @@ import soundfile as sf
 from audioref import ClipDataset
 from audioref.datasets.audio import read_recording
 from audioref_benchmarks.measure import Measure
-from audioref_benchmarks.suite.corpus import DESCRIPTION, RATE, SUFFIXES, corpus
+from audioref_benchmarks.suite.corpus import DESCRIPTION, FILES, RATE, SUFFIXES, corpus
 from audioref_benchmarks.suite.shared import peer, role_of
 
 pytestmark = pytest.mark.kind("clip_reader")
@@ -99,3 +103,37 @@ def test_corpus(measure: Measure, extent: str, name: str, contender: str) -> Non
     measure.rate("files per second", len(paths))
     wrong = measure.figures["wrong reads (%)"] = wrong_percent(read, paths, starts)
     assert contender != "audioref" or wrong == 0
+
+
+ADDED_MEMORY = """
+import os, sys, audioref, psutil
+names = os.listdir(sys.argv[1])
+dataset = audioref.ClipDataset({"fn": names, "pos": [1] * len(names)}, sys.argv[1], 16_000, 0.01)
+dataset[0]
+before = psutil.Process().memory_info().rss
+for number in range(len(dataset)):
+    dataset[number]
+print((psutil.Process().memory_info().rss - before) / 2**20)
+"""
+
+
+@pytest.mark.parametrize("files", [1000, 100_000])
+def test_many_files(measure: Measure, files: int) -> None:
+    originals, folder = corpus(measure, "FLAC"), tempfile.mkdtemp(dir=measure.settings.scratch)
+    paths = [f"{folder}/{number}.flac" for number in range(files if measure.timed else 4)]
+    for number, path in enumerate(paths):
+        os.link(originals[number % len(originals)], path)
+    read = with_audioref(paths, [0] * len(paths))
+    row: dict[str, Any] = {"case": f"{files:,} files", "size": files, "size_label": "files"}
+    lengths = measure(
+        lambda: {len(read(number)) for number in range(len(originals))},
+        group=f"corpus: clips from {FILES} FLAC files, by the corpus's size",
+        contender="audioref",
+        role="reference",
+        **row,
+    )
+    assert lengths == {DURATION * RATE}
+    if measure.timed:
+        # In a new process, whose allocator holds no freed memory to hide growth in.
+        added = subprocess.check_output([sys.executable, "-c", ADDED_MEMORY, folder])
+        measure.figures["memory added by reading every file (MiB)"] = float(added)
