@@ -60,7 +60,7 @@ def diff(arguments: Namespace) -> int:
             plans = [plan for plan in plans if plan.kind == against.kind and plan != against]
         for plan in plans:
             with SubjectRunner(session, plan, options) as runner:
-                outcome = runner.run("compare", against)
+                outcome = runner.compare(against)
             statuses.add(outcome.status)
             label = (LABELS | {"pass": "SAME", "fail": "DIFF"})[outcome.status]
             smallest = f"smallest input that differs: {outcome.example}: " if outcome.example else ""

@@ -2,16 +2,20 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import torch
+from hypothesis.errors import UnsatisfiedAssumption
+from torch.utils._pytree import tree_map_only
 
 from audioref_conformance.engine.errors import Violation
 from audioref_conformance.engine.judge import judge_part
 from audioref_conformance.engine.kind import Baseline
+from audioref_conformance.engine.requirement import Part
 from audioref_conformance.engine.results import Outcome
 from audioref_conformance.engine.trial import Trial
 
@@ -42,9 +46,22 @@ def judge_difference(trial: Trial) -> Outcome:
     return replace(outcome, message="\n".join([outcome.message, *later, largest, *trial.remarks]).strip())
 
 
+def answer_other(trial: Trial, function: Callable[..., Any], args: tuple[Any, ...]) -> Outcome:
+    """Runs a call from ``Trial.on_other``. A pass without an answer means that the input doesn't suit this subject."""
+    answer = b""
+
+    def run(trial: Trial) -> None:
+        nonlocal answer
+        with contextlib.suppress(UnsatisfiedAssumption):
+            result = function(trial, *args)
+            answer = cloudpickle.dumps(tree_map_only(torch.Tensor, lambda tensor: tensor.detach().cpu(), result))
+
+    return replace(judge_part(Part(run), trial), answer=answer)
+
+
 def _judge_baseline(trial: Trial, baseline: Baseline, seen: list[tuple[float, str]]) -> Outcome:
     """Adds each input's largest difference to ``seen``."""
-    other = trial.against.subject.name if trial.against else "the reference"
+    other = trial.against or "the reference"
 
     def compare(trial: Trial, **inputs: Any) -> None:
         gaps = list(_Comparison(baseline.tolerance, other).gaps(*_outputs(trial, baseline, inputs)))
@@ -64,10 +81,10 @@ def _judge_baseline(trial: Trial, baseline: Baseline, seen: list[tuple[float, st
 
 
 def _outputs(trial: Trial, baseline: Baseline, inputs: Mapping[str, Any]) -> tuple[Any, Any]:
-    actual, expected = baseline.part.body(trial, **inputs)
+    body = baseline.part.body
+    actual, expected = body(trial, **inputs)
     if trial.against and not baseline.takes_against:
-        trial.against.begin(trial.example)
-        expected, _ = baseline.part.body(trial.against, **inputs)
+        expected = trial.on_other(lambda other: body(other, **inputs)[0])
     return actual, expected
 
 

@@ -49,8 +49,8 @@ class Baseline:
     """For ``audioref diff``: ``part.body`` returns the subject's output and the reference's.
 
     They differ when they lie further apart than ``tolerance`` times the reference's largest magnitude, or 1 if more.
-    With ``--against``, the body runs for each subject; or once if ``takes_against``, and then returns the output of
-    ``trial.against`` in place of the reference's.
+    With ``--against``, the body runs for each subject; or once if ``takes_against``, and then gets the other
+    subject's output from ``trial.on_other``, in place of the reference's.
     """
 
     part: Part

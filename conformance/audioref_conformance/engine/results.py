@@ -17,7 +17,12 @@ CHECKED: tuple[Status, ...] = ("pass", "fail", "known")
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a worker says of one job. ``lost`` means that the job took its process with it, by a hang or a crash."""
+    """What a worker says of one job.
+
+    Attributes:
+        answer: The pickled result, if the job was a call from ``Trial.on_other``.
+        lost: Whether the job took its process with it, by a hang or a crash.
+    """
 
     status: Status
     message: str = ""
@@ -26,6 +31,7 @@ class Outcome:
     cause: str = ""
     chart: dict[str, Any] | None = None
     hint: str = ""
+    answer: bytes = b""
     lost: bool = False
 
     def known_for(self, reason: str) -> "Outcome":

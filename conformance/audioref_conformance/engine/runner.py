@@ -26,6 +26,7 @@ class SubjectRunner:
     def __init__(self, session: Session, plan: SubjectPlan, options: Options) -> None:
         self._session, self.plan, self.options = session, plan, options.suited_to(plan.traits)
         self._worker: Worker | None = None
+        self._other: SubjectRunner | None = None
         self._slowest_example = 0.0
         self.context = Context()
         self.hangs: list[str] = []
@@ -62,6 +63,19 @@ class SubjectRunner:
             self.context = replace(self.context, failed_edges=self.context.failed_edges | {requirement_id})
         return outcome
 
+    def compare(self, against: SubjectPlan | None) -> Outcome:
+        """With the reference, or with ``against``.
+
+        That gets a process for this comparison alone, so that no subject's caches or settings reach another.
+        """
+        if against is None:
+            return self.run("compare", "")
+        self._other = SubjectRunner(self._session, against, self.options)
+        try:
+            return self.run("compare", against.name)
+        finally:
+            self._other._discard_worker()
+
     def run(self, job: str, *arguments: Any) -> Outcome:
         if self._worker is None and (smoke := self.smoke()).status != "pass":
             return smoke
@@ -88,15 +102,15 @@ class SubjectRunner:
                         worker.send(*self._answer(self._session.elsewhere.run, call))
                     case ("without_gpu", call):
                         worker.send(*self._answer(self._session.run_without_gpu, call))
+                    case ("other", call) if self._other:
+                        worker.send("done", self._other.run("answer", call))
                     case ("done", outcome):
                         if outcome.lost:
-                            worker.kill()
-                            self._worker = None
+                            self._discard_worker()
                         return outcome
                     case (_, error):
                         return Outcome("error", str(error), example)
-            worker.kill()
-            self._worker = None
+            self._discard_worker()
             return Outcome("skipped", f"stopped where it hung before: {cause}", example, cause=cause, lost=True)
         except Lost as lost:
             self._worker = None
@@ -106,6 +120,11 @@ class SubjectRunner:
         finally:
             if has_ranks:
                 self._session.ranks_lock.release()
+
+    def _discard_worker(self) -> None:
+        if self._worker:
+            self._worker.kill()
+        self._worker = None
 
     def _repeated_hang(self, worker: Worker, seconds: float) -> str:
         """The cause, if the worker lingers where it has hung before. That isn't worth the whole time limit again."""

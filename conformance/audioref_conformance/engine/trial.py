@@ -1,17 +1,20 @@
 """What a requirement holds while it tests a subject."""
 
 import contextlib
+import pickle
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, Generic, Protocol, TypeVar
 
+import cloudpickle
 import hypothesis
 import numpy as np
 import torch
 
 from audioref_conformance.engine.blame import Boundary
 from audioref_conformance.engine.devices import check_devices, rank_device, simulated_gpus
+from audioref_conformance.engine.errors import CheckError, NotApplicable, RankFault, Skipped, Violation
 from audioref_conformance.engine.global_state import reset_global_state, unchanged_global_state
 from audioref_conformance.engine.kind import Subject, TraitsT
 from audioref_conformance.engine.options import Context, Options
@@ -25,13 +28,8 @@ class Supervisor(Protocol):
     def announce(self, example: str) -> None:
         """Say what is about to run, in case it never returns. This restarts the clock."""
 
-    def on_ranks(
-        self, function: Callable[..., T], world_size: int, args: tuple[Any, ...], context: Context
-    ) -> list[T]: ...
-
-    def elsewhere(self, function: Callable[..., T], args: tuple[Any, ...], context: Context) -> T: ...
-
-    def without_gpu(self, function: Callable[..., T], args: tuple[Any, ...], context: Context) -> T: ...
+    def ask(self, *request: Any) -> Any:
+        """Have it run a pickled call in other processes, and wait for the answer."""
 
 
 class Trial(Generic[TraitsT]):
@@ -46,7 +44,7 @@ class Trial(Generic[TraitsT]):
         rank: Inside ``on_ranks``, this process's rank; else 0.
         world_size: Inside ``on_ranks``, the number of ranks; else 1.
         example: The current input, in words.
-        against: Under ``audioref diff --against``, the trial of the subject that this one is compared with.
+        against: Under ``audioref diff --against``, the name of the subject that this one is compared with.
     """
 
     def __init__(
@@ -67,7 +65,7 @@ class Trial(Generic[TraitsT]):
         self.example = ""
         self.remarks: dict[str, None] = {}
         self.boundary = Boundary()
-        self.against: Trial[TraitsT] | None = None
+        self.against = ""
         self.has_simulated = False
 
     def call(self, *args: Any) -> Any:
@@ -99,21 +97,35 @@ class Trial(Generic[TraitsT]):
         Returns their results in rank order. If a rank raises, hangs or dies, the requirement fails, naming it.
         """
         self.boundary.crossed = True
-        return self._supervisor.on_ranks(function, world_size, args, self.context)
+        results = self._supervisor.ask("ranks", world_size, self._pickled(function, args))
+        return [pickle.loads(result) for result in results]
 
     def elsewhere(self, function: Callable[..., T], *args: Any) -> T:
         """``function(trial, *args)`` in a new process whose strings hash differently, as they do on another rank.
 
         The first use in a run takes seconds.
         """
-        return self._supervisor.elsewhere(function, args, self.context)
+        return pickle.loads(self._supervisor.ask("elsewhere", self._pickled(function, args)))
 
     def without_gpu(self, function: Callable[..., T], *args: Any) -> T:
         """``function(trial, *args)`` as on a machine without a GPU: in a new process, if this one sees any."""
         if not torch.cuda.is_available():
             return function(self, *args)
         self.boundary.crossed = True
-        return self._supervisor.without_gpu(function, args, self.context)
+        return pickle.loads(self._supervisor.ask("without_gpu", self._pickled(function, args)))
+
+    def on_other(self, function: Callable[..., T], *args: Any) -> T:
+        """``function(trial, *args)`` for the subject ``against``, which has a process of its own."""
+        if not self.against:
+            raise NotApplicable("this kind has no one right output; --against compares two subjects of yours")
+        outcome = self._supervisor.ask("other", self._pickled(function, args))
+        if outcome.status == "fail":
+            raise (RankFault if outcome.lost else Violation)(f"{self.against}: {outcome.message}")
+        if outcome.status != "pass":
+            raise {"not_applicable": NotApplicable, "skipped": Skipped}.get(outcome.status, CheckError)(outcome.message)
+        if not outcome.answer:
+            hypothesis.reject()
+        return pickle.loads(outcome.answer)
 
     @contextlib.contextmanager
     def with_gpus(self) -> Iterator[None]:
@@ -167,3 +179,6 @@ class Trial(Generic[TraitsT]):
         torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":
             torch.cuda.manual_seed_all(seed)
+
+    def _pickled(self, function: Callable[..., Any], args: tuple[Any, ...]) -> bytes:
+        return cloudpickle.dumps((function, args, self.context))

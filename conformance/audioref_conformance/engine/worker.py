@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 import torch
@@ -20,7 +20,7 @@ import torch.distributed as dist
 
 import audioref
 from audioref_conformance.engine import devices
-from audioref_conformance.engine.difference import judge_difference
+from audioref_conformance.engine.difference import answer_other, judge_difference
 from audioref_conformance.engine.errors import CheckError, Interruption, NotApplicable, RankFault, Skipped, UsageError
 from audioref_conformance.engine.explore import ignore_local_constants
 from audioref_conformance.engine.global_state import reset_global_state
@@ -32,8 +32,6 @@ from audioref_conformance.engine.registry import load_plugins
 from audioref_conformance.engine.results import Outcome
 from audioref_conformance.engine.targets import Target, load_subjects
 from audioref_conformance.engine.trial import Trial
-
-T = TypeVar("T")
 
 
 def serve(channel: Connection, scratch: Path) -> None:
@@ -60,7 +58,6 @@ def serve(channel: Connection, scratch: Path) -> None:
 class _Server:
     def __init__(self, channel: Connection) -> None:
         self._channel = channel
-        self._target: Target | None = None
         self._subjects: list[Subject] = []
 
     def send(self, *message: Any) -> None:
@@ -72,17 +69,7 @@ class _Server:
     def announce(self, example: str) -> None:
         self.send("example", example)
 
-    def on_ranks(self, function: Callable[..., T], world_size: int, args: tuple[Any, ...], context: Context) -> list[T]:
-        call = cloudpickle.dumps((function, args, context))
-        return [pickle.loads(result) for result in self._ask("ranks", world_size, call)]
-
-    def elsewhere(self, function: Callable[..., T], args: tuple[Any, ...], context: Context) -> T:
-        return pickle.loads(self._ask("elsewhere", cloudpickle.dumps((function, args, context))))
-
-    def without_gpu(self, function: Callable[..., T], args: tuple[Any, ...], context: Context) -> T:
-        return pickle.loads(self._ask("without_gpu", cloudpickle.dumps((function, args, context))))
-
-    def _ask(self, *request: Any) -> Any:
+    def ask(self, *request: Any) -> Any:
         self.send(*request)
         answer, value = self.receive()
         if answer == "raise":
@@ -100,7 +87,7 @@ class _Server:
 
     def load(self, target: Target, options: Options) -> list[SubjectPlan]:
         devices.prepare_process(options)
-        self._target, self._subjects = target, load_subjects(target)
+        self._subjects = load_subjects(target)
         reset_global_state()
         return plan_subjects(target, self._subjects)
 
@@ -113,12 +100,14 @@ class _Server:
     def hint(self, index: int, options: Options, context: Context, number: int) -> Outcome:
         return judge_on_devices(judge_hint, self._trial(index, options, context), number)
 
-    def compare(self, index: int, options: Options, context: Context, against: SubjectPlan | None) -> Outcome:
+    def compare(self, index: int, options: Options, context: Context, against: str) -> Outcome:
         trial = self._trial(index, options, context)
-        if against:
-            subjects = self._subjects if against.target == self._target else load_subjects(against.target)
-            trial.against = Trial(subjects[against.index], options, self)
+        trial.against = against
         return judge_difference(trial)
+
+    def answer(self, index: int, options: Options, context: Context, call: bytes) -> Outcome:
+        function, args, _ = pickle.loads(call)
+        return answer_other(self._trial(index, options, context), function, args)
 
     def join(self, rendezvous: Path, rank: int, world_size: int, options: Options) -> None:
         if not dist.is_available():

@@ -1,5 +1,7 @@
 """Two subjects of one kind, compared from the same weights."""
 
+import os
+import pickle
 from types import SimpleNamespace
 
 import pytest
@@ -9,17 +11,35 @@ from torch import nn
 
 import audioref
 import audioref_conformance as ac
-from audioref_conformance.engine.difference import judge_difference
+from audioref_conformance.engine.difference import answer_other, judge_difference
 from audioref_conformance.engine.options import Options
+from audioref_conformance.engine.plan import plan_subjects
+from audioref_conformance.engine.runner import SubjectRunner
+from audioref_conformance.engine.sending import pickle_subjects
+from audioref_conformance.engine.targets import Target
 from audioref_conformance.engine.trial import Trial
 
 
-def compared(subject, other):
-    unwatched = SimpleNamespace(announce=lambda example: None)
-    trial = Trial(subject, Options("quick"), unwatched)
-    trial.against = Trial(other, Options("quick"), unwatched)
+def compared_in_this_process(subject, other):
+    def ask(request, call):
+        function, args, _ = pickle.loads(call)
+        return answer_other(Trial(other, Options("quick"), supervisor), function, args)
+
+    supervisor = SimpleNamespace(announce=lambda example: None, ask=ask)
+    trial = Trial(subject, Options("quick"), supervisor)
+    trial.against = other.name
     with torch.random.fork_rng(devices=[]):
         return judge_difference(trial)
+
+
+@pytest.fixture
+def compared(session, run_settings):
+    def compare(*subjects):
+        plan, against = plan_subjects(Target("", pickle_subjects(subjects), ((__name__, __file__),)), subjects)
+        with SubjectRunner(session, plan, Options("quick", **run_settings)) as runner:
+            return runner.compare(against)
+
+    return compare
 
 
 def loss(function):
@@ -126,5 +146,53 @@ CASES = {
 
 @pytest.mark.parametrize(("subject", "other", "status", "words"), CASES.values(), ids=CASES)
 def test_only_a_true_difference_is_reported(subject, other, status, words):
-    outcome = compared(subject, other)
+    outcome = compared_in_this_process(subject, other)
     assert (outcome.status, words in outcome.message) == (status, True), outcome.message
+
+
+KEPT = {}
+
+
+def cached(key, value):
+    """Whoever asks first decides, as with a module-level cache under too short a key."""
+    return KEPT.setdefault(key, value)
+
+
+def scaled_loss(gain):
+    return loss(lambda x, y: cached("gain", gain) * F.l1_loss(x, y))
+
+
+def window(extra):
+    return ac.window(lambda size: audioref.ValueWindow(size + cached("extra", extra)))
+
+
+def mel(power):
+    return ac.log_mel(lambda *settings: audioref.LogMel(*settings, power=cached("power", power)))
+
+
+@pytest.mark.parametrize("subject", [scaled_loss, window, mel])
+def test_one_subjects_cache_does_not_hide_the_others_difference(subject, compared):
+    outcome = compared(subject(2), subject(1))
+    assert (outcome.status, "largest difference" in outcome.message) == ("fail", True)
+
+
+def test_one_subjects_global_setting_does_not_make_the_other_differ(compared):
+    def flushes_denormals():
+        torch.set_flush_denormal(True)
+        return F.l1_loss
+
+    def needs_denormals():
+        return lambda x, y: F.l1_loss(x, y) * (torch.tensor(1e-30) * 1e-10 > 0)
+
+    subjects = [ac.audio_loss(adapter, length=2048) for adapter in (flushes_denormals, needs_denormals)]
+    assert compared(*subjects).status == "pass"
+
+
+@pytest.mark.parametrize(("end", "words"), [(lambda: 1 / 0, "raised ZeroDivisionError"), (os.abort, "crashed")])
+def test_the_other_subject_is_named_when_it_ends_on_an_input(end, words, compared):
+    def brittle():
+        return lambda x, y: end() if len(x) == 3 else F.l1_loss(x, y)
+
+    outcome = compared(loss(F.l1_loss), ac.audio_loss(brittle, length=2048))
+    assert (outcome.status, outcome.example) == ("fail", "batch='three items'")
+    assert outcome.message.startswith(f"brittle: {words}")

@@ -35,11 +35,12 @@ def batch(seed: int) -> Tensor:
 
 @dataclass
 class BaseCall:
-    """One call: the input ``x`` and the ``values`` (N, D), and the ``loss`` unless it is implicit."""
+    """One call: the input ``x`` and the ``values`` (N, D), the ``loss`` unless it is implicit, and the ``indices``."""
 
     x: Tensor
     values: Tensor
     loss: Tensor | None
+    indices: Tensor
 
     def objective(self, task: Tensor | float = 0.0) -> Tensor:
         """A training loss whose task gradient is ``task``. The values take part even at 0, for implicit losses."""
@@ -86,8 +87,16 @@ class Adapted(ABC, Generic[DeclaredTraits]):
         self._dtype = torch.float32
 
     @abstractmethod
+    def own_codebooks(self) -> list[Tensor]:
+        """The subject's own tensors, one for each stage."""
+
+    @abstractmethod
+    def call(self, x: Tensor, mask: Tensor | None = None) -> BaseCall:
+        """One call on ``x`` (N, D), with an optional ``mask`` (N,)."""
+
+    @abstractmethod
     def train(self, x: Tensor, mask: Tensor | None = None) -> BaseCall:
-        """One training step on ``x`` (N, D), with an optional ``mask`` (N,)."""
+        """As ``call``, with the rest of a training step."""
 
     def halve(self) -> None:
         self._dtype = torch.bfloat16

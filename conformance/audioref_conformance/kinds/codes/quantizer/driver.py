@@ -22,9 +22,8 @@ from audioref_conformance.kinds.toolkit import AdapterError
 
 @dataclass
 class Call(BaseCall):
-    """With the ``indices`` (N,), and the float64 codebook on either side."""
+    """With indices (N,), and the float64 codebook on either side."""
 
-    indices: Tensor
     before: Tensor
     after: Tensor
 
@@ -42,10 +41,13 @@ class Driver(Adapted[QuantizerTraits]):
         super().__init__(trial, returned, "codebook", ("project_in", "project_out"))
         self._parameters: list[Tensor] | None = None
 
+    def own_codebooks(self) -> list[Tensor]:
+        return [self.trial.enter(self.hooks["codebook"])]
+
     def live_codebook(self) -> Tensor:
         """A float64 copy through which gradients reach the subject's parameters."""
         with self.leaving_no_trace():
-            codebook = self.checked_codebook(self.trial.enter(self.hooks["codebook"]))
+            codebook = self.checked_codebook(self.own_codebooks()[0])
         if len(codebook) != self.size:
             raise AdapterError(
                 f"codebook() has shape {tuple(codebook.shape)}, but size={self.size} asks for {self.size} rows. If the "

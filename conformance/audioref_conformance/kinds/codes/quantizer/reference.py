@@ -4,7 +4,10 @@ from typing import Any
 
 from audioref.quantization.explicit import VectorQuantizer
 from audioref.quantization.implicit import VQ
+from audioref_conformance.kinds.codes.baseline import add_baseline
+from audioref_conformance.kinds.codes.driver import PLAIN_SIZE
 from audioref_conformance.kinds.codes.quantizer.contract import KIND, Quantizer
+from audioref_conformance.kinds.codes.quantizer.driver import warmed
 
 _TRAITS: dict[str, Any] = {"layout": "BDT", "commitment": 0.25, "data_init": "optional", "revival": "optional"}
 
@@ -35,3 +38,6 @@ def vector_quantizer_ema(dim: int, size: int, data_init: bool, revival: bool) ->
 @KIND.reference(update="gradient", mask=True, **_TRAITS)
 def vector_quantizer_gradient(dim: int, size: int, data_init: bool, revival: bool) -> Quantizer:
     return _explicit(dim, size, data_init, revival, "gradient")
+
+
+add_baseline(KIND, lambda trial: warmed(trial, size=PLAIN_SIZE))

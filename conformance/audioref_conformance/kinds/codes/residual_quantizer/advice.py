@@ -9,7 +9,7 @@ from audioref_conformance.kinds.codes.residual_quantizer.driver import Call, Sta
 
 def _watched_call(stack: Stack) -> tuple[Call, list[Layer]]:
     with stack.evaluating(), watching(stack.module) as layers:
-        return stack.call(0), layers
+        return stack.call_on_noise(0), layers
 
 
 @torch.no_grad()

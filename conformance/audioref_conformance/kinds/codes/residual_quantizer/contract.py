@@ -59,7 +59,7 @@ def smoke(trial: ResidualQuantizerTrial) -> None:
 
 
 def _first_indices(stack: Stack, x: Tensor) -> Tensor:
-    return stack.feed(x).indices[:1].T.double()
+    return stack.call(x).indices[:1].T.double()
 
 
 def _expect_equal_widths(stack: Stack, codebook: Tensor) -> None:

@@ -30,9 +30,8 @@ _MOST_REVIVALS = 20
 
 @dataclass
 class Call(BaseCall):
-    """With the ``indices`` (Q, N), −1 for absent stages, the same as ``returned``, and the codebooks on either side."""
+    """With indices (Q, N), −1 for absent stages, the same as ``returned``, and the codebooks on either side."""
 
-    indices: Tensor
     returned: Tensor
     before: list[Tensor]
     after: list[Tensor]
@@ -80,11 +79,13 @@ class Stack(Adapted[ResidualQuantizerTraits]):
         length = count // ITEMS
         return {2: (count,), 3: (ITEMS, length), 4: (ITEMS, 5, length // 5)}[len(self.traits.layout)]
 
+    def own_codebooks(self) -> list[Tensor]:
+        return self.trial.enter(lambda: list(self.hooks["codebooks"]()))
+
     @torch.no_grad()
     def codebooks(self) -> list[Tensor]:
         with self.leaving_no_trace():
-            given = self.trial.enter(lambda: list(self.hooks["codebooks"]()))
-            codebooks = [self.checked_codebook(codebook) for codebook in given]
+            codebooks = [self.checked_codebook(codebook) for codebook in self.own_codebooks()]
         if [len(codebook) for codebook in codebooks] != [self.size] * self.stages:
             raise AdapterError(
                 f"codebooks() gives shapes {[tuple(each.shape) for each in codebooks]}, but stages={self.stages}, "
@@ -93,12 +94,12 @@ class Stack(Adapted[ResidualQuantizerTraits]):
             )
         return codebooks
 
-    def call(self, seed: int, length: int = 30) -> Call:
+    def call_on_noise(self, seed: int, length: int = 30) -> Call:
         """One call on noise: ``ITEMS`` items of ``length`` vectors, a multiple of 5 from 25 up."""
-        return self.feed(noise(seed, ITEMS * length, 8))
+        return self.call(noise(seed, ITEMS * length, 8))
 
-    def feed(self, x: Tensor, mask: Tensor | None = None) -> Call:
-        """One call on ``x`` (N, 8), whose length is as in ``call``."""
+    def call(self, x: Tensor, mask: Tensor | None = None) -> Call:
+        """One call on ``x`` (N, 8), whose length is as in ``call_on_noise``."""
         x, before = x.detach().requires_grad_(), self.codebooks()
         masks = [] if mask is None else [self.mask_laid_out(mask)]
         values, returned, loss = self.run(self.laid_out(x), *masks)
@@ -120,7 +121,7 @@ class Stack(Adapted[ResidualQuantizerTraits]):
         return Call(x, values, loss, indices, returned, before, self.codebooks())
 
     def train(self, x: Tensor, mask: Tensor | None = None) -> Call:
-        call = self.feed(x, mask)
+        call = self.call(x, mask)
         if (objective := call.objective()).requires_grad:
             objective.backward()
         self.nudge(list(self.module.parameters()))
@@ -131,7 +132,7 @@ class Stack(Adapted[ResidualQuantizerTraits]):
         """Training calls until every stage has got any start from data over with. Some start one stage in each."""
         whole_calls = 0
         for attempt in range(MOST_DRAWS):
-            call = self.call(-1 - seed - attempt)
+            call = self.call_on_noise(-1 - seed - attempt)
             self.after_step()
             if not self.dropout or (call.indices >= 0).any(1).all():
                 whole_calls += 1
@@ -146,7 +147,7 @@ class Stack(Adapted[ResidualQuantizerTraits]):
         within a call, but not in every call, whereas a wrong search is wrong every time.
         """
         for attempt in range(_MOST_REVIVALS):
-            call = self.call(seed + 1000 * attempt)
+            call = self.call_on_noise(seed + 1000 * attempt)
             moved = not torch.equal(joined(call.before), joined(call.after))
             with torch.no_grad():
                 trace = self.trace(call)

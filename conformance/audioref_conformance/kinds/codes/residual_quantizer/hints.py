@@ -25,7 +25,7 @@ def lacks_a_layer_on_the_way_out(trial: ResidualQuantizerTrial) -> str | None:
 
 @KIND.hint("straight_through", "every_stage_commits", "ranks_agree", "uneven_ranks")
 def never_trains(trial: ResidualQuantizerTrial) -> str | None:
-    call = warmed(trial).call(0)
+    call = warmed(trial).call_on_noise(0)
     if call.loss or gradients(call.objective(1.0), [call.x]).any():
         return None
     return "it gives no loss and passes no gradient: if it is never trained, declare inference_only=True"
@@ -33,7 +33,7 @@ def never_trains(trial: ResidualQuantizerTrial) -> str | None:
 
 @KIND.hint("every_stage_commits")
 def has_no_loss(trial: ResidualQuantizerTrial) -> str | None:
-    call = warmed(trial).call(0)
+    call = warmed(trial).call_on_noise(0)
     own, with_task = (gradients(call.objective(task), [call.x]) for task in (0.0, 1.0))
     if call.loss or own.any() or not with_task.any():
         return None
@@ -55,7 +55,7 @@ def drops_stages(trial: ResidualQuantizerTrial) -> str | None:
 def _depth_varies(stack: Stack) -> bool:
     stack.dropout, depths = True, set()  # So that a trace reads the depths from the output.
     for number in range(_CALLS_TO_SEE_DROPOUT):
-        call = stack.call(number, length=25)
+        call = stack.call_on_noise(number, length=25)
         depths.update((call.indices >= 0).sum(0).tolist())
         # Dropout that the indices don't show is drawn for each item, so a few calls are enough.
         if number < 3 and agree(call.values, (trace := stack.trace(call)).total()):

@@ -3,7 +3,10 @@
 from typing import Any
 
 from audioref.quantization.residual import ResidualVQ
+from audioref_conformance.kinds.codes.baseline import add_baseline
+from audioref_conformance.kinds.codes.driver import PLAIN_SIZE
 from audioref_conformance.kinds.codes.residual_quantizer.contract import KIND, ResidualQuantizer
+from audioref_conformance.kinds.codes.residual_quantizer.driver import warmed
 
 
 def _adapted(module: Any) -> ResidualQuantizer:
@@ -22,3 +25,6 @@ def residual_vq_ema(dim: int, size: int, stages: int, dropout: bool) -> Residual
 @KIND.reference(layout="BTD", dropout="optional", mask=True)
 def residual_vq_gradient(dim: int, size: int, stages: int, dropout: bool) -> ResidualQuantizer:
     return _adapted(ResidualVQ(dim, size, stages, -1, dropout=float(dropout), update="gradient", init_mode="first"))
+
+
+add_baseline(KIND, lambda trial: warmed(trial, size=PLAIN_SIZE))

@@ -1,13 +1,14 @@
 """Compares two losses for ``audioref diff --against``, in value and gradient."""
 
+from functools import partial
 from typing import Any
 
 from hypothesis.errors import UnsatisfiedAssumption
 from torch import Tensor
 
-from audioref_conformance.kinds.same_weights import gradients_at, other_trial, share_weights, side_by_side
+from audioref_conformance.kinds.same_weights import Model, compare_models, gradients_at
 from audioref_conformance.kinds.signal.audio_loss.contract import KIND
-from audioref_conformance.kinds.signal.audio_loss.driver import Driver
+from audioref_conformance.kinds.signal.audio_loss.driver import Driver, driver_of
 from audioref_conformance.kinds.signal.audio_loss.inputs import make_pair
 from audioref_conformance.kinds.signal.audio_loss.traits import SIGNALS, AudioLossTrial
 from audioref_conformance.kinds.toolkit import NotApplicable
@@ -17,14 +18,12 @@ _BATCHES = ("one item", "three items", "a quiet item", "a silent item", "a padde
 
 @KIND.baseline(tolerance=0, takes_against=True, pinned=[{"batch": batch} for batch in _BATCHES])
 def _beside_another(trial: AudioLossTrial, batch: str) -> tuple[Any, Any]:
-    drivers = Driver(trial), Driver(other_trial(trial))
-    sorts = [(each.traits.takes, each.traits.width if "D" in each.traits.axes else None) for each in drivers]
+    sorts, item_lengths, takes_lengths = zip(_inputs(trial), trial.on_other(_inputs), strict=True)
     if sorts[0] != sorts[1]:
         raise NotApplicable("the two declare other inputs")
-    pairs = share_weights(trial, drivers[0].modules, drivers[1].modules, lambda each: Driver(each).modules)
-    length, lengths = max(each.length for each in drivers), None
+    length, lengths = max(item_lengths), None
     if batch == "a padded item":
-        if not all(each.takes_lengths for each in drivers):
+        if not all(takes_lengths):
             raise UnsatisfiedAssumption
         length, lengths = 2 * length, [2 * length, 2 * length, length]
     estimate, target = make_pair(trial.traits, 1 if batch == "one item" else 3, length, 10)
@@ -35,10 +34,21 @@ def _beside_another(trial: AudioLossTrial, batch: str) -> tuple[Any, Any]:
             raise UnsatisfiedAssumption
         estimate[2] *= 0.01
         target[2] *= 0.01 if batch == "a quiet item" else 0
+    return compare_models(trial, partial(_model, target=target, lengths=lengths), estimate)
 
-    def observe(side: int, x: Tensor) -> dict[str, Tensor]:
+
+def _inputs(trial: AudioLossTrial) -> tuple[Any, ...]:
+    """The sort of input that it takes, the length of an item, and whether it takes lengths."""
+    driver, traits = driver_of(trial), trial.traits
+    return (traits.takes, traits.width if "D" in traits.axes else None), driver.length, driver.takes_lengths
+
+
+def _model(trial: AudioLossTrial, target: Tensor, lengths: list[int] | None) -> Model:
+    driver = Driver(trial)
+
+    def observe(x: Tensor) -> dict[str, Tensor]:
         x = x.clone().requires_grad_()
-        loss = drivers[side].call(x, target, lengths).total
-        return {"the loss": loss.detach()} | gradients_at(loss, x, pairs, side)
+        loss = driver.call(x, target, lengths).total
+        return {"the loss": loss.detach()} | gradients_at(loss, x, dict(driver.modules.named_parameters()))
 
-    return side_by_side(observe, estimate)
+    return Model(driver.modules, observe)

@@ -20,10 +20,14 @@ from audioref_conformance.kinds.toolkit import NotApplicable
 _MOST_HOPS = 2000
 
 
+def _features(trial: LogMelTrial, settings: Settings, wave: np.ndarray) -> np.ndarray:
+    return FrontEnd(trial, settings)(wave).values
+
+
 def _compared(trial: LogMelTrial, settings: Settings, wave: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The subject's features and those to compare them with, made equal in the cells that hold only rounding."""
-    actual = FrontEnd(trial, settings)(wave).values
-    expected = FrontEnd(trial.against, settings)(wave).values if trial.against else _closest(trial, settings, wave)
+    actual = _features(trial, settings, wave)
+    expected = trial.on_other(_features, settings, wave) if trial.against else _closest(trial, settings, wave)
     least, most = Oracle(wave).bounds(probe(trial, settings).convention, under_the_root=0)
     if actual.shape == expected.shape == least.shape:
         actual = np.where((most > 1.01 * least) & np.isfinite(actual), expected, actual)
@@ -32,10 +36,14 @@ def _compared(trial: LogMelTrial, settings: Settings, wave: np.ndarray) -> tuple
 
 def _settings(trial: LogMelTrial) -> list[Settings]:
     own = settings_for(trial.traits)
-    if trial.against is None:
+    if not trial.against:
         return own
-    both = trial.traits, trial.against.traits
-    return [s for s in [*own, *settings_for(both[1])] if all(is_usable(traits, s) for traits in both)] or own
+    suit_other = trial.on_other(lambda other: _usable(other, [*own, *settings_for(other.traits)]))
+    return _usable(trial, suit_other) or own
+
+
+def _usable(trial: LogMelTrial, choices: list[Settings]) -> list[Settings]:
+    return [settings for settings in choices if is_usable(trial.traits, settings)]
 
 
 _LEVELS_DB = {"loud": 0, "quiet": -60, "very quiet": -100, "silent": -np.inf}

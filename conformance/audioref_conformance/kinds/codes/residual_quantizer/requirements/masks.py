@@ -83,5 +83,5 @@ def mask_gradient(trial: ResidualQuantizerTrial) -> None:
     inputs = [(batch(0), None), (_padded(0, 5.0), _REAL)]
     for stack, (x, real) in zip(twins(trial, lambda: warmed(trial)), inputs, strict=True):
         trial.seed_global_rngs(0)
-        calls.append(stack.feed(x, real))
+        calls.append(stack.call(x, real))
     expect_masked_gradient(calls[0], calls[1], _REAL)

@@ -19,7 +19,7 @@ def _train(trial: ResidualQuantizerTrial, lengths: list[int], steps: int, dropou
     trial.seed_global_rngs(trial.seed * 1000 + trial.rank + 1)
     history = []
     for step in range(steps):
-        stack.call(100 * trial.rank + step, lengths[trial.rank]).objective().backward()
+        stack.call_on_noise(100 * trial.rank + step, lengths[trial.rank]).objective().backward()
         stack.nudge(list(stack.module.parameters()))
         history.append(joined(stack.codebooks()))
     return torch.stack(history)

@@ -81,7 +81,7 @@ def decodes(trial: ResidualQuantizerTrial, stages: int, size: int, seed: int) ->
         raise NotApplicable("the adapter supplies no decode")
     for number in range(5 if stack.dropout else 1):
         stack.module.train(number > 0)
-        call = stack.call(seed + number)
+        call = stack.call_on_noise(seed + number)
         stack.module.eval()
         with torch.no_grad():
             call.before = call.after
@@ -107,7 +107,7 @@ def straight_through(trial: ResidualQuantizerTrial, stages: int, size: int, seed
     """
     stack = warmed(trial, stages, size, seed)
     traceable = stack.traceable_call(seed)
-    call = traceable or stack.call(seed)
+    call = traceable or stack.call_on_noise(seed)
     if not traceable and trial.traits.gradient == "rotation":  # Only a rotation depends on the codes.
         raise NotApplicable(_HIDDEN)
     task = call.x.detach().flip(0)
@@ -167,7 +167,7 @@ def dropout_depths(trial: ResidualQuantizerTrial, stages: int) -> None:
     """
     stack, seen = warmed(trial, stages, 8, 0, dropout=True), set()
     for number in range(MOST_DRAWS):
-        call = stack.call(number)
+        call = stack.call_on_noise(number)
         present = call.indices >= 0
         expect(present[0].all() and (present[:-1] >= present[1:]).all(), "a stage is left out before one that is used")
         with torch.no_grad():
@@ -177,7 +177,7 @@ def dropout_depths(trial: ResidualQuantizerTrial, stages: int) -> None:
     expect(stages in seen and len(seen) > 1, f"{MOST_DRAWS} training calls used only the depths {sorted(seen)}")
     stack.module.eval()
     for number in range(20):
-        call = stack.call(number)
+        call = stack.call_on_noise(number)
         expect((call.indices >= 0).all(), "evaluation leaves a stage out")
         with torch.no_grad():
             trace = stack.trace(call)

@@ -21,7 +21,7 @@ def eval_is_pure(trial: ResidualQuantizerTrial) -> None:
     Validation data would train the codebooks, and results would depend on how often it ran.
     """
     stack = warmed(trial)
-    laws.eval_is_pure(stack.module, lambda: stack.call(0))
+    laws.eval_is_pure(stack.module, lambda: stack.call_on_noise(0))
 
 
 @KIND.should(applies=TRAINS)
@@ -31,7 +31,7 @@ def eval_does_not_start(trial: ResidualQuantizerTrial) -> None:
     A sanity check before training would take the codes from validation data, and hang if only one rank ran it.
     """
     stack = Stack(trial, 3)
-    laws.eval_is_pure(stack.module, lambda: stack.call(0))
+    laws.eval_is_pure(stack.module, lambda: stack.call_on_noise(0))
 
 
 @KIND.must(applies=TRAINS)
