@@ -102,6 +102,32 @@ def tags_of_whole_clips():
     return lambda logits, labels: F.binary_cross_entropy_with_logits(logits.amax(1), labels.amax(1))
 
 
+@ac.audio_loss(takes="events")
+def weak_label_by_the_maximum():
+    return lambda logits, labels: F.binary_cross_entropy_with_logits(logits.amax(1), labels.amax(1))
+
+
+def linear_softmax(logits, labels):
+    chances = logits.sigmoid()
+    pooled = chances.square().sum(1) / (chances.sum(1) + 1e-7)
+    return F.binary_cross_entropy(pooled.clamp(1e-7, 1 - 1e-7), labels.amax(1))
+
+
+@ac.audio_loss(takes="events")
+def weak_label_by_linear_softmax():
+    return linear_softmax
+
+
+@ac.audio_loss(takes="events", layout="BTD", width=2)
+def weak_labels_of_two_classes():
+    return linear_softmax
+
+
+@ac.audio_loss(takes="events", layout="BTD", width=1, silence=False)
+def counts_of_events():
+    return lambda logits, labels: F.mse_loss(logits.sigmoid().mean(1), labels.mean(1))
+
+
 @ac.audio_loss(takes="classes", layout="BDT", width=7)
 def smoothed_cross_entropy():
     return lambda scores, classes, lengths: F.cross_entropy(

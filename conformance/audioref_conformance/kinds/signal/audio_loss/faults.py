@@ -69,6 +69,18 @@ def broadcasts_one_term() -> Any:
     return lambda estimate, target: (estimate - target).abs().mean() + (estimate[:, None] - target).square().mean()
 
 
+@KIND.fault("pairs_rows", takes="events")
+def broadcasts_clip_labels() -> Any:
+    """Pools events over time, and subtracts labels (B,) from chances (B, 1)."""
+    return lambda logits, labels: (logits.sigmoid().amax(1, keepdim=True) - labels.amax(1)).square().mean()
+
+
+@KIND.fault("least_at_target", takes="events")
+def swaps_clip_labels() -> Any:
+    """Pools events over time, and takes a label of 1 for a clip without any."""
+    return lambda logits, labels: F.binary_cross_entropy_with_logits(logits.amax(1), 1 - labels.amax(1))
+
+
 @KIND.fault("finite_on_silence")
 def no_epsilon() -> Any:
     """Takes the logarithm of the target's energy as it is."""

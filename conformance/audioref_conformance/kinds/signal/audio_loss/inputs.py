@@ -56,6 +56,17 @@ def make_pair(
     return noisy(4 * F.one_hot(aligned, traits.width).float() - 2, snr_db), classes
 
 
+def without_first_event_class(traits: AudioLossTraits, estimate: Tensor, events: Tensor) -> tuple[Tensor, Tensor]:
+    """A pair from ``make_pair`` whose first row lacks a class of events, and so has other labels as a whole clip.
+
+    If that would leave it none, and the subject takes no such item, its first event stays.
+    """
+    fewer = events.clone()
+    start = int(not traits.silence and events[0, 0].numel() == 1)
+    fewer.view(*events.shape[:2], -1)[0, start:, 0] = 0
+    return estimate + 4 * (fewer - events), fewer
+
+
 def _classes(traits: AudioLossTraits, rows: int, count: int) -> Tensor:
     """Neighbours and rows differ. Transcripts leave out the first class and the last, either of which may be blank."""
     spared = traits.takes == "transcripts"

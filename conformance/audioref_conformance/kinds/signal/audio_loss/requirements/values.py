@@ -12,9 +12,20 @@ from torch import Tensor
 
 from audioref_conformance.kinds.signal.audio_loss.contract import KIND
 from audioref_conformance.kinds.signal.audio_loss.driver import ROUNDING, Driver, driver_of
-from audioref_conformance.kinds.signal.audio_loss.inputs import by_critic, noisy, voices
+from audioref_conformance.kinds.signal.audio_loss.inputs import by_critic, noisy, voices, without_first_event_class
 from audioref_conformance.kinds.signal.audio_loss.traits import ESTIMATES, AudioLossTrial
 from audioref_conformance.kinds.toolkit import NotApplicable, expect
+
+
+def _own_and_mixed_up(driver: Driver, rows: int, snr_db: float) -> tuple[float, float]:
+    """The loss of estimates against their own targets, and against each other's."""
+    estimate, target = driver.pair(rows, snr_db)
+    own, mixed_up = driver.value(estimate, target), driver.value(estimate.roll(1, 0), target)
+    if driver.traits.takes == "events" and math.isclose(own, mixed_up, rel_tol=1e-5):
+        # Rows may differ only in when their events come, which a loss that pools time rightly can't see.
+        estimate, target = without_first_event_class(driver.traits, estimate, target)
+        return driver.value(estimate, target), driver.value(estimate.roll(1, 0), target)
+    return own, mixed_up
 
 
 @KIND.must(applies=ESTIMATES)
@@ -24,11 +35,11 @@ def least_at_target(trial: AudioLossTrial) -> None:
     Training moves away from the target, as when a ratio that should rise is minimised.
     """
     driver = driver_of(trial)
-    good, target = driver.pair(2, 30)
     if trial.traits.takes != "waves":  # Smoothed labels and priors rightly move the least value off the target.
-        near, far = driver.value(good, target), driver.value(good.roll(1, 0), target)
+        near, far = _own_and_mixed_up(driver, 2, 30)
         expect(near < far, f"good estimates score {near:.6g}, and unrelated ones {far:.6g}")
         return
+    _, target = driver.pair(2, 30)
     # Rivals carry a little noise. On an exact multiple, a scale-invariant ratio measures only rounding and its epsilon.
     close = noisy(target, 40)
     least = driver.value(target, target)
@@ -125,9 +136,7 @@ def pairs_rows(trial: AudioLossTrial) -> None:
 
     Shapes that broadcast compare everything with everything, and the model learns the average of the batch.
     """
-    driver = driver_of(trial)
-    estimate, target = driver.pair(3, 20)
-    paired, mixed_up = driver.value(estimate, target), driver.value(estimate.roll(1, 0), target)
+    paired, mixed_up = _own_and_mixed_up(driver_of(trial), 3, 20)
     expect(
         abs(mixed_up - paired) > 1e-5 * abs(paired),
         f"estimates score {paired:.6g} against their own targets, and {mixed_up:.6g} against each other's",
