@@ -14,7 +14,7 @@ from audioref_conformance.rehearsal.events import Loaded
 from audioref_conformance.rehearsal.log import tell
 from audioref_conformance.rehearsal.patching import Function, around
 from audioref_conformance.rehearsal.recorder import items, recordings
-from audioref_conformance.rehearsal.recorder.moments import observe, run
+from audioref_conformance.rehearsal.recorder.moments import loading, observe, run
 from audioref_conformance.rehearsal.recorder.tensors import digest
 
 # Where a generator is, and which stream it is in: a small draw changes the first alone, and seeding changes both.
@@ -25,13 +25,10 @@ _opened: list[str] = []
 
 def _fetch(real: Function, fetcher: Any, index: Any) -> Any:
     before = observe(_positions, fetcher)
-    outer, run.loading = run.loading, True
     _opened.clear()
     recordings.forget()
-    try:
+    with loading():
         batch = real(fetcher, index)
-    finally:
-        run.loading = outer
     observe(_tell_of_loading, fetcher, index, batch, before or {})
     return batch
 

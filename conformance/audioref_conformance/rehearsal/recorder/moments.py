@@ -63,6 +63,15 @@ def hidden() -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def loading() -> Iterator[None]:
+    outer, run.loading = run.loading, True
+    try:
+        yield
+    finally:
+        run.loading = outer
+
+
 def in_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()
 
@@ -100,7 +109,7 @@ class Moment:
             listener(*args)
 
 
-# (a pass of loaders.py): the script asks for its next batch. (the pass, the batch): it gets it.
+# (a pass of passes.py): the script asks for its next batch. (the pass, the batch): it gets it.
 fetch_began, fetch_ended = Moment(), Moment()
 # (): a pass over a loader begins.
 pass_began = Moment()

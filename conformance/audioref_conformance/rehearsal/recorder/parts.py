@@ -24,8 +24,9 @@ from audioref_conformance.rehearsal.recorder.moments import is_early, run
 from audioref_conformance.rehearsal.recorder.operations import name_of, on_operation
 from audioref_conformance.rehearsal.recorder.probes.padding import Padding, paddings_of
 from audioref_conformance.rehearsal.recorder.probes.replay import KeptCall
+from audioref_conformance.rehearsal.recorder.ranks import is_first_rank
 from audioref_conformance.rehearsal.recorder.tensors import quick_digest, tensors_in
-from audioref_conformance.rehearsal.recorder.training_loaders import is_first_rank, trained_on
+from audioref_conformance.rehearsal.recorder.training_loaders import trained_on
 from audioref_conformance.rehearsal.values import SCRIPT, Made, Missing, setting
 
 _MEL, _NO_FRONT_END = re.compile("(?<![a-z])mel|Mel|[Ff][Bb]ank"), re.compile("loss|dataset|collat|gan", re.IGNORECASE)

@@ -22,12 +22,16 @@ if dist.is_available():
     def _join(real: Function, group: Any) -> None:
         real(group)
         if group is not None:
-            tell(Joined(group.rank(), group.size()))
+            tell(Joined(group.rank()))
 
     @around(Join, "__enter__")
     def _allow_uneven_ranks(real: Function, join: Any) -> Any:
         tell(JoinsUnevenRanks())
         return real(join)
+
+
+def is_first_rank() -> bool:
+    return not (dist.is_available() and dist.is_initialized()) or dist.get_rank() == 0
 
 
 @on_operation(lambda operation: operation.namespace == "c10d" and name_of(operation) not in _BETWEEN_TWO, before=True)

@@ -8,9 +8,9 @@ from audioref_conformance.rehearsal import goals
 from audioref_conformance.rehearsal.events import Progress, SkipsEveryStep, Stopped
 from audioref_conformance.rehearsal.log import tell
 from audioref_conformance.rehearsal.recorder import moments
-from audioref_conformance.rehearsal.recorder.loaders import Pass, training_ends_epochs
 from audioref_conformance.rehearsal.recorder.moments import run
 from audioref_conformance.rehearsal.recorder.optimizers import steps_of
+from audioref_conformance.rehearsal.recorder.passes import Pass, training_ends_epochs
 from audioref_conformance.rehearsal.settings import MOST_SKIPS
 
 

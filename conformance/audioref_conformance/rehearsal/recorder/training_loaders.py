@@ -2,13 +2,11 @@
 
 from typing import Any
 
-import torch.distributed as dist
 from torch.utils.data import DataLoader
-from torch.utils.data.dataloader import _BaseDataLoaderIter
 
-from audioref_conformance.rehearsal.patching import Function, around
 from audioref_conformance.rehearsal.recorder import moments
-from audioref_conformance.rehearsal.recorder.loaders import Pass, has_trained_on
+from audioref_conformance.rehearsal.recorder.passes import Pass, has_trained_on
+from audioref_conformance.rehearsal.recorder.ranks import is_first_rank
 
 # (its LoaderFacts, the loader): a backward pass is about to follow one of its batches.
 trained_on = moments.Moment()
@@ -16,16 +14,6 @@ trained_on = moments.Moment()
 # By line and class of dataset, since a script may make its loader anew for each epoch.
 _waiting: dict[tuple[str, str], tuple[Pass, DataLoader]] = {}
 _given: set[tuple[str, str]] = set()
-
-
-def is_first_rank() -> bool:
-    return not (dist.is_available() and dist.is_initialized()) or dist.get_rank() == 0
-
-
-@around(_BaseDataLoaderIter, "__init__")
-def _keep_loader(real: Function, iterator: Any, loader: DataLoader) -> None:
-    real(iterator, loader)
-    iterator.rehearsed_loader = loader
 
 
 @moments.fetch_ended.listen

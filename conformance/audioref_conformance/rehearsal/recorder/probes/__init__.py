@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import torch.distributed as dist
-
 from audioref_conformance.rehearsal.recorder import moments
-from audioref_conformance.rehearsal.recorder.loaders import Pass, has_trained_on
 from audioref_conformance.rehearsal.recorder.moments import run
+from audioref_conformance.rehearsal.recorder.passes import Pass, has_trained_on
 from audioref_conformance.rehearsal.recorder.probes import copies, models, silence
+from audioref_conformance.rehearsal.recorder.ranks import is_first_rank
 
 
 class _Plan:
@@ -23,9 +22,8 @@ def _probe_once(this_pass: Pass, batch: Any) -> None:
     if _Plan.is_done or not (run.updates and has_trained_on(this_pass)):
         return
     _Plan.is_done, settings = True, run.orders.settings
-    is_first_rank = not (dist.is_available() and dist.is_initialized()) or dist.get_rank() == 0
     # A process that has used a real GPU can't be forked.
-    if settings.probes and settings.device != "cuda" and is_first_rank and not run.orders.resumed:
+    if settings.probes and settings.device != "cuda" and is_first_rank() and not run.orders.resumed:
         for probe in (models, silence):
             if moments.observe(probe.suits, batch) and copies.become_copy(probe.CLAIMS, batch, max(1, _Plan.lookahead)):
                 return probe.begin(batch)
