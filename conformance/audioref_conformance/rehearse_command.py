@@ -91,7 +91,7 @@ def _rehearsed(
     _check_devices(settings)
     resume = any(each.startswith(("run.resumes", "run.finishes")) for each in ids)
     probes = not {"run.rows_independent", "run.ignores_padding", "run.survives_silence"}.isdisjoint(ids)
-    rehearsal = run_rehearsal(replace(settings, probes=probes), progress, resume)
+    rehearsal = run_rehearsal(replace(settings, probes=probes), progress, resume, "run.equal_steps" in ids)
     report = judge(rehearsal, ids, known)
     if settings.write_targets:
         from audioref_conformance.target_writing.writing import write_targets

@@ -52,6 +52,11 @@ def is_users(file: str) -> bool:
     return _distance(file) == _USER
 
 
+def is_machinery(file: str) -> bool:
+    """Whether it is Python's, torch's or ours."""
+    return _distance(file) == _MACHINERY
+
+
 def frames() -> Iterator[FrameType]:
     """This thread's, innermost first."""
     frame: FrameType | None = sys._getframe(1)

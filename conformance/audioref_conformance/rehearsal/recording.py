@@ -39,6 +39,22 @@ class Pass:
         return self.began.loader
 
     @property
+    def length(self) -> int | None:
+        """The batches that it has when it isn't cut, if that is known."""
+        if self.order and self.order.whole:
+            return len(self.order.batches)
+        return self.loader.batches or (len(self.fetches) if self.ended else None)
+
+    @property
+    def is_cut(self) -> bool:
+        return self.ended is not None and len(self.fetches) < (self.length or 0)
+
+    @property
+    def is_endless(self) -> bool:
+        """Whether the script starts it again by itself, so that its end is not that of an epoch."""
+        return self.began.is_restart or (self.ended is not None and self.ended.is_replayed)
+
+    @property
     def is_training(self) -> bool:
         # A launch may stop with a batch or two in hand, and a trainer may train on a batch after validation's last.
         is_trained_on = self.trained > 0 and (2 * self.trained > len(self.fetches) or not self.work)
@@ -212,6 +228,12 @@ class Launch:
         return max((rank.updates for rank in self.ranks), default=0)
 
     @property
+    def allows_uneven_ranks(self) -> bool:
+        """With torch's ``Join``; or, as WeNet does, with a barrier in each update that gives up on a missing rank."""
+        barriers = sum(each.name == "monitored_barrier" for rank in self.ranks[:1] for each in rank.of(e.Collective))
+        return bool(self.all_of(e.JoinsUnevenRanks)) or barriers >= self.updates > 1
+
+    @property
     def got_to_its_checkpoint(self) -> bool:
         """For a resumed launch. Some formats are opened where we can't see it, so training counts too."""
         return any(process.has(e.Opened) or process.has(e.Backward) for process in self.processes.values())
@@ -284,9 +306,10 @@ def _path_after(saved: e.Saved, moves: list[e.Moved]) -> str:
 
 @dataclass(frozen=True)
 class Rehearsal:
-    """Both launches. ``resumed`` is None if no ``checkpoint`` was written, or the first launch went wrong.
+    """Its launches. ``resumed`` is None if no ``checkpoint`` was written, or the first launch went wrong.
 
-    ``doubt`` says why a crash of the first may come from the shortened passes.
+    ``doubt`` says why a crash of the first may come from the shortened passes. ``uneven`` shows how an epoch ends,
+    where the ranks have unequal shares that the first launch had cut to one length.
     """
 
     settings: Settings
@@ -295,3 +318,4 @@ class Rehearsal:
     resumed: Launch | None = None
     checkpoint: Checkpoint | None = None
     doubt: str = ""
+    uneven: Launch | None = None

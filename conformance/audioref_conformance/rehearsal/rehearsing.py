@@ -1,4 +1,4 @@
-"""A whole rehearsal: the first launch, and a second one from its checkpoint."""
+"""A whole rehearsal: the first launch, a second one from its checkpoint, and any that a doubt calls for."""
 
 import shutil
 from dataclasses import replace
@@ -8,7 +8,7 @@ from audioref_conformance.rehearsal import events as e
 from audioref_conformance.rehearsal.files import restore
 from audioref_conformance.rehearsal.launching import check_program, launch
 from audioref_conformance.rehearsal.recording import Checkpoint, Launch, Rehearsal
-from audioref_conformance.rehearsal.settings import UPDATES_AFTER_CHECKPOINT, Orders, Settings, Workspace
+from audioref_conformance.rehearsal.settings import BATCHES, UPDATES_AFTER_CHECKPOINT, Orders, Settings, Workspace
 from audioref_conformance.rehearsal.warden import guarded_workspace
 from audioref_conformance.rehearsal.watching import Progress
 
@@ -17,23 +17,56 @@ _WANTS = {"ImportError": "a package is missing", "OSError": "it can't reach a fi
 _FROM_SHORT_PASSES = {"ZeroDivisionError", "StopIteration", "LookupError", "ValueError", "AssertionError", "NameError"}
 
 
-def run_rehearsal(settings: Settings, progress: Progress, resume: bool = True) -> Rehearsal:
-    """Raises ``UsageError`` if the command never got to training."""
+def run_rehearsal(settings: Settings, progress: Progress, resume: bool, end_epoch: bool) -> Rehearsal:
+    """Raises ``UsageError`` if the command never got to training.
+
+    ``resume`` and ``end_epoch`` say whether a requirement needs those launches.
+    """
     check_program(settings.command)
     with guarded_workspace() as workspace:
         first, doubt = _first_launch(settings, workspace, progress)
         _check_it_trained(first)
         rehearsal = Rehearsal(settings, workspace, first, doubt=doubt)
-        checkpoint = _checkpoint_to_resume(first)
-        if not (resume and checkpoint and first.ending.how in ("stopped", "finished")):
+        if first.ending.how not in ("stopped", "finished"):
             return rehearsal
-        if checkpoint.update in workspace.snapshot_updates():
-            restore(workspace, workspace.snapshots / str(checkpoint.update))
-        saved = frozenset(save.path for each in first.checkpoints for save in each.saves)
-        arguments = [word.replace("{checkpoint}", checkpoint.path) for word in settings.resume_with]
-        orders = Orders(settings, workspace, "resumed", first.orders.cuts, saved)
-        resumed = launch(orders, [*settings.command, *arguments], progress)
-        return replace(rehearsal, resumed=resumed, checkpoint=checkpoint)
+        if resume and (checkpoint := _checkpoint_to_resume(first)):
+            rehearsal = replace(rehearsal, resumed=_resume(first, checkpoint, progress), checkpoint=checkpoint)
+        return replace(rehearsal, uneven=_end_uneven_epoch(first, progress)) if end_epoch else rehearsal
+
+
+def _resume(first: Launch, checkpoint: Checkpoint, progress: Progress) -> Launch:
+    settings, workspace = first.orders.settings, first.orders.workspace
+    if checkpoint.update in workspace.snapshot_updates():
+        restore(workspace, workspace.snapshots / str(checkpoint.update))
+    saved = frozenset(save.path for each in first.checkpoints for save in each.saves)
+    arguments = [word.replace("{checkpoint}", checkpoint.path) for word in settings.resume_with]
+    orders = replace(first.orders, name="resumed", checkpoint_files=saved)
+    return launch(orders, [*settings.command, *arguments], progress)
+
+
+def _end_uneven_epoch(first: Launch, progress: Progress) -> Launch | None:
+    """Passes that are cut to one length hide what the script does when a rank runs out before the others."""
+    lengths, settings, steps = _hidden_lengths(first), first.orders.settings, first.ranks[0].of(e.Step)
+    if not (lengths and steps) or first.allows_uneven_ranks:
+        return None
+    seconds_an_update = (steps[-1].time - steps[0].time) / max(1, first.updates - 1)
+    # Only a whole epoch shows a loop that stops at a count of its own.
+    cuts = seconds_an_update * max(lengths) > settings.budget / 2
+    updates = 2 * (settings.batches or BATCHES) if cuts else max(lengths)
+    settings = replace(settings, steps=updates + 2, probes=False, step_ms=None, write_targets=None)
+    restore(first.orders.workspace, None)
+    orders = Orders(settings, first.orders.workspace, "uneven", cuts, shortest_share=min(lengths))
+    return launch(orders, settings.command, progress)
+
+
+def _hidden_lengths(first: Launch) -> set[int]:
+    """The ranks' numbers of batches, where they differ for a training loader whose passes were cut."""
+    for key in first.ranks[0].streams:
+        epochs = [rank.streams[key][0] for rank in first.ranks if key in rank.streams]
+        lengths = {each.length for each in epochs if each.length and not each.is_endless}
+        if len(lengths) > 1 and any(each.is_cut for each in epochs):
+            return lengths
+    return set()
 
 
 def _first_launch(settings: Settings, workspace: Workspace, progress: Progress) -> tuple[Launch, str]:

@@ -99,6 +99,7 @@ class Orders:
     Attributes:
         cuts: Whether passes over loaders are shortened.
         checkpoint_files: For a resumed launch, the files that the first one saved.
+        shortest_share: If given, passes with more batches than this are cut later, so that unequal ones stay so.
     """
 
     settings: Settings
@@ -106,6 +107,7 @@ class Orders:
     name: str
     cuts: bool = True
     checkpoint_files: frozenset[str] = frozenset()
+    shortest_share: int = 0
 
     @property
     def resumed(self) -> bool:

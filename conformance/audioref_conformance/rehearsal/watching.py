@@ -140,7 +140,7 @@ class Watch:
         return False
 
     def _describe(self) -> str:
-        which = "resumed launch" if self._orders.resumed else "first launch"
+        which = f"{self._orders.name.partition('-')[0]} launch"
         if not self._update:
             stages = {e.Backward: "the first optimiser step", e.TorchImported: "the first backward pass"}
             awaited = next((what for seen, what in stages.items() if seen in self._first_seen), "torch to be imported")

@@ -1,5 +1,6 @@
 """Judges hand-made events and source, which needs no launch."""
 
+import runpy
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -109,3 +110,94 @@ def test_a_pass_that_ends_before_its_batches_are_used_is_known_by_that_use():
     ]
     (rank,) = Launch(None, {1: events}, Ending("stopped")).ranks
     assert [(each.is_training, len(each.work)) for each in rank.passes] == [(False, 0), (True, 0), (False, 1)]
+
+
+def uneven_launch(taken, shortest_share=0, may_be_left=True):
+    """Two epochs of ranks that have 7 and 9 batches, and take so many of them."""
+    ranks = {}
+    for rank, (length, count) in enumerate(zip((7, 9), taken, strict=True)):
+        events = [e.Joined(rank)]
+        for epoch in range(2):
+            events.append(e.PassBegan(epoch, replace(LOADER, batches=length), False, False, may_be_left))
+            for _ in range(count):
+                backward = e.Backward(1, "train.py:6", 1.0, False, frozenset(), 0)
+                events += [e.Fetched(epoch, (), (), 0), e.Collective("all_reduce", 8, "train.py:6"), backward]
+            if count in (5, length):  # Otherwise the script has left the loop.
+                events.append(e.PassEnded(epoch, False))
+        for time, event in enumerate(events):
+            event.time = time
+        ranks[rank] = events
+    return Launch(SimpleNamespace(shortest_share=shortest_share), ranks, Ending("stopped"))
+
+
+@pytest.mark.parametrize(
+    ("may_be_left", "taken", "outcome"),
+    [
+        (True, (6, 6), None),  # Whole passes, which a fixed count ends.
+        (True, (7, 9), Violation),
+        (True, (5, 9), Hazard),  # Cut passes, which a fixed count may lie beyond.
+        (False, (5, 9), Violation),
+        (True, None, Hazard),
+        (False, None, Violation),
+    ],
+)
+def test_unequal_shares_are_judged_by_how_an_epoch_ends(may_be_left, taken, outcome):
+    run = SimpleNamespace(first=uneven_launch((5, 5), 0, may_be_left), uneven=taken and uneven_launch(taken, 7))
+    equal_steps = KIND.requirements["run.equal_steps"].parts[0].body
+    if outcome is None:
+        assert equal_steps(run) is None
+    else:
+        with pytest.raises(outcome, match="rank 0 yields 7 batches, rank 1 yields 9") as raised:
+            equal_steps(run)
+        assert raised.type is outcome
+
+
+@pytest.mark.parametrize(
+    ("text", "may_leave"),
+    [
+        ("for n, x in enumerate(loader):\n    pass", False),
+        ("def bar():\n    for x in loader:\n        yield x\nfor x in bar():\n    pass", False),
+        ("for n, x in enumerate(loader):\n    if n == 100:\n        break", True),
+        ("for n, x in zip(range(100), loader):\n    pass", True),
+        ("batches = iter(loader)", True),
+    ],
+)
+def test_the_source_tells_whether_a_loop_may_be_left(project, text, may_leave):
+    class Loader:
+        __iter__ = staticmethod(lambda: iter(answers.append(source.may_leave_loop()) or [0]))
+
+    answers = []
+    Loader.__iter__.__code__ = Loader.__iter__.__code__.replace(co_filename="<torch>")
+    (project / "train.py").write_text(text)
+    runpy.run_path(str(project / "train.py"), {"loader": Loader()})
+    assert answers == [may_leave]
+
+
+@pytest.mark.parametrize(
+    ("text", "is_idle"),
+    [
+        ("ema.eval()(x)\ntorch.save({'ema': ema.state_dict()}, path)\nema.load_state_dict(saved['ema'])", True),
+        ("if step > 5000:\n    blend(ema, model)", False),
+        ("if step > 5000:\n    ema.update_parameters(model)", False),
+        ("if step > 5000:\n    ema.load_state_dict(model.state_dict())", False),
+        ("if step > 5000:\n    ema = copy.deepcopy(model)", False),
+        ("state = ema.state_dict()", False),
+    ],
+)
+def test_the_source_tells_whether_an_average_is_ever_updated(project, text, is_idle):
+    (project / "train.py").write_text(f"ema = copy.deepcopy(model)\n{text}")
+    assert source.never_updates("ema", [str(project / "train.py")]) == is_idle
+
+
+@pytest.mark.parametrize(
+    ("text", "averages"),
+    [
+        ("for p in model.parameters():\n    dist.all_reduce(p.data)", True),
+        ("if step % 50 == 0:\n    dist.all_reduce(parameters_to_vector(model.parameters()))", True),
+        ("for p in model.parameters():\n    dist.all_reduce(p.grad)", False),
+        ("for p in model.parameters():\n    dist.broadcast(p, 0)\ndist.all_reduce(loss)", False),
+    ],
+)
+def test_the_source_tells_whether_weights_are_averaged(project, text, averages):
+    (project / "train.py").write_text(text)
+    assert bool(source.averaging_of_weights([str(project / "train.py")])) == averages

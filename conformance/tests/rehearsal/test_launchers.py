@@ -96,6 +96,7 @@ def test_the_training_example_passes_strictly(project):
     report = ac.rehearse([*torchrun(), EXAMPLE, "audio", "{out}/last.pt", "--cuda", "--batch-size", "2"])
     assert failures(report) == {}
     assert_passed(report, *RESUMING, "run.resumes_data", "run.ranks_agree", "run.buffers_agree", "run.reshuffles")
+    assert_passed(report, "run.covers", "run.disjoint", "run.equal_steps")
 
 
 def test_what_only_nccl_does_is_simulated_and_what_is_not_is_no_failure():

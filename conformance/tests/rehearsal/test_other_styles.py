@@ -76,3 +76,34 @@ def test_slips_are_named_and_a_probe_that_raises_leaves_the_workers_running(rehe
     report = rehearse(script, device="cpu", steps=12, only=[*expected, "run.finishes", "run.rows_independent"])
     assert_found(report, expected)
     assert "Only a probe's copy raises here" in report["run.rows_independent"].message
+
+
+def test_ranks_may_differ_by_design():
+    report = ac.rehearse([sys.executable, SCRIPTS / "unequal_ranks.py"], device="cpu", steps=8)
+    assert failures(report) == {}
+    assert (report["run.ranks_agree"].status, report["run.equal_steps"].status) == ("pass", "pass")
+
+
+def test_ranks_that_differ_by_mistake_are_named():
+    command = [sys.executable, SCRIPTS / "unequal_ranks.py", "head_sees_own_items", "copies_rank_0"]
+    report = ac.rehearse(command, device="cpu", steps=8, only="run.ranks_agree")
+    # Its source still has the line that would average them.
+    assert_found(report, {"run.ranks_agree": ("should", "in `classes` (48 parameters")})
+    assert "and `local` (18 parameters" in report["run.ranks_agree"].message
+
+
+def test_task_heads_and_copies_of_weights_are_sound_and_a_trainer_that_reads_a_whole_pass_is_probed():
+    report = ac.rehearse([sys.executable, SCRIPTS / "several_tasks.py"], device="cpu", steps=12)
+    assert failures(report) == {}
+    for name in ("gradients_cleared", "modes", "covers", "once_per_update", "rows_independent", "survives_silence"):
+        assert report[f"run.{name}"].status == "pass"
+
+
+def test_slips_beside_task_heads_are_named():
+    slips = ["not_detached", "validation_trains", "average_dropped"]
+    expected = {
+        "run.gradients_cleared": ("must", "That pass is for the SGD of `critic`"),
+        "run.modes": ("should", "from no DataLoader changes `trunk.1`"),
+        "run.once_per_update": ("should", "never moves: its update at"),
+    }
+    assert_found(ac.rehearse([sys.executable, SCRIPTS / "several_tasks.py", *slips], device="cpu", steps=8), expected)

@@ -71,6 +71,8 @@ def _course(run: Rehearsal) -> Iterator[str]:
     if run.resumed and run.checkpoint:
         updates = count(run.resumed.updates, "update")
         yield f"The second launch got the files as they were after update {run.checkpoint.update}, and took {updates}."
+    if run.uneven:
+        yield "The ranks have unequal shares, so another launch tried how they end an epoch."
     if not first.orders.cuts:
         yield "The script raised when its passes were cut short, so they were left whole."
 

@@ -40,12 +40,14 @@ class PassBegan(Event):
     Attributes:
         is_restart: Whether the script reads the loader over and over, as one endless stream.
         updates_norms: Whether it is made to measure the statistics of norms anew, as by torch's ``update_bn``.
+        may_be_left: Whether the script's loop over it could stop before its end.
     """
 
     number: int
     loader: LoaderFacts
     is_restart: bool
     updates_norms: bool
+    may_be_left: bool = False
 
 
 @dataclass

@@ -36,6 +36,7 @@ class Called(Event):
         changed: The buffers and parameters that the call changed. Buffers have their new digests.
         first_used: Parameters whose modules ran with gradients on, for the first time.
         first_bypassed: Those whose modules first ran with gradients off, inside a call that has them on.
+        validates: Whether it doesn't train, and the script's names say that it is part of validation.
     """
 
     module: str
@@ -46,6 +47,7 @@ class Called(Event):
     changed: Digests
     first_used: tuple[str, ...]
     first_bypassed: tuple[str, ...]
+    validates: bool = False
 
 
 @dataclass

@@ -43,9 +43,34 @@ class CloseToWeights(Event):
 
 @dataclass
 class AverageMoved(Event):
-    """The average of ``parameter`` has changed since the last backward pass or step."""
+    """An average of ``parameter`` has changed since the last backward pass or step. ``number`` tells which."""
 
     parameter: str
+    number: int
+
+
+@dataclass
+class AverageIdle(Event):
+    """The average of ``parameter`` hasn't changed in the first few updates, and won't."""
+
+    parameter: str
+    cause: str
+
+
+@dataclass
+class AveragesWeights(Event):
+    """The script has code that averages the ranks' weights, as local SGD does. Unless ``in_use``, it may be dead."""
+
+    line: str
+    in_use: bool
+
+
+@dataclass
+class WeightApplied(Event):
+    """After the ranks had gathered something, ``parameters`` were multiplied with an ``input`` of this digest."""
+
+    parameters: tuple[str, ...]
+    input: int
 
 
 @dataclass

@@ -33,7 +33,12 @@ class MeanOfTokens(Event):
 
 @dataclass
 class Backward(Event):
-    """A backward pass. ``kept_graphs`` counts the earlier updates whose graphs are still in memory."""
+    """A backward pass.
+
+    Attributes:
+        kept_graphs: The number of earlier updates whose graphs are still in memory.
+        first_used: Of the parameters that it ``reached``, the one that the forward pass used first.
+    """
 
     number: int
     line: str
@@ -41,6 +46,7 @@ class Backward(Event):
     scaled: bool
     reached: frozenset[str]
     kept_graphs: int
+    first_used: str = ""
 
 
 @dataclass

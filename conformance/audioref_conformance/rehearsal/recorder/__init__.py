@@ -12,7 +12,8 @@ from audioref_conformance.rehearsal.settings import Orders
 
 # Listeners are called in this order.
 _MODULES = (
-    *("census", "hooks", "operations", "loaders", "batches", "loading", "calls", "noise", "ranks"),
+    *("census", "hooks", "operations", "loaders", "batches", "resumable_loader", "loading"),
+    *("calls", "noise", "ranks", "unshared_weights"),
     *("gradients", "scaling", "optimizers", "state", "stopping", "checkpoints"),
     *("losses", "token_means", "updates", "waits", "codebooks", "probes"),
 )

@@ -10,7 +10,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from audioref_conformance.rehearsal import lines
 from audioref_conformance.rehearsal.events import Called, Digests, size_of
 from audioref_conformance.rehearsal.log import tell
-from audioref_conformance.rehearsal.recorder import census, moments
+from audioref_conformance.rehearsal.recorder import census, moments, source
 from audioref_conformance.rehearsal.recorder.hooks import Call
 from audioref_conformance.rehearsal.recorder.tensors import quick_digest, tensors_in
 
@@ -53,7 +53,8 @@ def _tell_of_call(call: Call) -> None:
     module, used, bypassed = census.unwrapped(call.module), tuple(_newly_used[True]), tuple(_newly_used[False])
     _newly_used.update({True: [], False: []})
     name, line = census.name_of(module), lines.line_here()
-    tell(Called(name, line, module.training, differentiable, call.notes["modes"], changed, used, bypassed))
+    validates = not (module.training and differentiable) and source.is_validating()
+    tell(Called(name, line, module.training, differentiable, call.notes["modes"], changed, used, bypassed, validates))
 
 
 def _state(call: Call) -> Iterator[tuple[str, int]]:

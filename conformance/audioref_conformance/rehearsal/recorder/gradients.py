@@ -78,7 +78,20 @@ def _tell_of_backward(roots: list[Tensor], nodes: list[Node], leaves: list[Tenso
             history.sources.append(run.backwards)
     loss = sum(float(values_of(root).float().sum()) for root in roots)
     names = frozenset(map(census.name_of, reached))
-    tell(Backward(run.backwards, lines.line_here(), loss, is_scaled(), names, _kept_graphs(nodes)))
+    tell(
+        Backward(
+            run.backwards, lines.line_here(), loss, is_scaled(), names, _kept_graphs(nodes), _first_used(nodes, reached)
+        )
+    )
+
+
+def _first_used(nodes: list[Node], reached: list[Tensor]) -> str:
+    ids = set(map(id, reached))
+    for node in sorted(nodes, key=lambda node: node._sequence_nr()):  # type: ignore[attr-defined]
+        for earlier, _ in node.next_functions:
+            if id(parameter := getattr(earlier, "variable", None)) in ids and parameter is not None:
+                return census.name_of(parameter)
+    return ""
 
 
 def _kept_graphs(nodes: list[Node]) -> int:

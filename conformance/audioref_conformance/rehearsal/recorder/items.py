@@ -47,6 +47,8 @@ def draws_with_replacement(sampler: Any, depth: int = 4) -> bool:
 
 def keys_of(index: Any) -> tuple[tuple[int, ...], bool]:
     """What a sampler gave for one batch, as numbers, and whether they are positions in the dataset."""
+    if isinstance(index, tuple):
+        index = getattr(index, "indices", index)  # As audioref's loader gives them, with a seed.
     if isinstance(index, Tensor | np.ndarray):
         index = index.tolist()
     is_batch = hasattr(index, "__iter__") and not isinstance(index, str | tuple | Mapping | Iterator)

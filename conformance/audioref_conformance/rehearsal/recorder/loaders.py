@@ -1,6 +1,7 @@
 """Hooks on torch's ``DataLoader``, which give the moments of a pass and cut it short."""
 
 import functools
+import inspect
 import weakref
 from typing import Any
 
@@ -17,7 +18,13 @@ from audioref_conformance.rehearsal.recorder.moments import observe, run
 
 _lines_by_dataset: dict[int, set[str]] = {}
 _lines: Any = WeakIdKeyDictionary()
+_outer_loaders: Any = WeakIdKeyDictionary()
 _iterators: Any = weakref.WeakSet()
+
+
+def stands_for(inner: DataLoader, outer: DataLoader) -> None:
+    """Passes over ``inner`` are told as those of ``outer``, which is the loader that the script knows."""
+    _outer_loaders[inner] = weakref.ref(outer)
 
 
 def disown_workers() -> None:
@@ -39,10 +46,10 @@ def _note_loader(real: Function, loader: DataLoader, /, *args: Any, **kwargs: An
 @around(DataLoader, "__len__")
 def _shortened_length(real: Function, loader: DataLoader) -> int:
     length = real(loader)
-    if not run.orders.cuts or length <= passes.batches_a_pass():
+    if not run.orders.cuts or length <= passes.cut_of(length):
         return length
     _tell_of_shortening()
-    return passes.batches_a_pass()
+    return passes.cut_of(length)
 
 
 @functools.cache
@@ -69,8 +76,15 @@ def _reuse_iterator(real: Function, iterator: Any, loader: DataLoader, first_ite
 
 
 def _begin(iterator: Any, loader: DataLoader) -> passes.Pass:
-    iterator.rehearsed_loader = loader
-    return passes.begin(iterator, loader, _lines.get(loader) or lines.line_here())
+    known = _outer_loaders[loader]() if loader in _outer_loaders else loader
+    return passes.begin(iterator, known, _lines.get(known) or lines.line_here(), _batches_of(loader))
+
+
+def _batches_of(loader: DataLoader) -> int | None:
+    try:
+        return inspect.unwrap(DataLoader.__len__)(loader)
+    except (TypeError, NotImplementedError, OverflowError):
+        return None
 
 
 @around(_BaseDataLoaderIter, "_next_index")

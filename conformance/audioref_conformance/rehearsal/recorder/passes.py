@@ -1,7 +1,6 @@
 """Follows each pass over a loader: where it is cut, its whole order, and whether it is an epoch of training."""
 
 import gc
-import inspect
 import itertools
 import weakref
 from collections import deque
@@ -34,6 +33,7 @@ class Pass:
 
     number: int
     facts: LoaderFacts
+    loader: weakref.ref[DataLoader]
     iterator: weakref.ref[Any]
     attempts: int
     fetched: int = 0
@@ -53,7 +53,7 @@ class Pass:
         length = self.facts.batches
         if not run.orders.cuts or self.is_endless or (length is None and not run.orders.settings.batches):
             return None
-        return batches_a_pass() if length is None or length > batches_a_pass() else None
+        return cut_of(length or 0) if length is None or length > cut_of(length) else None
 
     @property
     def is_at_end(self) -> bool:
@@ -70,8 +70,10 @@ _ended_loaders: set[int] = set()
 _latest: dict[int, Pass] = {}  # By loader, with the one that was fetched from last at the end.
 
 
-def batches_a_pass() -> int:
-    return run.orders.settings.batches or BATCHES
+def cut_of(length: int) -> int:
+    """Where a pass of that many batches is cut."""
+    batches, shortest = run.orders.settings.batches or BATCHES, run.orders.shortest_share
+    return 2 * batches if shortest and length > shortest else batches
 
 
 def has_trained_on(this_pass: Pass) -> bool:
@@ -85,7 +87,7 @@ def training_ends_epochs() -> bool:
     return run.epochs > 1 or any((each.facts.batches or each.limit) and not each.is_endless for each in trained)
 
 
-def begin(iterator: Any, loader: DataLoader, line: str) -> Pass:
+def begin(iterator: Any, loader: DataLoader, line: str, batches: int | None) -> Pass:
     dataset, batch_sampler = loader.dataset, loader.batch_sampler
     number = _loader_numbers.setdefault((id(dataset), line), len(_loader_numbers))
     plain = batch_sampler is None or type(batch_sampler).__iter__ is BatchSampler.__iter__
@@ -95,7 +97,7 @@ def begin(iterator: Any, loader: DataLoader, line: str) -> Pass:
         number=number,
         line=line,
         items=items.length_of(dataset),
-        batches=_batches_of(loader),
+        batches=batches,
         batch_size=loader.batch_size,
         workers=loader.num_workers,
         sampler="" if isinstance(dataset, IterableDataset) else type(sampler).__name__,
@@ -105,19 +107,12 @@ def begin(iterator: Any, loader: DataLoader, line: str) -> Pass:
     )
     if earlier := _latest.pop(number, None):
         tell_order(earlier, whole=False)
-    this_pass = _latest[number] = Pass(next(_numbers), facts, weakref.ref(iterator), run.attempts)
+    this_pass = _latest[number] = Pass(next(_numbers), facts, weakref.ref(loader), weakref.ref(iterator), run.attempts)
     if facts.sampler:
         this_pass.contents = items.contents_of(dataset)
     updates_norms = any("update_bn" in frame.f_code.co_name for frame in lines.frames())
-    tell(PassBegan(this_pass.number, facts, source.restarts_loader(), updates_norms))
+    tell(PassBegan(this_pass.number, facts, source.restarts_loader(), updates_norms, source.may_leave_loop()))
     return this_pass
-
-
-def _batches_of(loader: DataLoader) -> int | None:
-    try:
-        return inspect.unwrap(DataLoader.__len__)(loader)
-    except (TypeError, NotImplementedError, OverflowError):
-        return None
 
 
 def note_index(this_pass: Pass, index: Any) -> None:

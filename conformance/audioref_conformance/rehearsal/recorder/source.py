@@ -5,14 +5,18 @@ import functools
 import inspect
 import linecache
 import re
+import sys
 import textwrap
 from collections.abc import Iterable
-from typing import Any
+from types import CodeType, ModuleType
+from typing import Any, TypeGuard
 
 from audioref_conformance.rehearsal import lines
 
 _COUNTS = re.compile(r"[%<>]|(epoch|step|iter)\w* in ")
 _NO_SCHEDULER = re.compile(r"(opt|scaler|prof|ema)(?!.*sched)", re.IGNORECASE)
+_VALIDATION = re.compile(r"(?<![a-z])(val|valid|validate|validation|eval|evaluate|evaluation|dev)(?![a-z])")
+_NO_UPDATE = {"eval", "to", "cuda", "requires_grad_"}
 
 
 @functools.cache
@@ -55,6 +59,76 @@ def restarts_loader() -> bool:
                 if (at_end or isinstance(node, loops)) and _spans(node.body[0], node.body[-1], frame.f_lineno):
                     return True
     return False
+
+
+def may_leave_loop() -> bool:
+    """Whether the loop that begins a pass now could leave it early. Only a plain ``for`` is known not to."""
+    for frame in lines.frames():
+        code = frame.f_code
+        if lines.is_machinery(code.co_filename):
+            continue
+        loops = [node for node in _nodes_of(code.co_filename) if isinstance(node, ast.For)]
+        loop = next((each for each in loops if _spans(each, each.iter, frame.f_lineno)), None)
+        if loop is None or not {"islice", "takewhile"}.isdisjoint(code.co_names) or "zip(" in ast.unparse(loop.iter):
+            return True
+        if any(isinstance(node, ast.Break | ast.Continue | ast.Return) for node in ast.walk(loop)):
+            return True
+        if not code.co_flags & inspect.CO_GENERATOR:
+            return False
+    return True
+
+
+def is_validating() -> bool:
+    """Whether the script says so, in the name of a function that is running or of what a loop goes over."""
+    frames = (frame for frame in lines.frames() if lines.is_users(frame.f_code.co_filename))
+    return any(_names_validation(frame.f_code, frame.f_lineno) for frame in frames)
+
+
+@functools.cache
+def _names_validation(code: CodeType, line: int) -> bool:
+    loops = [node for node in _nodes_of(code.co_filename) if isinstance(node, ast.For) and _spans(node, node, line)]
+    names = [code.co_name, *(ast.unparse(loop.iter) for loop in loops[-1:])]
+    return any(_VALIDATION.search(name) and not re.search("train|range", name) for name in names)
+
+
+def users_files() -> list[str]:
+    """Those that have been imported."""
+    files = (vars(module).get("__file__") for module in list(sys.modules.values()) if type(module) is ModuleType)
+    return [file for file in dict.fromkeys(files) if file and file.endswith(".py") and lines.is_users(file)]
+
+
+def _nodes_mentioning(word: str, files: Iterable[str]) -> list[tuple[str, Any]]:
+    return [(file, node) for file in files if word in "".join(linecache.getlines(file)) for node in _nodes_of(file)]
+
+
+def _is_call_of(name: str, node: ast.AST) -> TypeGuard[ast.Call]:
+    return isinstance(node, ast.Call) and ast.unparse(node.func).endswith(name)
+
+
+def averaging_of_weights(files: Iterable[str]) -> str:
+    """A line that sums the ranks' parameters, and not their gradients. Empty for none."""
+    for file, node in _nodes_mentioning("all_reduce", files):
+        one_by_one = isinstance(node, ast.For) and re.search("param|state_dict", ast.unparse(node.iter))
+        as_one = isinstance(node, ast.If | ast.FunctionDef) and "parameters_to_vector" in ast.unparse(node)
+        if (one_by_one or as_one) and ".grad" not in ast.unparse(node):
+            for call in (part for part in ast.walk(node) if _is_call_of("all_reduce", part)):
+                return lines.shown((file, call.lineno))
+    return ""
+
+
+def never_updates(variable: str, files: Iterable[str]) -> bool:
+    """Whether the script sets this variable once, and then only calls, moves, saves and restores its model."""
+    nodes = [node for _, node in _nodes_mentioning(variable, files)]
+    uses = [node for node in nodes if variable in (getattr(node, "id", None), getattr(node, "attr", None))]
+    harmless = {node.func for node in nodes if isinstance(node, ast.Call)}
+    harmless |= {node.value for node in nodes if isinstance(node, ast.Attribute) and node.attr in _NO_UPDATE}
+    # A state_dict's tensors can be written to, unless it goes straight into a checkpoint.
+    saves = [node for node in nodes if isinstance(node, ast.Dict) or _is_call_of("save", node)]
+    saved = [part for save in saves for part in ast.walk(save)]
+    harmless |= {node.value for node in saved if isinstance(node, ast.Attribute) and node.attr == "state_dict"}
+    loads = [node for node in nodes if _is_call_of("load_state_dict", node) and node.args]
+    harmless |= {getattr(load.func, "value", None) for load in loads if isinstance(load.args[0], ast.Subscript)}
+    return [type(use.ctx) for use in uses if use not in harmless] == [ast.Store]
 
 
 def scheduler_steps(files: Iterable[str]) -> tuple[str, str]:

@@ -12,20 +12,20 @@ from audioref_conformance.rehearsal.recorder.ranks import is_first_rank
 trained_on = moments.Moment()
 
 # By line and class of dataset, since a script may make its loader anew for each epoch.
-_waiting: dict[tuple[str, str], tuple[Pass, DataLoader]] = {}
+_waiting: dict[tuple[str, str], tuple[Pass, DataLoader | None]] = {}
 _given: set[tuple[str, str]] = set()
 
 
 @moments.fetch_ended.listen
 def _note_loader(this_pass: Pass, batch: Any) -> None:
     if (key := (this_pass.facts.line, this_pass.facts.dataset)) not in _given:
-        _waiting[key] = this_pass, this_pass.iterator().rehearsed_loader  # type: ignore[union-attr]
+        _waiting[key] = this_pass, this_pass.loader()
 
 
 @moments.backward_began.listen
 def _give_loaders(*_: Any) -> None:
     for key, (this_pass, loader) in _waiting.items():
-        if is_first_rank() and has_trained_on(this_pass):
+        if loader is not None and is_first_rank() and has_trained_on(this_pass):
             _given.add(key)
             trained_on(this_pass.facts, loader)
     _waiting.clear()

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from audioref_conformance.rehearsal import lines
 from audioref_conformance.rehearsal.events import AverageMoved, BuffersMoved, CloseToWeights
 from audioref_conformance.rehearsal.log import tell
-from audioref_conformance.rehearsal.recorder import averages, census, moments
+from audioref_conformance.rehearsal.recorder import averages, census, idle_averages, moments
 from audioref_conformance.rehearsal.recorder.hooks import Call
 from audioref_conformance.rehearsal.recorder.moments import is_early, run
 from audioref_conformance.rehearsal.recorder.tensors import digest, quick_digest, tensors_in
@@ -47,7 +47,7 @@ class _Search:
     is_done = False
 
 
-_averages: dict[str, _Average] = {}
+_averages: list[_Average] = []
 
 
 @moments.step_began.listen
@@ -57,15 +57,18 @@ def _find_averages(optimizer: Any) -> None:
         _Search.is_done = True
         followers = list(averages.followers())
         tell(CloseToWeights(frozenset(digest(tensor) for _, tensor in followers)))
+        idle_averages.watch(followers)
+        # One matrix stands for each model. It may have several copies, such as an average and a frozen teacher.
+        chosen = {census.name_of(parameter).partition(".")[0]: id(parameter) for parameter, _ in followers}
         for parameter, tensor in followers:
-            name = census.name_of(parameter)
-            _averages[name.partition(".")[0]] = _Average(name, weakref.ref(tensor), quick_digest(tensor))
+            if id(parameter) in chosen.values():
+                _averages.append(_Average(census.name_of(parameter), weakref.ref(tensor), quick_digest(tensor)))
 
 
 @moments.backward_began.listen
 @moments.step_began.listen
 def _tell_if_average_moved(*_: Any) -> None:
-    for average in _averages.values() if is_early() else ():
+    for number, average in enumerate(_averages) if is_early() else ():
         if (tensor := average.tensor()) is not None and (now := quick_digest(tensor)) != average.digest:
             average.digest = now
-            tell(AverageMoved(average.parameter))
+            tell(AverageMoved(average.parameter, number))

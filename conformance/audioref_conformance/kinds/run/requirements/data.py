@@ -11,7 +11,7 @@ from audioref_conformance.kinds.run.requirements.ranks import several_ranks
 from audioref_conformance.kinds.run.streams import Stream, judge_streams
 from audioref_conformance.kinds.toolkit import NotApplicable, Skipped, Violation
 from audioref_conformance.rehearsal import events as e
-from audioref_conformance.rehearsal.recording import Rehearsal
+from audioref_conformance.rehearsal.recording import Launch, Pass, Rehearsal
 from audioref_conformance.traces import Trace
 
 _FEWEST_ROWS = 8
@@ -129,31 +129,41 @@ def _is_sharded_wrongly(trace: Trace, epoch: int) -> bool:
 @KIND.must()
 @laws.EQUAL_STEPS
 def equal_steps(run: Rehearsal) -> None:
+    """Unequal shares are no fault if the script makes the ranks leave an epoch together."""
     several_ranks(run)
-    if run.first.all_of(e.JoinsUnevenRanks):
-        raise NotApplicable("the script allows for uneven ranks, with Join")
-    judge_streams(run.first, _expect_equal_steps)
+    if run.first.allows_uneven_ranks:
+        raise NotApplicable("the script allows for uneven ranks, with Join or a monitored barrier")
+    judge_streams(run.first, lambda stream: _expect_equal_steps(stream, run))
 
 
-def _expect_equal_steps(stream: Stream) -> None:
+def _expect_equal_steps(stream: Stream, run: Rehearsal) -> None:
     if len(stream.ranks) < 2:
         raise Skipped("one rank reads for all")
-    if any(each.began.is_restart or (each.ended and each.ended.is_replayed) for each in stream.ranks[0]):
+    if any(each.is_endless for each in stream.ranks[0]):
         raise Skipped("each rank starts its loader again by itself, so their lengths needn't agree")
     try:
         _expect_equal_lengths(stream)
-    except Violation:
-        if not _stop_together(stream):
-            raise
+    except Violation as violation:
+        launch = run.uneven or run.first
+        ranks = [rank.streams.get((stream.loader.line, stream.loader.dataset, 0), []) for rank in launch.ranks]
+        firsts = [passes[0] for passes in ranks if passes]
+        lengths, is_whole = {each.length for each in firsts}, not any(each.is_cut for each in firsts)
+        is_telling = len(lengths) > 1 and (is_whole or launch.orders.shortest_share in lengths)
+        together = _leave_together(launch, ranks) if is_telling else None
+        if together:
+            return
+        if (together is None or not is_whole) and stream.ranks[0][0].began.may_be_left:
+            advice = "to find out, rehearse with less data"
+            raise Hazard(f"{violation}. That is sound if its loop stops all ranks at one count: {advice}") from None
+        raise
 
 
-def _stop_together(stream: Stream) -> bool:
-    """Whether one rank came to the real end of its data, and the others left their epoch after the same update."""
-    if stream.epochs < 2:
-        return False
-    firsts = [passes[0] for passes in stream.ranks]
-    ran_out = any(each.ended and each.order and len(each.fetches) == len(each.order.batches) for each in firsts)
-    return ran_out and len({each.trained for each in firsts}) == 1
+def _leave_together(launch: Launch, ranks: list[list[Pass]]) -> bool | None:
+    """Whether the ranks began their second epochs after the same collectives. None if the launch stopped too soon."""
+    if any(len(passes) < 2 for passes in ranks):
+        return None if launch.ending.how == "stopped" else launch.ending.how == "finished"
+    starts = zip(launch.ranks, (passes[1].began.time for passes in ranks), strict=True)
+    return len({sum(each.time < start for each in rank.of(e.Collective)) for rank, start in starts}) == 1
 
 
 def _expect_equal_lengths(stream: Stream) -> None:

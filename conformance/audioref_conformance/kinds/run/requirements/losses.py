@@ -121,15 +121,17 @@ def once_per_update(run: Rehearsal) -> None:
     """A weight average moves once for each update, and a codebook once for each batch.
 
     Its decay is in effect squared or worse, so it forgets sooner than its setting says, and changes with the
-    accumulation.
+    accumulation. An average that never moves stays at the untrained weights, and it is the model that is shipped.
     """
     names, rank = Names(run.first), run.first.ranks[0]
+    for idle in rank.of(e.AverageIdle):
+        raise Violation(f"the average of {names.module(idle.parameter.partition('.')[0])} never moves: {idle.cause}")
     if not rank.of(e.BuffersMoved) and not rank.of(e.AverageMoved):
         raise NotApplicable("no codebook or weight average was seen to move")
     _expect_codebooks_move_once(rank, names)
-    for parameter in {moved.parameter for moved in rank.of(e.AverageMoved)}:
+    for parameter, number in {(moved.parameter, moved.number) for moved in rank.of(e.AverageMoved)}:
         steps = [step.time for step in rank.of(e.Step) if parameter in names.optimizers[step.optimizer].parameters]
-        times = [moved.time for moved in rank.of(e.AverageMoved) if moved.parameter == parameter]
+        times = [moved.time for moved in rank.of(e.AverageMoved) if moved.number == number]
         # The move that a step's own event finds came before that step.
         counts = [sum(early < time <= late for time in times) for early, late in itertools.pairwise(steps)]
         if len(often := [count for count in counts if count > 1]) >= 2:

@@ -9,7 +9,7 @@ from audioref_conformance.kinds.run.naming import Names
 from audioref_conformance.kinds.run.several import judge_all
 from audioref_conformance.kinds.toolkit import Skipped, Violation
 from audioref_conformance.rehearsal import events as e
-from audioref_conformance.rehearsal.recording import Pass, Process, Rehearsal
+from audioref_conformance.rehearsal.recording import Process, Rehearsal
 
 _MOST_PAUSES = 8
 
@@ -18,7 +18,7 @@ _MOST_PAUSES = 8
 def modes(run: Rehearsal) -> None:
     """Validation changes no weight, statistic or codebook, and uses no dropout. Training goes on in the modes that it
     began in. Dropout that is written to stay on, as in Tacotron's prenet, is no fault. Trained layers whose
-    dropout is never on fail as a should.
+    dropout is never on fail as a should, and so does a validation without a `DataLoader`, which only its name marks.
 
     The model learns from the validation set and its scores are noisy, or it trains on without dropout and with frozen
     statistics after the first validation.
@@ -28,15 +28,35 @@ def modes(run: Rehearsal) -> None:
     for rank in run.first.ranks:
         for pause in _pauses(rank):
             _expect_modes_restored(rank, pause, names)
-    judge_all(validations, lambda each: _expect_pure(*each, names))
+    judge_all(validations, lambda each: _expect_pure(each[0], each[1].work, naming.loader(each[1].loader), names))
+    by_hand = [(rank, work) for rank in run.first.ranks for work in _validations_by_hand(rank)]
+    for rank, work in by_hand:
+        try:
+            _expect_pure(rank, work, "data from no DataLoader", names)
+        except Violation as violation:
+            raise Hazard(str(violation)) from None
     for rank in run.first.ranks[:1]:
         _expect_training_mode(rank, names)
-    if not validations:
-        raise Skipped("no validation over a DataLoader was seen: lower the script's interval, or raise --budget")
+    if not (validations or by_hand):
+        raise Skipped("no validation was seen: lower the script's interval, or raise --budget")
 
 
-def _expect_pure(rank: Process, validation: Pass, names: Names) -> None:
-    calls = [call for call in validation.work if isinstance(call, e.Called)]
+def _validations_by_hand(rank: Process) -> list[list[e.Called | e.Noise]]:
+    """The calls and draws of each. What comes in every update is part of training, whatever its name."""
+    by_update: defaultdict[int, list[e.Called | e.Noise]] = defaultdict(list)
+    drawn: list[e.Noise] = []  # A call is told after the draws inside it.
+    for event in rank.training_work:
+        if isinstance(event, e.Noise):
+            drawn.append(event)
+            continue
+        if event.validates:
+            by_update[event.update] += [*(noise for noise in drawn if noise.update == event.update), event]
+        drawn = []
+    return [] if by_update.keys() >= set(range(1, rank.updates)) else list(by_update.values())[:_MOST_PAUSES]
+
+
+def _expect_pure(rank: Process, work: list[e.Called | e.Noise], data: str, names: Names) -> None:
+    calls = [call for call in work if isinstance(call, e.Called)]
     # A buffer that only validation writes to is a meter.
     learned = {
         name
@@ -45,26 +65,26 @@ def _expect_pure(rank: Process, validation: Pass, names: Names) -> None:
         for name in call.changed
     }
     learned |= {name for backward in rank.of(e.Backward) for name in backward.reached}
-    what = f"validation over {naming.loader(validation.loader)}"
+    what = f"validation over {data}"
     changes = [(call, name) for call in calls for name in call.changed if not naming.is_power_iteration(name)]
     changes = [(call, name) for call, name in changes if name in learned or names.is_norm(name)]
     # One number that moves in any mode is likely to count calls, or to be kept for the log.
     grave = [(call, name) for call, name in changes if call.training or e.size_of(call.changed[name]) > 1]
     if grave:
-        raise Violation(f"{what} {_change_in_words(grave, validation, names)}")
-    for noise in validation.work:
+        raise Violation(f"{what} {_change_in_words(grave, names)}")
+    for noise in work:
         if isinstance(noise, e.Noise) and noise.is_dropout:
             awake = next((call for call in calls if call.time > noise.time and any(call.modes.values())), None)
             why = f"`{awake.module}` is in training mode" if awake else "it doesn't go by self.training"
             raise Violation(f"{what} uses dropout, at {noise.line}: {why}")
     if changes:
-        raise Hazard(f"{what} {_change_in_words(changes, validation, names)}")
+        raise Hazard(f"{what} {_change_in_words(changes, names)}")
 
 
-def _change_in_words(changes: list[tuple[e.Called, str]], validation: Pass, names: Names) -> str:
+def _change_in_words(changes: list[tuple[e.Called, str]], names: Names) -> str:
     call = changes[0][0]
     mode = f"`{call.module}` is in training mode" if call.training else "even in evaluation mode"
-    if not validation.began.update:
+    if not call.update:
         mode += ". This validation runs before training, so the first values are taken from its data"
     changed = names.buffers([name for each, name in changes if each is call])
     return f"changes {changed}, in the call at {call.line}: {mode}"

@@ -116,7 +116,7 @@ def _never_stepped(rank: Process, names: Names) -> Iterator[str]:
 @KIND.must()
 def gradients_cleared(run: Rehearsal) -> None:
     """A step uses no gradient that an earlier step used, or that another optimiser's loss left. Accumulation is no
-    fault.
+    fault, and nor is a trunk that collects the gradients of heads with optimisers of their own.
 
     Old gradients grow into every step, or a critic is trained to help the generator that it should oppose.
     """
@@ -148,6 +148,14 @@ def _expect_own_gradients(rank: Process, names: Names) -> None:
             used[event.optimizer].update(event.sources)
             own_reach[event.optimizer].add(reach[latest.number])
             own_lines[event.optimizer].add((reach[latest.number], latest.line))
+    # Adversaries: a pass for the one goes through the other, which doesn't learn from it.
+    opposed = {
+        (mine, other)
+        for mine, numbers in used.items()
+        for number in numbers
+        for other in reach[number] & used.keys()
+        if number < max(used[other]) and number not in used[other]
+    }
     for step in rank.of(e.Step):
         for number, parameters in step.sources.items():
             backward, mine = backwards[number], step.optimizer
@@ -155,7 +163,8 @@ def _expect_own_gradients(rank: Process, names: Names) -> None:
                 by_reach = reach[number] in own_reach[other] - own_reach[mine]
                 by_line = (reach[number], backward.line) in own_lines[other] - own_lines[mine]
                 is_shared = not set(parameters).isdisjoint(names.optimizers[other].parameters)
-                if (by_reach or by_line) and number in used[other] and own_lines[mine] and not is_shared:
+                is_trunk = holders.get(backward.first_used) == mine and (mine, other) not in opposed
+                if (by_reach or by_line) and number in used[other] and own_lines[mine] and not (is_shared or is_trunk):
                     raise Violation(
                         f"{names.optimizer(mine)} steps at {step.line} with gradients that the backward pass at "
                         f"{backward.line} left in {names.parameters(parameters)}. That pass is for "

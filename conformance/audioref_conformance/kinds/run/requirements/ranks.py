@@ -1,13 +1,15 @@
 """The ranks hold one model between them."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
-from audioref_conformance.kinds.run.contract import KIND
+from audioref_conformance.kinds.run.contract import KIND, Hazard
 from audioref_conformance.kinds.run.naming import Names, is_power_iteration
 from audioref_conformance.kinds.run.restart import NO_CHECKPOINT
+from audioref_conformance.kinds.run.several import judge_each
 from audioref_conformance.kinds.toolkit import NotApplicable, Skipped, Violation
 from audioref_conformance.rehearsal import events as e
-from audioref_conformance.rehearsal.recording import Process, Rehearsal
+from audioref_conformance.rehearsal.recording import Launch, Process, Rehearsal
 
 
 def several_ranks(run: Rehearsal) -> list[Process]:
@@ -18,30 +20,71 @@ def several_ranks(run: Rehearsal) -> list[Process]:
 
 @KIND.must()
 def ranks_agree(run: Rehearsal) -> None:
-    """Replicated parameters are equal on all ranks after each step.
+    """Replicated parameters are equal on all ranks after each step, or after each averaging of local SGD. A head that
+    gets every rank's items, as in Partial FC, may hold other classes on each.
 
     Each rank trains a model of its own on its share of the data, and the checkpoint holds only one of them.
     """
     first, *others = several_ranks(run)
-    compared = False
-    for rank in others:
-        theirs = {(weights.optimizer, weights.steps): weights for weights in rank.of(e.Weights)}
-        apart: dict[str, e.Weights] = {}  # Where each parameter first differs.
-        for own in first.of(e.Weights):
-            if own.steps and (other := theirs.get((own.optimizer, own.steps))):
-                equal = _equal_by_name(own, other)
-                compared = compared or bool(equal)
-                apart = {name: own for name, is_equal in equal.items() if not is_equal} | apart
-        if apart:
-            earliest = min(apart.values(), key=lambda weights: weights.time)
-            raise Violation(
-                f"from update {earliest.steps} on, ranks 0 and {rank.rank} have different weights in "
-                f"{Names(run.first).parameters(apart)}. {_why_apart(first, theirs, earliest, list(apart))}"
-            )
+    judge_each(others, lambda other: _expect_same_weights(first, other))
+
+
+def _expect_same_weights(first: Process, rank: Process) -> None:
+    theirs = {(weights.optimizer, weights.steps): weights for weights in rank.of(e.Weights)}
+    apart: dict[str, e.Weights] = {}  # Where each parameter first differs.
+    compared, excused = False, _given_the_same_input(first, rank)
+    for earlier, own in _consecutive_weights(first):
+        if _is_in_step(own, first.launch) and (other := theirs.get((own.optimizer, own.steps))):
+            equal = _equal_by_name(own, other)
+            compared = compared or bool(equal)
+            rejoined = [name for name in apart if equal.get(name) and name not in excused]
+            if rejoined and _values_summed(first, earlier, own) >= Names(first.launch).size(rejoined):
+                excused.update(rejoined)
+            apart = {name: own for name, is_equal in equal.items() if not is_equal} | apart
+    if apart := {name: weights for name, weights in apart.items() if name not in excused}:
+        earliest, which = min(apart.values(), key=lambda weights: weights.time), Names(first.launch).parameters(apart)
+        found = f"from update {earliest.steps} on, ranks 0 and {rank.rank} have different weights in {which}"
+        since = {each.line for each in first.of(e.Collective) if each.time > earliest.time}
+        for averaging in first.of(e.AveragesWeights):
+            if averaging.line not in since:
+                doubt = Skipped if averaging.in_use else Hazard
+                raise doubt(f"{found}. That is sound if {averaging.line} averages them later: shorten its period")
+        raise Violation(f"{found}. {_why_apart(first, theirs, earliest, list(apart))}")
     if not compared:
         if any(weights.sharded for weights in first.of(e.Weights)):
             raise NotApplicable("the parameters are sharded")
         raise Skipped("no two ranks completed a step of the same optimiser")
+
+
+def _consecutive_weights(rank: Process) -> Iterator[tuple[e.Weights, e.Weights]]:
+    """Of one optimiser."""
+    latest: dict[str, e.Weights] = {}
+    for weights in rank.of(e.Weights):
+        if weights.steps:
+            yield latest.get(weights.optimizer, weights), weights
+        latest[weights.optimizer] = weights
+
+
+def _is_in_step(weights: e.Weights, launch: Launch) -> bool:
+    """Where ranks may take unequal numbers of steps, their counts mean the same only until one has run out."""
+    if not launch.allows_uneven_ranks:
+        return True
+    return all(weights.update < each.began.update for rank in launch.ranks for each in rank.epochs[1:2])
+
+
+def _given_the_same_input(one: Process, other: Process) -> set[str]:
+    """Such parameters could only agree, unless each rank computes another part of the output with its own."""
+    ours, theirs = (
+        {(each.update, each.parameters, each.input) for each in p.of(e.WeightApplied)} for p in (one, other)
+    )
+    return {name for _, names, _ in ours & theirs for name in names}
+
+
+def _values_summed(rank: Process, earlier: e.Event, later: e.Event) -> int:
+    """Over the ranks, outside backward passes. A mere copy of rank 0's weights throws the others' work away."""
+    backwards = {backward.line for backward in rank.of(e.Backward)}
+    between = [each for each in rank.of(e.Collective) if earlier.time < each.time < later.time]
+    return sum(each.values for each in between if each.name != "broadcast" and each.line not in backwards)
 
 
 def _equal_by_name(own: e.Weights, other: e.Weights) -> dict[str, bool]:

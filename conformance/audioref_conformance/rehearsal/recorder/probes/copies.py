@@ -25,9 +25,10 @@ _claims: list[str] = []
 _began = time.monotonic()
 
 
-def become_copy(claims: Sequence[str], batch: Any, batches: int) -> bool:
-    """True in the copy, which gets ``batch`` that many times and then ends. False in the original, once it
-    has ended.
+def become_copy(claims: Sequence[str], batch: Any, batches: int, runs_out: bool) -> bool:
+    """True in the copy, which gets ``batch`` that many times and then ends. False in the original, once it has ended.
+
+    With ``runs_out``, the pass ends after those batches, for a trainer that reads to its end before it uses one.
     """
     with moments.hidden():
         if any(parameter.is_shared() for parameter in trained_parameters()):
@@ -41,7 +42,8 @@ def become_copy(claims: Sequence[str], batch: Any, batches: int) -> bool:
         return False
     _claims.extend(claims)
     try:
-        _cut_off(parent, batch, batches)
+        _cut_off(parent, batch)
+        run.next_batch = _serving([batch] * (batches - 1), runs_out)
     except BaseException as error:
         give_up(f"raised {error!r}")
     return True
@@ -74,7 +76,7 @@ def _wait_for(copy: int) -> None:
             tell(Probed())
 
 
-def _cut_off(parent: int, batch: Any, batches: int) -> None:
+def _cut_off(parent: int, batch: Any) -> None:
     events, nowhere = tell.speak_for_parent(parent, Probed), os.open(os.devnull, os.O_RDWR)
     for descriptor in {int(name) for name in os.listdir("/dev/fd")} - {events, nowhere}:
         os.dup2(nowhere, descriptor)
@@ -91,7 +93,6 @@ def _cut_off(parent: int, batch: Any, batches: int) -> None:
         for tensor in tensors_in(batch):
             if tensor.is_shared():  # As a worker's are.
                 tensor.data = tensor.detach().clone()
-    run.next_batch = _serving(batch, batches - 1)
 
 
 def _end_on_exit_and_launch() -> None:
@@ -101,9 +102,17 @@ def _end_on_exit_and_launch() -> None:
     sys.addaudithook(lambda event, args: give_up(f"was about to call {event}") if event in outward else None)
 
 
-def _serving(batch: Any, count: int) -> Callable[[], Any]:
-    left = iter(range(count))
-    return lambda: end() if next(left, None) is None else batch
+def _serving(batches: list[Any], runs_out: bool) -> Callable[[], Any]:
+    backwards = run.backwards
+
+    def next_batch() -> Any:
+        if batches:
+            return batches.pop()
+        if runs_out and run.backwards == backwards:
+            raise StopIteration
+        end()
+
+    return next_batch
 
 
 def _alone(operation: Any, args: Sequence[Any]) -> Any:
