@@ -48,7 +48,7 @@ def epochs_reshuffle(trace: Trace) -> None:
         # Epochs that never end were cut off at different lengths.
         length = None if trace.ended else min(len(epoch.batches) for epoch in epochs)
         orders = [Epoch(epoch.batches[:length]).items for epoch in epochs]
-        if is_finely_shuffled(epochs[0]):
+        if trace.of_sampler or is_finely_shuffled(epochs[0]):
             reshuffles(orders, f"rank {rank}'s epoch")
         # The first epoch may differ from the rest, as where workers persist.
         elif orders[-1] == orders[-2] and orders[1:].count(orders[-1]) == len(orders) - 1:
@@ -67,7 +67,9 @@ def epochs_decorrelate(trace: Trace) -> None:
 
 
 def epochs_reshard(trace: Trace) -> None:
-    """``RESHARDS``. A rank keeps an item that no other reads, such as one in a dropped tail."""
+    """``RESHARDS``. In a loader's short epochs, a rank keeps an item that no other reads, as in a dropped tail."""
+    if trace.of_sampler:
+        return reshards((epoch.items for epoch in trace.ranks[0]), "rank 0's epoch")
     first = trace.ranks[0][0].items
     elsewhere = ({item for epoch in others for item in epoch.items} - set(own.items) for own, *others in trace.epochs)
     reshards(([item for item in first if item not in gone] for gone in elsewhere), "rank 0's epoch")

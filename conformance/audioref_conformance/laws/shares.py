@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from audioref_conformance.engine.chart import Chart
 from audioref_conformance.engine.errors import Skipped, Violation
@@ -36,28 +36,39 @@ RANKS_DIFFER = Wording(
 _TELLING_ITEMS = 12
 
 
-def epochs_are_disjoint(trace: Trace, tail: str = "pad") -> None:
-    """``DISJOINT``. ``tail`` is what happens where the ranks don't divide the items: "pad", "drop" or "exact"."""
-    # Under a loader that drops its last batch, DistributedSampler still pads the shares.
-    allowed = {"pad": longest_tail(trace, padded=True), "drop": len(trace.ranks) - 1, "exact": 0}[tail]
-    for number, ranks in enumerate(trace.epochs):
-        note = f"in epoch {number}, where a tail needs at most {allowed}"
-        disjoint([epoch.items for epoch in ranks], allowed, note=note)
+class Tail(NamedTuple):
+    """How much an epoch may repeat, or leave out, where the ranks don't divide the items.
+
+    Attributes:
+        reason: Where that comes from. It ends a finding, after "where".
+        weigh: How items count towards ``allowed``.
+    """
+
+    allowed: float
+    reason: str
+    weigh: Callable[[list[Any]], float] = len
 
 
-def epochs_cover(trace: Trace, held_out: float = 0) -> None:
-    """``COVERS``, in the epochs that ended. ``held_out`` is the share of the items that is set aside on purpose."""
-    tail = longest_tail(trace, padded=False)
-    allowed = tail + math.ceil(held_out * len(trace.items))
+def epochs_are_disjoint(trace: Trace, tail: Tail | None = None) -> None:
+    """``DISJOINT``. By default, each reader's share may be padded to whole shards and batches."""
+    allowed, reason, weigh = tail or usual_tail(trace, padded=True)
+    for number, ranks in enumerate(trace.epochs, trace.first_epoch):
+        disjoint([epoch.items for epoch in ranks], allowed, weigh, f"in epoch {number}, where {reason}")
+
+
+def epochs_cover(trace: Trace, tail: Tail | None = None) -> None:
+    """``COVERS``, in the epochs that ended. By default, each reader's share may be cut to whole shards and batches."""
+    allowed, reason, weigh = tail or usual_tail(trace, padded=False)
     for number, ranks in _ended_epochs(trace):
-        note = f"in epoch {number}, where a tail has at most {tail}"
-        covers([epoch.items for epoch in ranks], trace.items, allowed, note=note)
+        covers([epoch.items for epoch in ranks], trace.items, allowed, weigh, f"in epoch {number}, where {reason}")
 
 
 def epochs_have_equal_steps(trace: Trace) -> None:
     """``EQUAL_STEPS``, in the epochs that ended."""
     for number, ranks in _ended_epochs(trace):
-        equal_steps([epoch.batches for epoch in ranks], f"batches in epoch {number}")
+        equal_steps(
+            [epoch.batches for epoch in ranks], f"{'steps' if trace.of_sampler else 'batches'} in epoch {number}"
+        )
 
 
 def readers_differ(trace: Trace) -> None:
@@ -67,13 +78,14 @@ def readers_differ(trace: Trace) -> None:
         for rank, epoch in enumerate(trace.epochs[0])
         for worker, share in enumerate(epoch.by_worker(trace.workers))
     }
-    telling = {reader: items for reader, items in shares.items() if _is_telling(items)}
+    telling = {reader: items for reader, items in shares.items() if trace.of_sampler or _is_telling(items)}
     if len(telling) < 2:
         raise Skipped("no two ranks or workers read enough different items to tell a repeat from chance")
     for one, other in itertools.combinations(telling, 2):
         # Over an indexed dataset, repeated augmentation gives some ranks copies of the same items, but not all.
         is_meant = not trace.is_stream and one[0] != other[0] and other[0] - one[0] < len(trace.ranks) - 1
-        if not is_meant and all(a == b for a, b in zip(telling[one], telling[other], strict=False)):
+        common = min(len(telling[one]), len(telling[other])) or None
+        if not is_meant and telling[one][:common] == telling[other][:common]:
             names = (f"rank {rank}" + f"'s worker {worker}" * (trace.workers > 1) for rank, worker in (one, other))
             raise Violation(f"{' and '.join(names)} read the same items in the same order: {brief(telling[one])}")
 
@@ -85,13 +97,14 @@ def _is_telling(items: list[Any]) -> bool:
 
 
 def _ended_epochs(trace: Trace) -> list[tuple[int, tuple[Epoch, ...]]]:
-    ended = [(number, ranks) for number, ranks in enumerate(trace.epochs) if all(epoch.ended for epoch in ranks)]
+    numbered = enumerate(trace.epochs, trace.first_epoch)
+    ended = [(number, ranks) for number, ranks in numbered if all(epoch.ended for epoch in ranks)]
     if not ended:
         raise Skipped("no epoch came to its end")
     return ended
 
 
-def longest_tail(trace: Trace, padded: bool) -> int:
+def usual_tail(trace: Trace, padded: bool) -> Tail:
     """The most items that are repeated, or else left out, when each reader gets as many whole shards and batches."""
     size, readers, batch = len(trace.items), trace.readers, trace.largest_batch
     tails = [readers * max(batch, trace.shard_size) - 1]
@@ -102,7 +115,7 @@ def longest_tail(trace: Trace, padded: bool) -> int:
         longest = math.ceil(shards / readers) * shard
         share = math.ceil(longest / batch) * batch if padded else shortest // batch * batch
         tails.append(abs(size - readers * share))
-    return max(tails)
+    return Tail(max(tails), f"a tail {'needs' if padded else 'has'} at most {max(tails)}")
 
 
 def disjoint(shares: Shares, allowed: float = 0, weigh: Callable[[list[Any]], float] = len, note: str = "") -> None:

@@ -1,9 +1,10 @@
 """The simulated training loop of one rank: it seeds the global generators, builds a loader and starts its epochs."""
 
 import contextlib
+import copy
 import functools
 import random
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from audioref_conformance.engine.errors import AdapterError
 from audioref_conformance.engine.traits import Traits, trait
 from audioref_conformance.engine.trial import Trial
 from audioref_conformance.expectations import brief
+from audioref_conformance.traces.trace import Epoch
 
 _ENDLESS_ROWS_PER_ITEM = 200
 _END = object()
@@ -57,30 +59,35 @@ class Script:
     def __init__(
         self, trial: Trial[Any], data: Callable[[], Any], layout: Layout, batch_size: int, rank: int = 0
     ) -> None:
-        self.trial, self.rank, self._rows_per_step = trial, rank, batch_size * layout.ranks
+        self.trial, self.data, self.layout, self.batch_size, self.rank = trial, data, layout, batch_size, rank
+        self.traits = trial.traits if isinstance(trial.traits, ScriptTraits) else ScriptTraits()
+        self.workers = layout.workers
         self.refusal: Exception | None = None
+        self.loader = self.build()
 
-        def build(workers: int) -> Any:
-            self.seed_generators()
-            return trial.call(data(), rank, layout.ranks, batch_size, workers)
-
+    def build(self) -> Any:
         try:
-            self.loader = build(layout.workers)
+            loader = self._call_adapter()
         except Exception as error:
-            if layout.workers:
+            if self.workers:
                 raise
             # DataLoader takes options such as persistent_workers only with workers.
-            self.loader, self.refusal = build(1), error
-        if isinstance(self.loader, str | bytes) or not isinstance(self.loader, Iterable):
-            raise AdapterError(f"the adapter returned {brief(self.loader)}, which can't be iterated")
-        self.workers = layout.workers or int(self.refusal is not None)
-        if isinstance(self.loader, DataLoader):
-            self.workers = self.loader.num_workers
-            if trial.traits.seeds_workers and self.loader.worker_init_fn is None:
-                self.loader.worker_init_fn = functools.partial(_seed_worker, rank)
+            self.workers, self.refusal = 1, error
+            loader = self._call_adapter()
+        if isinstance(loader, str | bytes) or not isinstance(loader, Iterable):
+            raise AdapterError(f"the adapter returned {brief(loader)}, which can't be iterated")
+        if isinstance(loader, DataLoader):
+            self.workers = loader.num_workers
+            if self.traits.seeds_workers and loader.worker_init_fn is None:
+                loader.worker_init_fn = functools.partial(_seed_worker, self.rank)
+        return loader
+
+    def _call_adapter(self) -> Any:
+        self.seed_generators()
+        return self.trial.call(self.data(), self.rank, self.layout.ranks, self.batch_size, self.workers)
 
     def seed_generators(self, epoch: int = 0) -> None:
-        own = self.rank if self.trial.traits.global_seed == "per_rank" else 0
+        own = self.rank if self.traits.global_seed == "per_rank" else 0
         self.trial.seed_global_rngs(1000 * self.trial.seed + 100 * epoch + own)
 
     @property
@@ -91,21 +98,35 @@ class Script:
     def is_stream(self) -> bool:
         return not isinstance(self.loader, DataLoader) or isinstance(self.loader.dataset, IterableDataset)
 
-    def is_meant_for_one_pass(self, items: int) -> bool:
-        """Of a loader whose epoch didn't end: nothing tells it of epochs, and one is as long as a whole run."""
-        if self.trial.traits.calls_set_epoch and epoch_holders(self.loader):
+    def is_meant_for_one_pass(self, read: Sequence[Epoch], items: int) -> bool:
+        """Whether the epochs ``read`` so far show a stream that training never starts again.
+
+        Its first epoch didn't end, and it is spent; or nothing tells it of epochs, and one is as long as a whole run.
+        """
+        if read[0].ended or not read[-1].batches:
+            return not read[0].ended
+        if self.traits.calls_set_epoch and epoch_holders(self.loader):
             return False
         with contextlib.suppress(TypeError, NotImplementedError):
-            return len(self.loader) * self._rows_per_step > _ENDLESS_ROWS_PER_ITEM * items
+            return len(self.loader) * self.batch_size * self.layout.ranks > _ENDLESS_ROWS_PER_ITEM * items
         return True
 
+    def set_epoch(self, epoch: int) -> None:
+        for holder in epoch_holders(self.loader) if self.traits.calls_set_epoch else []:
+            self.trial.enter(holder.set_epoch, epoch)
+
     def batches(self, epoch: int) -> Iterator[Any]:
-        if self.trial.traits.calls_set_epoch:
-            for holder in epoch_holders(self.loader):
-                self.trial.enter(holder.set_epoch, epoch)
+        self.set_epoch(epoch)
         stream = self.trial.enter(iter, self.loader)
         while (batch := self.trial.enter(next, stream, _END)) is not _END:
             yield batch
+
+    def save(self) -> Any:
+        return self.trial.enter(copy.deepcopy, self.loader.state_dict())
+
+    def load(self, state: Any, epoch: int) -> None:
+        """``state`` was saved in ``epoch``."""
+        self.trial.enter(self.loader.load_state_dict, state)
 
 
 def epoch_holders(loader: Any) -> list[Any]:

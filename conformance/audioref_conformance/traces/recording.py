@@ -2,17 +2,16 @@
 
 import contextlib
 import itertools
-import multiprocessing
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
 from audioref_conformance.engine.trial import Trial
 from audioref_conformance.traces.cache import remembered
 from audioref_conformance.traces.loop import Layout, Script
+from audioref_conformance.traces.processes import in_turn, starting_workers_by, usual_start_method
 from audioref_conformance.traces.trace import Epoch, Row, Trace
 
 T = TypeVar("T")
@@ -21,16 +20,15 @@ Start = Callable[[], Script]
 
 # Leaves room for several rows of each item, and for workers that each read all the items.
 _MOST_ROWS_PER_ITEM = 8
-_TURN_SECONDS, _ALL_BUILT_SECONDS = 2.0, 10.0
 
 
 class Data(Protocol):
-    """What a loader is built over. It can be hashed and pickled."""
+    """What a subject is built over. It can be hashed and pickled."""
 
     def __len__(self) -> int: ...
 
     def for_adapter(self) -> Any:
-        """The adapter's first argument."""
+        """What the adapter is given of it."""
 
     def rows(self, batch: Any) -> Sequence[Row]:
         """What a batch holds. Raises ``AdapterError`` or ``Violation`` if it is malformed."""
@@ -47,47 +45,69 @@ class Setup:
 
     data: Data
     layout: Layout
-    batch_size: int
-    in_process_group: bool
+    batch_size: int = 1
+    in_process_group: bool = False
     start_method: str | None = None
+    first_epoch: int = 0
+    of_sampler: ClassVar[bool] = False
 
     def __str__(self) -> str:
         return f"{len(self.data)} items, batch_size={self.batch_size}, {self.layout}"
 
+    @property
+    def most_rows(self) -> float:
+        """Where one rank's epoch is cut off."""
+        return len(self.data) * _MOST_ROWS_PER_ITEM // self.layout.ranks
 
-@remembered
-def record(trial: Trial[Any], setup: Setup, epochs: int) -> Trace:
+    def script(self, trial: Trial[Any], rank: int, restarts: int = 0) -> Script:
+        return Script(trial, self.data.for_adapter, self.layout, self.batch_size, rank)
+
+    def reading(self, script: Script, epoch: int) -> contextlib.AbstractContextManager[None]:
+        """Names the epoch in a finding that comes of reading it."""
+        return script.trial.during(f"rank {script.rank}, epoch {epoch}")
+
+    def read(self, script: Script, epoch: int) -> Iterator[Sequence[Row]]:
+        """Only a single batch that outlasts the time limit is a hang. Nothing else depends on the clock."""
+        for batch in script.batches(epoch):
+            script.trial.restart_clock()
+            yield self.data.rows(batch)
+
+
+def record_anew(trial: Trial[Any], setup: Setup, epochs: int) -> Trace:
     """It has only one epoch of an iterator, or of a stream that lasts a whole run."""
     ranks = on_each_rank(trial, setup, _read_epochs, setup, epochs)
     _, workers, is_stream = ranks[0]
-    return Trace([read for read, *_ in ranks], range(len(setup.data)), workers, is_stream, setup.batch_size)
+    return Trace(
+        [read for read, *_ in ranks],
+        range(len(setup.data)),
+        workers,
+        is_stream,
+        setup.batch_size,
+        first_epoch=setup.first_epoch,
+        of_sampler=setup.of_sampler,
+    )
+
+
+record = remembered(record_anew)
 
 
 def _read_epochs(start: Start, setup: Setup, epochs: int) -> tuple[list[Epoch], int, bool]:
-    script, size = start(), len(setup.data)
+    script = start()
     read: list[Epoch] = []
-    for number in range(1 if script.is_spent_by_one_epoch else epochs):
+    for number in range(setup.first_epoch, setup.first_epoch + (1 if script.is_spent_by_one_epoch else epochs)):
         # An epoch that has outrun the limit once isn't worth as much again.
-        room = size * (_MOST_ROWS_PER_ITEM if all(epoch.ended for epoch in read) else 1) // setup.layout.ranks
+        room = setup.most_rows if all(epoch.ended for epoch in read) else setup.most_rows // _MOST_ROWS_PER_ITEM
         batches = []
-        with script.trial.during(f"rank {script.rank}, epoch {number}"):
-            for rows in read_batches(script, setup.data, number):
+        with setup.reading(script, number):
+            for rows in setup.read(script, number):
                 batches.append(rows)
                 if (room := room - max(1, len(rows))) < 0:
                     break
         read.append(Epoch(batches, ended=room >= 0))
-        # Training never starts such a stream again, so it may then repeat itself, or be spent.
-        if not read[0].ended and (script.is_meant_for_one_pass(size) or not batches):
+        if script.is_meant_for_one_pass(read, len(setup.data)):
             del read[1:]
             break
     return read, script.workers, script.is_stream
-
-
-def read_batches(script: Script, data: Data, epoch: int) -> Iterator[Sequence[Row]]:
-    """Only a single batch that outlasts the time limit is a hang. Nothing else depends on the clock."""
-    for batch in script.batches(epoch):
-        script.trial.restart_clock()
-        yield data.rows(batch)
 
 
 def on_each_rank(trial: Trial[Any], setup: Setup, use: Callable[..., T], *args: Any) -> list[T]:
@@ -102,45 +122,9 @@ def _as_rank(trial: Trial[Any], setup: Setup, rank: int, turns: Path | None, use
     starts = itertools.count()
 
     def start() -> Script:
-        with _in_turn(turns / str(next(starts)), rank, setup.layout.ranks) if turns else contextlib.nullcontext():
-            return Script(trial, setup.data.for_adapter, setup.layout, setup.batch_size, rank)
+        restarts = next(starts)
+        with in_turn(trial, turns / str(restarts)) if turns else contextlib.nullcontext():
+            return setup.script(trial, rank, restarts)
 
-    with _starting_workers_by(setup.start_method):
+    with starting_workers_by(setup.start_method or usual_start_method()):
         return use(start, *args)
-
-
-@contextlib.contextmanager
-def _in_turn(folder: Path, rank: int, ranks: int) -> Iterator[None]:
-    """Adapters write manifests, perhaps all to one place, so the ranks build in turn.
-
-    They don't wait long, since the rank before may itself be waiting for them in a collective.
-    """
-
-    def wait_for(count: int, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline and not all((folder / str(each)).exists() for each in range(count)):
-            time.sleep(0.005)
-
-    folder.mkdir(exist_ok=True)
-    wait_for(rank, _TURN_SECONDS * rank)
-    try:
-        yield
-    finally:
-        (folder / str(rank)).touch()
-    wait_for(ranks, _ALL_BUILT_SECONDS)
-
-
-@contextlib.contextmanager
-def _starting_workers_by(method: str | None) -> Iterator[None]:
-    """Workers are forked, whatever this platform's default, unless the user's code has chosen another way.
-
-    Then they come from a server that has imported torch. As under spawn, they get their dataset by pickle and import
-    the user's modules anew, but they don't take seconds to start in every epoch.
-    """
-    chosen = multiprocessing.get_start_method(allow_none=True)
-    multiprocessing.set_forkserver_preload([__name__])
-    multiprocessing.set_start_method(method or ("fork" if chosen in (None, "fork") else "forkserver"), force=True)
-    try:
-        yield
-    finally:
-        multiprocessing.set_start_method(chosen, force=True)

@@ -69,6 +69,9 @@ class Trace:
         is_stream: Whether each worker may read a share of its own, with its own tail, as over an ``IterableDataset``.
         batch_size: The size that was asked for. The batches show if they are larger.
         shard_size: The items in a shard, if ranks and workers are dealt whole shards.
+        first_epoch: The number of the first epoch that was recorded.
+        of_sampler: Whether the batches are a sampler's own steps. No dataset or worker then hides their order, and
+            there are too many for chance to repeat it.
     """
 
     ranks: Sequence[Sequence[Epoch]]
@@ -77,6 +80,8 @@ class Trace:
     is_stream: bool = False
     batch_size: int = 1
     shard_size: int = 1
+    first_epoch: int = 0
+    of_sampler: bool = False
 
     @property
     def epochs(self) -> list[tuple[Epoch, ...]]:

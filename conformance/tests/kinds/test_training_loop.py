@@ -113,3 +113,24 @@ def subject(items, rank, ranks, *more):
     return {later} if ranks > 1 else torch_loader(items, 0, 1, *more)
 """
     assert check(source, ["loader.covers"])["loader.covers"].status == "fail"
+
+
+@pytest.mark.parametrize("builds_together", ["", "torch.distributed.barrier()"])
+def test_real_ranks_build_in_turn_however_long_that_takes(builds_together, check, tmp_path):
+    """After the first build the clock runs fast, so that rank 0 seems to take five seconds."""
+    source = f"""
+import os
+real = time.monotonic
+
+@ac.loader(process_group=True, num_workers=0)
+def subject(*arguments):
+    if torch.distributed.is_initialized():
+        time.monotonic = lambda: 25 * real()
+        os.mkdir({str(tmp_path / "manifest")!r})
+        time.sleep(0.2 * (arguments[1] == 0))
+        os.rmdir({str(tmp_path / "manifest")!r})
+        {builds_together}
+    return torch_loader(*arguments)
+"""
+    results = check(source, ["loader.equal_steps", "loader.rejects_empty"], timeout=600)
+    assert [result.status for result in results.values()] == ["pass", "pass"]

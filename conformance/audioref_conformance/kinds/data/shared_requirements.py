@@ -1,7 +1,8 @@
 """Requirements that are written once, and added to several kinds."""
 
 import functools
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar
 
 from audioref_conformance.kinds.toolkit import Kind, Trial
@@ -11,7 +12,7 @@ Body = TypeVar("Body", bound=Callable[..., None])
 
 
 class SharedRequirements(Generic[Driver]):
-    """Has the decorators of a ``Kind``. In place of the trial, the bodies and their inputs get each kind's driver."""
+    """Has the decorators of a ``Kind``. In place of the trial and an input, a body gets the kind's driver for them."""
 
     def __init__(self) -> None:
         self._declared: list[tuple[str, Callable[..., None], dict[str, Any]]] = []
@@ -30,18 +31,28 @@ class SharedRequirements(Generic[Driver]):
         self._declared.append((decorator, body, settings))
         return body
 
-    def add_to(self, kind: Kind[Any, Any], driver: Callable[[Trial[Any]], Driver], **renamed: str) -> None:
-        """``renamed`` gives the kind's own names for some of the requirements."""
+    def add_to(self, kind: Kind[Any, Any], driver: Callable[..., Driver], **own: Mapping[str, Any]) -> None:
+        """``driver(trial, **input)`` makes the driver.
 
-        def driven(function: Callable[..., Any]) -> Callable[..., Any]:
-            return functools.wraps(function)(lambda trial, **inputs: function(driver(trial), **inputs))
+        ``own`` gives further settings by requirement. They may hold its ``name`` in this kind, and a ``note`` that
+        follows its rule.
+        """
+
+        def driven(function: Callable[[Driver], Any]) -> Callable[..., Any]:
+            def call(trial: Trial[Any], **inputs: Any) -> Any:
+                return function(driver(trial, **inputs))
+
+            return functools.wraps(function)(call)
 
         requirement = None
-        for decorator, body, settings in self._declared:
-            own = driven(body)
-            own.__name__ = renamed.get(body.__name__, body.__name__)
+        for decorator, shared_body, shared_settings in self._declared:
+            body, settings = driven(shared_body), {**shared_settings, **own.get(shared_body.__name__, {})}
+            body.__name__ = settings.pop("name", body.__name__)
+            if note := settings.pop("note", ""):
+                rule, _, harm = inspect.cleandoc(body.__doc__ or "").rpartition("\n\n")
+                body.__doc__ = f"{rule}\n\n{note}\n\n{harm}"
             settings = {name: driven(value) if callable(value) else value for name, value in settings.items()}
             if decorator == "also" and requirement:
-                requirement.also(**settings)(own)
+                requirement.also(**settings)(body)
             else:
-                requirement = getattr(kind, decorator)(**settings)(own)
+                requirement = getattr(kind, decorator)(**settings)(body)

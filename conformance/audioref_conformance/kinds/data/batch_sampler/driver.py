@@ -1,18 +1,21 @@
-"""Inputs for batch samplers, and ways to read them."""
+"""Inputs for batch samplers, and what their tails explain."""
 
 import functools
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from hypothesis import strategies as st
 from typing_extensions import Self
 
+from audioref_conformance import laws
 from audioref_conformance.kinds.data.batch_sampler.contract import budget_for, length_range
 from audioref_conformance.kinds.data.batch_sampler.traits import BatchSamplerTrial
-from audioref_conformance.kinds.data.sampling.driver import Deal, as_index, bounded, items_in, usual_shuffle
+from audioref_conformance.kinds.data.sampling.driver import Deal
+from audioref_conformance.kinds.data.sampling.script import SamplerSetup, as_row
 from audioref_conformance.kinds.toolkit import Violation, brief, expect
+from audioref_conformance.traces import Row, Trace
 
 
 def spread(trial: BatchSamplerTrial, count: int) -> list[int]:
@@ -23,12 +26,31 @@ def spread(trial: BatchSamplerTrial, count: int) -> list[int]:
 
 
 @dataclass(frozen=True)
+class Lengths:
+    """A dataset of which a batch sampler knows the items' lengths."""
+
+    lengths: tuple[int, ...]
+    budget: int
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def for_adapter(self) -> tuple[list[int], int]:
+        return list(self.lengths), self.budget
+
+    def rows(self, batch: Any) -> list[Row]:
+        if not isinstance(batch, Iterable) or getattr(batch, "ndim", 1) == 0:
+            raise Violation(f"it yields {brief(batch)}, which is not a list of integers")
+        return list(map(as_row, batch))
+
+
+@dataclass(frozen=True)
 class BatchDeal(Deal):
     """``room`` is how many of the longest item fit in the budget."""
 
     lengths: Sequence[int] = ()
     room: int = 3
-    unit, steps_to_reshard = "batches", 20
+    steps_to_reshard = 20
 
     @functools.cached_property
     def budget(self) -> int:
@@ -51,29 +73,32 @@ class BatchDeal(Deal):
         cases = [{"lengths": spread(self.trial, count + n), "room": 3, "world_size": n} for n in (1, 2, 3, 4)]
         return self.suiting([*cases, cases[2] | {"epoch": 0}])
 
-    def stopping_cases(self) -> list[tuple[dict[str, Any], int]]:
-        return [(case, 3) for case in self.edges()[:2]]
+    def stopping_cases(self) -> list[dict[str, Any]]:
+        return [case | {"stops": [3]} for case in self.edges()[:2]]
 
     def with_steps(self, steps: int, world_size: int) -> Self:
         return self.of(lengths=spread(self.trial, 10 * steps * world_size), world_size=world_size)
 
-    def build(self, rank: int, *start: int) -> Any:
+    def setup(self, **options: Any) -> SamplerSetup:
         count = len(self.lengths)
         if count < self.world_size:
             self.trial.reaches_edge("fewer_items_than_ranks")
         too_few = count < self.world_size * self.traits.buckets
         no_whole_step = self.traits.tail == "drop" and self.cost(range(count), "summed") <= self.longest_tail
-        return self.construct((list(self.lengths), self.budget), rank, start, may_refuse=too_few or no_whole_step)
+        data = Lengths(tuple(self.lengths), self.budget)
+        return self.setup_over(data, most_steps=4 * count + 1000, may_refuse=too_few or no_whole_step, **options)
 
-    def read(self, sampler: Any) -> Iterator[list[int]]:
-        return bounded((_indices(batch) for batch in sampler), 4 * len(self.lengths) + 1000)
-
-    def shares(self, shards: list[list[list[int]]]) -> list[list[int]]:
-        """Each rank's items, out of their batches."""
-        shares, size = list(map(items_in, shards)), len(self.lengths)
-        outside = sorted({index for share in shares for index in share if not 0 <= index < size})
-        expect(not outside, f"it yields {brief(outside)}, outside 0…{size - 1}")
-        return shares
+    def with_tail(self, trace: Trace, padded: bool) -> tuple[Trace, laws.Tail]:
+        outside = sorted({row.item for row in trace.rows}.difference(trace.items))
+        expect(not outside, f"it yields {brief(outside)}, outside 0…{len(self.lengths) - 1}")
+        tail = self.traits.tail
+        is_its_way = tail == ("pad" if padded else "drop")
+        advice = f" (if it has to {tail} each bucket apart, declare buckets=N)" * (
+            is_its_way and self.traits.buckets == 1
+        )
+        return trace, laws.Tail(
+            self.longest_tail if is_its_way else 0, f"tail={tail!r} explains less{advice}", self.cost
+        )
 
     def cost(self, items: Iterable[int], frames: str = "summed") -> int:
         """How much of a budget the items take, with frames counted as ``padded`` or ``summed``."""
@@ -83,22 +108,12 @@ class BatchDeal(Deal):
         return len(lengths) * max(lengths, default=0) if frames == "padded" else sum(lengths)
 
 
-def _indices(batch: Any) -> list[int]:
-    if not isinstance(batch, Iterable) or getattr(batch, "ndim", 1) == 0:
-        raise Violation(f"it yields {brief(batch)}, which is not a list of integers")
-    return list(map(as_index, batch))
-
-
-def dealing(trial: BatchSamplerTrial, **layout: Any) -> BatchDeal:
-    return BatchDeal(trial, **{"shuffle": usual_shuffle(trial), **layout})
-
-
 def layouts(trial: BatchSamplerTrial) -> dict[str, Any]:
-    return dealing(trial).layouts()
+    return BatchDeal(trial).layouts()
 
 
 def edge_layouts(trial: BatchSamplerTrial) -> list[dict[str, Any]]:
-    return dealing(trial).edges()
+    return BatchDeal(trial).edges()
 
 
 def awkward_layouts(trial: BatchSamplerTrial) -> list[dict[str, Any]]:
@@ -115,4 +130,4 @@ def awkward_layouts(trial: BatchSamplerTrial) -> list[dict[str, Any]]:
         [longest],
     ]
     cases = [{"lengths": lengths, "room": 2, "world_size": ranks} for lengths in datasets for ranks in (1, 3)]
-    return dealing(trial).suiting(cases)
+    return BatchDeal(trial).suiting(cases)

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from audioref_conformance.kinds.data.sampling.driver import SamplingTraits
+from audioref_conformance.kinds.data.sampling.traits import SamplingTraits
 from audioref_conformance.kinds.toolkit import Trial, trait
 
 

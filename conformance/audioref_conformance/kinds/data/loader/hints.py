@@ -1,9 +1,9 @@
 """What a loader may have meant to declare."""
 
+from audioref_conformance.kinds.data.dealing.driver import REPEATS_HINT
 from audioref_conformance.kinds.data.loader.contract import KIND
 from audioref_conformance.kinds.data.loader.driver import LoaderLoop
 from audioref_conformance.kinds.data.loader.traits import LoaderTrial
-from audioref_conformance.kinds.data.sampling.driver import REPEATS_HINT
 
 
 @KIND.hint("disjoint", "covers")

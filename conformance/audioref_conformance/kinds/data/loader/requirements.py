@@ -7,16 +7,16 @@ from typing import Any
 from hypothesis import assume, strategies as st
 
 from audioref_conformance import laws
+from audioref_conformance.kinds.data.dealing.resuming import expect_resumption
 from audioref_conformance.kinds.data.loader.contract import KIND
 from audioref_conformance.kinds.data.loader.driver import LoaderLoop
 from audioref_conformance.kinds.data.loader.traits import LoaderTrial
-from audioref_conformance.kinds.data.training_loop.requirements import SHARED
-from audioref_conformance.kinds.data.training_loop.requirements.resuming import expect_resumption
+from audioref_conformance.kinds.data.training_loop.requirements import add_requirements
 from audioref_conformance.kinds.toolkit import NotApplicable
 from audioref_conformance.traces import Trace
 from audioref_conformance.traces.recording import record
 
-SHARED.add_to(KIND, LoaderLoop, distinct_workers="distinct_randomness")
+add_requirements(KIND, LoaderLoop, distinct_workers={"name": "distinct_randomness"})
 
 
 def _without_workers(trial: LoaderTrial) -> LoaderLoop:
@@ -27,7 +27,7 @@ def _without_workers(trial: LoaderTrial) -> LoaderLoop:
     return loop
 
 
-def _on_any_shape(name: str, judge: Callable[[Trace, LoaderTrial], None]) -> None:
+def _on_any_shape(name: str, judge: Callable[[LoaderLoop, Trace], None]) -> None:
     """Each rank has at least one full batch and one shard, and ``extra_items`` more are shared among them."""
 
     def shapes(trial: LoaderTrial) -> dict[str, Any]:
@@ -52,12 +52,12 @@ def _on_any_shape(name: str, judge: Callable[[Trace, LoaderTrial], None]) -> Non
             assume(size >= 16 * layout.ranks)
             raise
         assume(trace.ended)
-        judge(loop.by_item(trace), trial)
+        judge(loop, trace)
 
 
-_on_any_shape("disjoint", lambda trace, trial: laws.epochs_are_disjoint(trace, trial.traits.tail))
-_on_any_shape("covers", lambda trace, trial: laws.epochs_cover(trace))
-_on_any_shape("equal_steps", lambda trace, trial: laws.epochs_have_equal_steps(trace))
+_on_any_shape("disjoint", lambda loop, trace: laws.epochs_are_disjoint(*loop.with_tail(trace, padded=True)))
+_on_any_shape("covers", lambda loop, trace: laws.epochs_cover(*loop.with_tail(trace, padded=False)))
+_on_any_shape("equal_steps", lambda loop, trace: laws.epochs_have_equal_steps(trace))
 
 
 @KIND.requirements["loader.resumes"].also(
@@ -66,4 +66,4 @@ _on_any_shape("equal_steps", lambda trace, trial: laws.epochs_have_equal_steps(t
 def _resumes_anywhere(trial: LoaderTrial, stops: list[int]) -> None:
     loop = _without_workers(trial)
     layout = loop.plainest.layout
-    expect_resumption(loop, loop.setup(layout, 4 * layout.ranks * loop.batch_size), lambda steps: stops)
+    expect_resumption(trial, loop.stopping(loop.setup(layout, 4 * layout.ranks * loop.batch_size), lambda steps: stops))

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from audioref_conformance.kinds.data.sampling.driver import REPEATS_MEANING
+from audioref_conformance.kinds.data.dealing.driver import REPEATS_MEANING
 from audioref_conformance.kinds.data.training_loop.traits import LoopTraits
 from audioref_conformance.kinds.toolkit import Trial, trait
 

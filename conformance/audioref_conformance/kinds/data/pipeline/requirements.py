@@ -18,7 +18,7 @@ from audioref_conformance.kinds.data.pipeline.driver import (
     varied_setup,
 )
 from audioref_conformance.kinds.data.pipeline.traits import PipelineTrial
-from audioref_conformance.kinds.data.training_loop.requirements import SHARED
+from audioref_conformance.kinds.data.training_loop.requirements import add_requirements
 from audioref_conformance.kinds.toolkit import Chart, NotApplicable, Violation
 from audioref_conformance.traces import Trace
 from audioref_conformance.traces.corpus.files import Corpus
@@ -31,7 +31,7 @@ _SAMPLES_OFF = 4
 _FRAMES_OFF = 16
 
 
-SHARED.add_to(KIND, PipelineLoop)
+add_requirements(KIND, PipelineLoop)
 
 
 @KIND.requirements["pipeline.equal_steps"].also()

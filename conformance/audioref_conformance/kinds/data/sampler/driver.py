@@ -1,31 +1,41 @@
-"""Inputs for samplers, and ways to read them."""
+"""Inputs for samplers, and what their tails explain."""
 
-import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from hypothesis import strategies as st
 from typing_extensions import Self
 
+from audioref_conformance import laws
 from audioref_conformance.kinds.data.sampler.traits import SamplerTrial
-from audioref_conformance.kinds.data.sampling.driver import (
-    MOST_REPEATS,
-    Deal,
-    as_index,
-    at_epoch,
-    bounded,
-    usual_shuffle,
-)
+from audioref_conformance.kinds.data.sampling.driver import Deal
+from audioref_conformance.kinds.data.sampling.script import SamplerSetup, as_row
+from audioref_conformance.traces import Epoch, Row, Trace
 
-# Enough to cross two boundaries between passes.
-ENDLESS_PASSES = 3
+# An epoch that is this many times the dataset is taken for endless, even where items repeat on purpose.
+_MOST_REPEATS = 1000
+
+
+@dataclass(frozen=True)
+class Indices:
+    """A dataset of which a sampler knows only the size. Each step is a batch of one row."""
+
+    size: int
+
+    def __len__(self) -> int:
+        return self.size
+
+    def for_adapter(self) -> tuple[int]:
+        return (self.size,)
+
+    def rows(self, batch: Any) -> list[Row]:
+        return [as_row(batch)]
 
 
 @dataclass(frozen=True)
 class IndexDeal(Deal):
     size: int = 24
-    unit, steps_to_reshard = "indices", 60
+    steps_to_reshard = 60
 
     @property
     def step(self) -> int:
@@ -46,65 +56,51 @@ class IndexDeal(Deal):
         cases = [{"size": size, "world_size": world_size} for size, world_size in pairs]
         return self.suiting([*cases, {"size": 25, "world_size": 4, "epoch": 0}])
 
-    def stopping_cases(self) -> list[tuple[dict[str, Any], int]]:
+    def stopping_cases(self) -> list[dict[str, Any]]:
         """An endless sampler also stops between passes, in its second and third, and where a step spans two."""
         stops = [(1, 5), (2, 5), (3, 5), *[(1, 25), (1, 30), (2, 12), (2, 27)] * self.is_endless]
-        cases = ((self.suiting([{"size": 25 * self.step, "world_size": n, "epoch": 3}]), steps) for n, steps in stops)
-        return [(suited[0], steps) for suited, steps in cases if suited]
+        return self.suiting([{"size": 25 * self.step, "world_size": n, "epoch": 3, "stops": [at]} for n, at in stops])
 
     def with_steps(self, steps: int, world_size: int) -> Self:
         # Also if the units are batches, or each item comes four times.
         size = steps * world_size * self.step * (4 if self.traits.repeats else 1)
         return self.of(size=size, world_size=world_size)
 
-    def build(self, rank: int, *start: int) -> Any:
+    def setup(self, **options: Any) -> SamplerSetup:
         if self.size <= self.world_size:
             self.trial.reaches_edge("fewer_items_than_ranks")
-        return self.construct((self.size,), rank, start, may_refuse=self.size < self.round_size)
+        most = (_MOST_REPEATS if self.traits.repeats else 4) * (self.size + self.round_size)
+        return self.setup_over(Indices(self.size), most_steps=most, may_refuse=self.size < self.round_size, **options)
 
-    def stream(self, sampler: Any) -> Iterator[int]:
-        return map(as_index, self.trial.enter(iter, sampler))
+    def with_tail(self, trace: Trace, padded: bool) -> tuple[Trace, laws.Tail]:
+        tail, size = self.traits.tail, self.size
+        if padded:
+            allowed = -size % self.round_size if tail in ("pad", "endless") else 0
+            trace = self.whole_passes(trace, size // self.round_size * self.step)
+        else:
+            allowed = size % self.round_size if tail in ("drop", "endless") else 0
+            trace = self.whole_passes(trace, -(-size // self.world_size))
+        return trace, laws.Tail(allowed, f"tail={tail!r} explains {allowed}")
 
-    def read(self, sampler: Any) -> Iterator[int]:
-        if self.is_endless:
-            return itertools.islice(self.stream(sampler), ENDLESS_PASSES * -(-self.size // self.world_size))
-        most = (MOST_REPEATS if self.traits.repeats else 4) * (self.size + self.round_size)
-        return bounded(self.stream(sampler), most)
-
-    def epochs(self, sampler: Any) -> Iterator[list[int]]:
-        """Of an endless sampler, the passes of one iteration, which is all that training makes of it."""
-        if not self.is_endless:
-            return super().epochs(sampler)
-        stream = self.stream(at_epoch(sampler, 0))
-        return (list(itertools.islice(stream, self.size // self.world_size)) for _ in itertools.count())
-
-    def order(self) -> list[int]:
-        """What a new sampler yields on rank 0."""
-        return list(self.read(at_epoch(self.build(0), self.epoch)))
-
-    def passes(self, steps: int) -> list[list[list[int]]]:
-        """The ranks' shares of each pass over the data.
-
-        Where the ranks don't divide the dataset, endless samplers differ on where later passes begin. Only the first
-        ``steps`` indices of each rank are then given.
+    def whole_passes(self, trace: Trace, steps: int) -> Trace:
+        """Where the ranks don't divide the dataset, endless samplers differ on where later passes begin. Only the first
+        ``steps`` indices of each rank are then kept.
         """
-        shards = self.shards()
-        if not self.is_endless:
-            return [shards]
-        count = 1 if self.size % self.round_size else ENDLESS_PASSES
-        return [[shard[number * steps : (number + 1) * steps] for shard in shards] for number in range(count)]
+        if not (self.is_endless and self.size % self.round_size):
+            return trace
+        return replace(trace, ranks=[[Epoch(first.batches[:steps])] for first, *_ in trace.ranks])
 
-
-def dealing(trial: SamplerTrial, **layout: Any) -> IndexDeal:
-    return IndexDeal(trial, **{"shuffle": usual_shuffle(trial), **layout})
+    def order(self, global_seed: int = 0) -> list[int]:
+        """What a new sampler yields on one process."""
+        return [index for (index,) in self.last_ranks_steps(global_seed=global_seed)]
 
 
 def layouts(trial: SamplerTrial) -> dict[str, Any]:
-    return dealing(trial).layouts()
+    return IndexDeal(trial).layouts()
 
 
 def edge_layouts(trial: SamplerTrial) -> list[dict[str, Any]]:
-    return dealing(trial).edges()
+    return IndexDeal(trial).edges()
 
 
 def spanning_passes(*cases: tuple[int, int]) -> Any:

@@ -1,13 +1,15 @@
 """The reference's samplers as subjects."""
 
+import itertools
 from typing import Any
 
 from hypothesis import strategies as st
 
 from audioref import EndlessDistributedSampler, ShardedSampler
 from audioref_conformance.kinds.data.sampler.contract import KIND
-from audioref_conformance.kinds.data.sampler.driver import dealing, layouts
+from audioref_conformance.kinds.data.sampler.driver import IndexDeal, layouts
 from audioref_conformance.kinds.data.sampler.traits import SamplerTrial
+from audioref_conformance.kinds.data.sampling.driver import ENDLESS_PASSES
 from audioref_conformance.kinds.toolkit import NotApplicable
 
 
@@ -39,6 +41,7 @@ def _unshuffled(trial: SamplerTrial, size: int, world_size: int) -> tuple[Any, A
         raise NotApplicable("only unshuffled orders can be compared")
     subjects = (endless_sampler, sharded_sampler_pad, sharded_sampler_drop, sharded_sampler_exact)
     reference = next(subject for subject in subjects if subject.traits["tail"] == trial.traits.tail)
+    deal = IndexDeal(trial, size=size, world_size=world_size, shuffle=False)
     samplers = [reference(size, world_size, rank, 0, False) for rank in range(world_size)]
-    deal = dealing(trial, size=size, world_size=world_size, shuffle=False)
-    return deal.shards(), tuple(list(deal.read(sampler)) for sampler in samplers)
+    most = ENDLESS_PASSES * -(-size // world_size) if deal.is_endless else None
+    return deal.shares(), tuple(list(itertools.islice(sampler, most)) for sampler in samplers)

@@ -1,82 +1,50 @@
-"""Builds a sampler for each rank as a training loop would, and reads its epochs."""
+"""Puts a sampler in the training loop, for one input of a requirement."""
 
 import abc
 import dataclasses
 import itertools
-import operator
-from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Literal, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
-from hypothesis import reject, strategies as st
+from hypothesis import assume, strategies as st
 from typing_extensions import Self
 
-from audioref_conformance import laws
-from audioref_conformance.kinds.toolkit import (
-    AdapterError,
-    NotApplicable,
-    Traits,
-    Trial,
-    Violation,
-    brief,
-    expect,
-    trait,
-)
-
-T = TypeVar("T")
-
-
-REPEATS_MEANING = (
-    "True if an epoch repeats some items and leaves out others on purpose, as with repeated augmentation or weighted "
-    "draws with replacement."
-)
-REPEATS_HINT = "it repeats items even on one process; if that is meant, declare repeats=True"
-
-
-class SamplingTraits(Traits):
-    shuffles: Literal["optional", "always", "never"] = trait(
-        "Whether it follows the `shuffle` argument, or shuffles `always` or `never`.",
-        default="optional",
-        bears_on=("ordered", "reshuffles", "seed_matters"),
-    )
-    seeded: bool = trait("False if it takes no seed.", default=True)
-    sharded: bool = trait("False if it serves one process only; `world_size` is then always 1.", default=True)
-    repeats: bool = trait(REPEATS_MEANING, default=False)
-
-
-SamplingTrial = Trial[SamplingTraits]
-
-SHUFFLING = {"shuffles": ("optional", "always")}
-SHARDED = {"sharded": (True,)}
-EACH_ONCE = {"repeats": (False,)}
+from audioref_conformance.kinds.data.dealing.driver import Dealer
+from audioref_conformance.kinds.data.dealing.resuming import Interruptions, need_state
+from audioref_conformance.kinds.data.sampling.script import SamplerScript, SamplerSetup
+from audioref_conformance.kinds.toolkit import AdapterError, Trial
+from audioref_conformance.traces import Trace
+from audioref_conformance.traces.loop import Layout
+from audioref_conformance.traces.recording import Data, Setup, record
 
 HASH_HINT = "`hash` of a string, the order of a set, the clock and the process id all differ between processes"
-
-# An epoch that is this many times the dataset is taken for endless, even where items repeat on purpose.
-MOST_REPEATS = 1000
-
 SEEDS = st.integers(0, 2000)
+# Enough to cross two boundaries between passes.
+ENDLESS_PASSES = 3
 
-
-def usual_shuffle(trial: SamplingTrial) -> bool:
-    return trial.traits.shuffles != "never"
+Recorder = Callable[[Trial[Any], Setup, int], Trace]
 
 
 @dataclasses.dataclass(frozen=True)
-class Deal(abc.ABC):
+class Deal(Dealer):
     """One epoch of a dataset, as the subject deals it out to the ranks. Each kind adds the fields of its dataset.
 
     Attributes:
-        unit: What its sampler yields, each of which is a *step*.
+        shuffle: Left out, it shuffles if it can.
+        steps: For a law on orders, how many indices or batches a rank should have at least.
+        stops: For a law on resuming, the numbers of steps from one restart to the next.
         steps_to_reshard: How many steps a rank needs for another deal to give it a tenth of other items.
     """
 
     trial: Trial[Any]
     world_size: int = 1
     seed: int = 0
-    shuffle: bool = True
+    shuffle: bool | None = None
     epoch: int = 0
-    unit: ClassVar[str]
+    steps: int = 0
+    stops: Sequence[int] = ()
     steps_to_reshard: ClassVar[int]
+    why_one_epoch = "the subject has no set_epoch; build it with a new seed for each epoch"
 
     @abc.abstractmethod
     def layouts(self) -> dict[str, Any]:
@@ -87,20 +55,16 @@ class Deal(abc.ABC):
         """Values of the fields that are always tried."""
 
     @abc.abstractmethod
-    def stopping_cases(self) -> list[tuple[dict[str, Any], int]]:
-        """Values of the fields, each with a number of steps to stop after."""
+    def stopping_cases(self) -> list[dict[str, Any]]:
+        """Likewise, each with one of ``stops``."""
 
     @abc.abstractmethod
     def with_steps(self, steps: int, world_size: int) -> Self:
         """Over a dataset that gives each rank at least ``steps`` units to shuffle."""
 
     @abc.abstractmethod
-    def build(self, rank: int, *start: int) -> Any:
-        """``start`` is an epoch and an offset, for an adapter that takes them."""
-
-    @abc.abstractmethod
-    def read(self, sampler: Any) -> Iterator[Any]:
-        """One iteration, lazily: an epoch, or the first few passes of an endless sampler."""
+    def setup(self, **options: Any) -> SamplerSetup:
+        """``options`` are further fields of the setup."""
 
     @property
     def traits(self) -> Any:
@@ -133,77 +97,77 @@ class Deal(abc.ABC):
         """The pinned input of a part that starts a second interpreter, which the quick profile has no time for."""
         return [] if self.trial.profile == "quick" else self.suiting([case])
 
-    def construct(self, data: tuple[Any, ...], rank: int, start: tuple[int, ...], may_refuse: bool) -> Any:
-        """Call the adapter. Refusing at once a dataset too small for the ranks is sound, and discards the example."""
-        try:
-            return self.trial.call(*data, self.world_size, rank, self.seed, self.shuffle, *start)
-        except (ValueError, AssertionError, RuntimeError):
-            if may_refuse:
-                reject()
-            raise
+    def setup_over(self, data: Data, **options: Any) -> SamplerSetup:
+        shuffle = usual_shuffle(self.trial) if self.shuffle is None else self.shuffle
+        layout = Layout(self.world_size, workers=0)
+        return SamplerSetup(data, layout, first_epoch=self.epoch, seed=self.seed, shuffle=shuffle, **options)
 
-    def ready(self, rank: int) -> Any:
-        """As in training, the same object has served the epoch before, and whatever that left behind is still there."""
-        sampler = self.build(rank)
-        # One that is endless may go on from where it was left, in the middle of a pass.
-        if self.epoch and hasattr(sampler, "set_epoch") and not self.is_endless:
-            list(self.read(at_epoch(sampler, self.epoch - 1)))
-        return at_epoch(sampler, self.epoch)
+    def script(self, rank: int = 0, **options: Any) -> SamplerScript:
+        return self.setup(**options).script(self.trial, rank)
 
-    def shards(self, rng_seed: int = 0) -> list[list[Any]]:
-        """Each rank's steps. As in training, the global RNGs are in another state on each rank."""
-        shards = []
-        for rank in range(self.world_size):
-            self.trial.seed_global_rngs(rng_seed + rank)
-            shards.append(list(self.read(self.ready(rank))))
-        return shards
+    def trace(self, setup: Setup, epochs: int | None = None) -> Trace:
+        return record(self.trial, setup, epochs or 3)
 
-    def shards_elsewhere(self) -> list[list[Any]]:
-        """``shards``, in a Python process whose strings hash differently."""
-        sort, fields = type(self), {field.name: getattr(self, field.name) for field in dataclasses.fields(self)[1:]}
-        return self.trial.elsewhere(lambda trial: sort(trial, **fields).shards())
+    def dealt(self, recorder: Recorder = record, **options: Any) -> Trace:
+        """The epoch, from objects that have served the one before."""
+        return recorder(self.trial, self.setup(is_used=True, **options), ENDLESS_PASSES if self.is_endless else 1)
 
-    def epochs(self, sampler: Any) -> Iterator[list[Any]]:
-        """Its steps in epoch after epoch."""
-        return (list(self.read(at_epoch(sampler, epoch))) for epoch in itertools.count())
+    def shares(self, recorder: Recorder = record, **options: Any) -> list[list[int]]:
+        """Each rank's items in ``dealt``, in the order of their coming."""
+        return [
+            [row.item for epoch in epochs for row in epoch.rows] for epochs in self.dealt(recorder, **options).ranks
+        ]
 
-    def changing_epochs(self) -> Iterator[list[int]]:
-        """Rank 0's items in epoch after epoch. One whose order never changes is left to ``reshuffles``."""
-        epochs = (items_in(steps) for steps in self.epochs(self.build(0)))
-        first, changed = next(epochs), False
-        yield first
-        for number, order in enumerate(epochs, 1):
-            changed = changed or order not in (first, [])
-            if not changed and number == laws.CORRELATED_EPOCHS - 1:
-                raise NotApplicable("its order doesn't change from one epoch to the next")
-            yield order or first
+    def last_ranks_steps(self, **options: Any) -> list[list[int]]:
+        """The items of each step that a new sampler yields on the last rank: in the epoch, or in a few passes."""
+        script = self.script(self.world_size - 1, **options)
+        epochs = range(self.epoch, self.epoch + (ENDLESS_PASSES if self.is_endless else 1))
+        return [[row.item for row in rows] for epoch in epochs for rows in script.setup.read(script, epoch)]
+
+    def unbroken_steps(self, stop: int, **options: Any) -> list[list[int]]:
+        """``last_ranks_steps``, if there is more to them after ``stop`` and they are the same each time."""
+        whole, again = (self.last_ranks_steps(**options) for _ in range(2))
+        # At the very end of an epoch, going on with nothing and going on with the next epoch are both sound.
+        assume(stop < len(whole) and whole == again)
+        return whole
+
+    def traces(self) -> list[Trace]:
+        return [self.dealt()]
+
+    def repeating_traces(self) -> list[Trace]:
+        return [self.with_steps(10, world_size=8).dealt()]
+
+    def shuffled_setups(self) -> list[Setup]:
+        return [self.with_steps(self.steps, self.world_size).setup()]
+
+    def sharded_setup(self) -> Setup:
+        return self.with_steps(self.steps_to_reshard, world_size=2).setup()
+
+    def interruptions(self, **options: Any) -> list[Interruptions]:
+        """The last rank goes on to the end of the epoch, and through the next if it has ``set_epoch``."""
+        rank, stops = self.world_size - 1, list(itertools.accumulate(self.stops))
+        need_state(script := self.script(rank, **options), self.epoch)
+        left = len(self.unbroken_steps(stops[-1], **options)) - stops[-1]
+        if script.has_epochs:
+            epochs, left = 2, left + script.setup.most_steps
+        else:
+            epochs, left = (ENDLESS_PASSES, left) if self.is_endless else (1, script.setup.most_steps)
+        return [Interruptions(script.setup, {rank: stops}, epochs, left, with_draws=True)]
 
 
-def at_epoch(sampler: T, epoch: int) -> T:
-    if hasattr(sampler, "set_epoch"):
-        sampler.set_epoch(epoch)
-    return sampler
+def record_elsewhere(trial: Trial[Any], setup: Setup, epochs: int) -> Trace:
+    """In a Python process whose strings hash differently."""
+    return trial.elsewhere(lambda own: record(own, setup, epochs))
+
+
+def usual_shuffle(trial: Trial[Any]) -> bool:
+    return trial.traits.shuffles != "never"
 
 
 def first_item(sampler: Any) -> Any:
     """For smoke calls."""
     if not (hasattr(sampler, "__iter__") or hasattr(sampler, "__getitem__")) or isinstance(sampler, str | bytes | dict):
         raise AdapterError(f"the adapter returned {type(sampler).__name__}, which is no iterable of indices")
-    return next(iter(at_epoch(sampler, 0)), None)
-
-
-def items_in(steps: list[Any]) -> list[int]:
-    return [item for step in steps for item in (step if isinstance(step, list) else [step])]
-
-
-def as_index(value: Any) -> int:
-    try:
-        return operator.index(value)
-    except TypeError:
-        raise Violation(f"it yields {brief(value)}, which is not an integer") from None
-
-
-def bounded(items: Iterator[T], most: int) -> Iterator[T]:
-    for count, item in enumerate(items):
-        expect(count < most, f"the epoch doesn't end: it was cut off after {most} items")
-        yield item
+    if hasattr(sampler, "set_epoch"):
+        sampler.set_epoch(0)
+    return next(iter(sampler), None)

@@ -6,17 +6,12 @@ from typing import Any
 
 from hypothesis import assume, strategies as st
 
-from audioref_conformance import laws
 from audioref_conformance.kinds.data.sampler.contract import KIND
-from audioref_conformance.kinds.data.sampler.driver import (
-    ENDLESS_PASSES,
-    dealing,
-    edge_layouts,
-    layouts,
-    spanning_passes,
-)
+from audioref_conformance.kinds.data.sampler.driver import IndexDeal, edge_layouts, layouts, spanning_passes
 from audioref_conformance.kinds.data.sampler.traits import SamplerTrial
-from audioref_conformance.kinds.data.sampling.driver import EACH_ONCE, SHARDED, usual_shuffle
+from audioref_conformance.kinds.data.sampling.driver import ENDLESS_PASSES, usual_shuffle
+from audioref_conformance.kinds.data.sampling.requirements import add_requirements
+from audioref_conformance.kinds.data.sampling.traits import SHARDED
 from audioref_conformance.kinds.toolkit import NotApplicable, brief, expect, must_raise, need
 
 
@@ -35,7 +30,7 @@ def fewer_items_than_ranks(trial: SamplerTrial, size: int, world_size: int, **la
     A small validation set, or the last shard of a corpus, stops a run on many GPUs.
     """
     assume(size <= world_size)
-    dealing(trial, size=size, world_size=world_size, **layout).shards()
+    IndexDeal(trial, size=size, world_size=world_size, **layout).shares()
 
 
 @KIND.must(given=layouts, pinned=edge_layouts)
@@ -44,26 +39,18 @@ def in_range(trial: SamplerTrial, size: int, **layout: Any) -> None:
 
     An index past the end crashes the run late in an epoch, and a negative one silently reads another item.
     """
-    for rank, shard in enumerate(dealing(trial, size=size, **layout).shards()):
+    for rank, shard in enumerate(IndexDeal(trial, size=size, **layout).shares()):
         outside = [index for index in shard if not 0 <= index < size]
         expect(not outside, f"rank {rank} yields {brief(outside)}, outside 0…{size - 1}")
 
 
-@KIND.must(given=layouts, pinned=edge_layouts, applies=EACH_ONCE)
-@laws.DISJOINT
-def disjoint(trial: SamplerTrial, **layout: Any) -> None:
-    """Of an endless sampler, each pass counts as an epoch."""
-    deal = dealing(trial, **layout)
-    allowed = -deal.size % deal.round_size if trial.traits.tail in ("pad", "endless") else 0
-    for number, shares in enumerate(deal.passes(deal.size // deal.round_size * deal.step)):
-        where = f"in pass {number}, where" if number else "and"
-        laws.disjoint(shares, allowed, note=f"{where} tail={trial.traits.tail!r} needs {allowed}")
+add_requirements(KIND, IndexDeal, cost=1, disjoint="Of an endless sampler, each pass counts as an epoch.")
 
 
-@disjoint.also(pinned=spanning_passes((301, 3), (302, 4)))
+@KIND.requirements["sampler.disjoint"].also(pinned=spanning_passes((301, 3), (302, 4)))
 def _stays_disjoint_in_later_passes(trial: SamplerTrial, size: int, world_size: int) -> None:
-    deal = dealing(trial, size=size + 300 * (trial.traits.batch_size - 1), world_size=world_size)
-    counts = Counter(itertools.chain(*deal.shards()))
+    deal = IndexDeal(trial, size=size + 300 * (trial.traits.batch_size - 1), world_size=world_size)
+    counts = Counter(itertools.chain(*deal.shares()))
     # Wherever its passes begin, each may pad by a step, or drop one and so reach a step further into the next.
     allowed = 2 * ENDLESS_PASSES * deal.round_size
     excess = sum(max(0, count - ENDLESS_PASSES) for count in counts.values())
@@ -72,30 +59,22 @@ def _stays_disjoint_in_later_passes(trial: SamplerTrial, size: int, world_size: 
     expect(excess <= allowed, f"{found}; {excess} repeats in all, where the ends of passes explain {allowed}")
 
 
-@KIND.must(given=layouts, pinned=edge_layouts, applies=EACH_ONCE)
-@laws.COVERS
-def covers(trial: SamplerTrial, **layout: Any) -> None:
-    deal = dealing(trial, **layout)
-    allowed = deal.size % deal.round_size if trial.traits.tail in ("drop", "endless") else 0
-    for shares in deal.passes(-(-deal.size // deal.world_size)):
-        laws.covers(shares, range(deal.size), allowed, note=f"tail={trial.traits.tail!r} may leave out {allowed}")
-
-
 @KIND.must(given=layouts, pinned=edge_layouts, applies={"tail": ("pad", "drop", "exact")})
 def length(trial: SamplerTrial, **layout: Any) -> None:
     """`len(sampler)` is the number of indices that it yields.
 
     Learning-rate schedules and evaluation means are computed from the length, so they come out wrong.
     """
-    deal = dealing(trial, **layout)
+    deal = IndexDeal(trial, **layout)
     for rank in range(deal.world_size):
-        sampler = deal.ready(rank)
-        need(sampler, "__len__")
+        script = deal.script(rank, is_used=True)
+        need(script.loader, "__len__")
+        script.set_epoch(deal.epoch)
         try:
-            claimed = trial.enter(len, sampler)
+            claimed = trial.enter(len, script.loader)
         except NotImplementedError:
             raise NotApplicable("the subject's __len__ is not implemented") from None
-        count = len(list(deal.read(sampler)))
+        count = len(list(script.batches(deal.epoch)))
         expect(claimed == count, f"rank {rank} has length {claimed} but yields {count} indices")
 
 

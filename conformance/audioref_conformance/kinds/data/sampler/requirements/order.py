@@ -8,10 +8,13 @@ from hypothesis import strategies as st
 
 from audioref_conformance import laws
 from audioref_conformance.kinds.data.sampler.contract import KIND
-from audioref_conformance.kinds.data.sampler.driver import IndexDeal, dealing, edge_layouts, layouts, spanning_passes
+from audioref_conformance.kinds.data.sampler.driver import IndexDeal, edge_layouts, layouts, spanning_passes
 from audioref_conformance.kinds.data.sampler.traits import SamplerTrial
-from audioref_conformance.kinds.data.sampling.driver import EACH_ONCE, HASH_HINT, SEEDS, SHUFFLING
+from audioref_conformance.kinds.data.sampling.driver import HASH_HINT, SEEDS, record_elsewhere
+from audioref_conformance.kinds.data.sampling.traits import EACH_ONCE, SHUFFLING
 from audioref_conformance.kinds.toolkit import NotApplicable, brief, expect, need
+from audioref_conformance.traces import Trace
+from audioref_conformance.traces.recording import record, record_anew
 
 # Two fair shuffles of 20 items agree once in 2e18, far below the suite's false-alarm rate of 1e-6.
 SHUFFLED_SIZES = st.integers(20, 100)
@@ -21,7 +24,7 @@ SEEDED = {"seeded": (True,), **SHUFFLING}
 def _fixed_deal(trial: SamplerTrial, **layout: Any) -> IndexDeal:
     if not (trial.traits.seeded or trial.traits.sharded):
         raise NotApplicable("the subject takes no seed and serves one process, so nothing fixes its order")
-    return dealing(trial, **layout)
+    return IndexDeal(trial, **layout)
 
 
 @KIND.must(given=layouts, pinned=edge_layouts, cost=2)
@@ -32,14 +35,14 @@ def deterministic(trial: SamplerTrial, **layout: Any) -> None:
 
     A run can't be repeated, and ranks that each draw their own order overlap.
     """
-    first, second = (_fixed_deal(trial, **layout).shards() for _ in range(2))
+    first, second = (_fixed_deal(trial, **layout).shares(recorder) for recorder in (record, record_anew))
     expect(first == second, f"two samplers with the same arguments yield {brief(first)} and {brief(second)}")
 
 
-@deterministic.also(pinned=lambda trial: dealing(trial).unless_quick({"size": 40, "world_size": 1}))
+@deterministic.also(pinned=lambda trial: IndexDeal(trial).unless_quick({"size": 40, "world_size": 1}))
 def _is_the_same_in_another_process(trial: SamplerTrial, size: int, **layout: Any) -> None:
     deal = _fixed_deal(trial, size=size * trial.traits.batch_size, **layout)
-    (here,), (there,) = deal.shards(), deal.shards_elsewhere()
+    (here,), (there,) = deal.shares(), deal.shares(record_elsewhere)
     found = f"it yields {brief(here)}, but in another Python process {brief(there)}"
     expect(here == there, f"{found}; {HASH_HINT}")
 
@@ -50,7 +53,7 @@ def ignores_global_rng(trial: SamplerTrial, **layout: Any) -> None:
 
     Dropout and augmentation move those RNGs apart on each rank, so the ranks shuffle differently and overlap.
     """
-    first, second = (_fixed_deal(trial, **layout).shards(rng_seed) for rng_seed in (0, 100))
+    first, second = (_fixed_deal(trial, **layout).shares(global_seed=seed) for seed in (0, 1))
     expect(first == second, f"it yields {brief(first)}, but with other global seeds {brief(second)}")
 
 
@@ -61,24 +64,21 @@ def ignores_global_rng(trial: SamplerTrial, **layout: Any) -> None:
 )
 @laws.ORDERED
 def ordered(trial: SamplerTrial, **layout: Any) -> None:
-    deal = dealing(trial, shuffle=False, **layout)
-    for shares in deal.passes(deal.size // deal.world_size):
-        ascending = [share[: _ascending_run(share)] for share in shares]
-        may_pad = trial.traits.tail in ("pad", "endless") and deal.size % deal.round_size
-        for rank, (share, run) in enumerate(zip(shares, ascending, strict=True)):
-            padding = may_pad and not set(share).difference(*ascending)
-            expect(run == share or padding, f"with shuffle=False rank {rank} yields {brief(share)}")
-
-
-def _ascending_run(share: list[int]) -> int:
-    return next((place for place in range(1, len(share)) if share[place] < share[place - 1]), len(share))
+    deal = IndexDeal(trial, shuffle=False, **layout)
+    trace = deal.whole_passes(deal.dealt(), deal.size // deal.world_size)
+    may_pad = trial.traits.tail in ("pad", "endless") and deal.size % deal.round_size > 0
+    for ranks in trace.epochs:
+        laws.ordered([epoch.items for epoch in ranks], may_pad, note="with shuffle=False")
 
 
 @KIND.must(applies={**SHUFFLING, "uniform": (True,), **EACH_ONCE})
 @laws.DECORRELATES
 def decorrelates(trial: SamplerTrial) -> None:
-    orders = dealing(trial).with_steps(1024, world_size=1).changing_epochs()
-    laws.decorrelates(orders, sort_keys={"the dataset's order": float})
+    def judge(trace: Trace) -> None:
+        laws.decorrelates((epoch.items for epoch in trace.ranks[0]), sort_keys={"the dataset's order": float})
+
+    deal = IndexDeal(trial).with_steps(1024, world_size=1)
+    deal.judge_new_orders(judge, deal.setup())
 
 
 @KIND.must(applies={**SHUFFLING, "uniform": (True,), **EACH_ONCE})
@@ -107,14 +107,15 @@ def unbiased(trial: SamplerTrial) -> None:
 
 
 def _independent_orders(trial: SamplerTrial, size: int, draws: int) -> list[list[int]]:
-    deal, orders = dealing(trial, size=size), []
-    epochs = deal.epochs(deal.build(0))
+    deal, orders = IndexDeal(trial, size=size), []
+    script = deal.script()
     for draw in range(draws):
         if draw % 50 == 0:
             trial.begin(f"size={size}, shuffle number {draw}")
             trial.seed_global_rngs(draw)
-        shuffled = next(deal.epochs(deal.of(seed=draw).build(0)) if trial.traits.seeded else epochs)
-        orders.append(shuffled[:size])
+        if trial.traits.seeded:
+            script = deal.of(seed=draw).script(global_seed=draw)
+        orders.append([row.item for (row,) in script.setup.read(script, 0 if trial.traits.seeded else draw)][:size])
     if orders.count(orders[0]) == draws:
         raise NotApplicable("its order never changes: see sampler.seed_matters and sampler.reshuffles")
     return orders
@@ -124,15 +125,13 @@ def _independent_orders(trial: SamplerTrial, size: int, draws: int) -> list[list
 def _drops_any_item(trial: SamplerTrial, world_size: int) -> None:
     # A fair sampler drops a given one of 7 or more items 30 times running less than once in 1e25.
     size = 2 * world_size * trial.traits.batch_size + 1
-    deal = dealing(trial, size=size, world_size=world_size)
-    draws = (deal.of(seed=draw, epoch=draw).shards() for draw in range(30))
+    deal = IndexDeal(trial, size=size, world_size=world_size)
+    draws = (deal.of(seed=draw, epoch=draw).shares() for draw in range(30))
     never = set(range(size)).difference(*itertools.chain(*draws))
-    epochs = list(
-        itertools.islice(zip(*(deal.epochs(deal.build(rank)) for rank in range(world_size)), strict=True), 30)
-    )
-    in_one_run = set(range(size)).difference(*itertools.chain(*epochs))
+    run = deal.trace(deal.setup(), 30)
+    in_one_run = set(range(size)) - {row.item for row in run.rows}
     # A sampler whose order never moves on is built anew for each epoch.
-    never = in_one_run if epochs[-1] != epochs[0] and any(epochs[-1]) else never & in_one_run
+    never = in_one_run if run.shares(-1) != run.shares(0) and any(run.shares(-1)) else never & in_one_run
     expect(not never, f"of {size} items, {brief(sorted(never))} was dropped in each of 30 epochs")
 
 
@@ -140,9 +139,8 @@ def _drops_any_item(trial: SamplerTrial, world_size: int) -> None:
 def _reaches_every_item(trial: SamplerTrial, size: int, world_size: int) -> None:
     # As above, for a stream that drops the tail of each pass.
     size += 6 * (trial.traits.batch_size - 1)
-    deal = dealing(trial, size=size, world_size=world_size)
-    streams = (deal.stream(deal.ready(rank)) for rank in range(world_size))
-    never = set(range(size)).difference(*(itertools.islice(stream, 30 * size // world_size) for stream in streams))
+    deal = IndexDeal(trial, size=size, world_size=world_size)
+    never = set(range(size)) - {row.item for row in deal.trace(deal.setup(), 30).rows}
     expect(not never, f"of {size} items, no rank yields {brief(sorted(never))} in 30 passes")
 
 
@@ -152,9 +150,11 @@ def seed_matters(trial: SamplerTrial, size: int, seed: int) -> None:
 
     Runs with different seeds see the same batches, so their spread understates the real one.
     """
-    deal = dealing(trial, seed=seed).with_steps(size, world_size=1)
+    deal = IndexDeal(trial, seed=seed).with_steps(size, world_size=1)
     first = deal.order()
-    expect(first != deal.of(seed=seed + 1).order(), f"seeds {seed} and {seed + 1} both give {brief(first)}")
+    expect(
+        first != deal.of(seed=seed + 1).order(global_seed=1), f"seeds {seed} and {seed + 1} both give {brief(first)}"
+    )
 
 
 @KIND.should(given={"size": SHUFFLED_SIZES, "seed": st.integers(1, 2000)}, cost=4, applies=SEEDED)
@@ -163,12 +163,10 @@ def seed_epoch_distinct(trial: SamplerTrial, size: int, seed: int) -> None:
 
     Runs with seeds 1, 2, 3 see the same orders an epoch apart, so they are not independent.
     """
-    deal = dealing(trial, seed=seed).with_steps(size, world_size=1)
-    need(deal.build(0), "set_epoch")
+    deal = IndexDeal(trial, seed=seed).with_steps(size, world_size=1)
+    need(deal.script().loader, "set_epoch")
     for other in (seed + 1, seed + 2):
         for epoch, other_epoch in itertools.permutations(range(3), 2):
-            trial.seed_global_rngs(epoch)
-            first = deal.of(epoch=epoch).order()
-            trial.seed_global_rngs(other_epoch)
+            first = deal.of(epoch=epoch).order(global_seed=epoch)
             message = f"seed {seed}, epoch {epoch} repeats seed {other}, epoch {other_epoch}: {brief(first)}"
-            expect(first != deal.of(seed=other, epoch=other_epoch).order(), message)
+            expect(first != deal.of(seed=other, epoch=other_epoch).order(global_seed=other_epoch), message)

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable
 
 from audioref_conformance import laws
-from audioref_conformance.kinds.data.training_loop.driver import SHARED, Judge, Loop
+from audioref_conformance.kinds.data.training_loop.driver import SHARED, Loop
 from audioref_conformance.kinds.toolkit import NotApplicable, Violation, brief, expect
 from audioref_conformance.traces import Epoch, Trace
 from audioref_conformance.traces.recording import Setup
@@ -12,34 +12,13 @@ from audioref_conformance.traces.recording import Setup
 _SHUFFLES = {"shuffles": [True]}
 
 
-def _need_items(loop: Loop) -> None:
-    if len(set(loop.trace(loop.plainest).ranks[0][0].items)) < 6:
-        raise NotApplicable("too few of its rows can be traced to an item")
-
-
-@SHARED.must(applies=_SHUFFLES)
-@laws.RESHUFFLES
-def reshuffles(loop: Loop) -> None:
-    _need_items(loop)
-    for layout in loop.layouts():
-        loop.judge_over_epochs(laws.epochs_reshuffle, loop.setup(layout))
-
-
-def _judge_new_orders(loop: Loop, judge: Judge, setup: Setup) -> None:
-    _need_items(loop)
-    try:
-        loop.judge_over_epochs(laws.epochs_reshuffle, setup)
-    except Violation:
-        raise NotApplicable("it repeats an order exactly, which is for `reshuffles`") from None
-    loop.judge_over_epochs(judge, setup)
-
-
 def _correlated_epochs(loop: Loop, setup: Setup) -> Violation | None:
     trace = loop.trace(setup)
     if len(set(order := trace.ranks[0][0].items)) < len(order) - trace.largest_batch:
         raise NotApplicable("items come several times in an epoch")
+    loop.need_items()
     try:
-        _judge_new_orders(loop, laws.epochs_decorrelate, setup)
+        loop.judge_new_orders(laws.epochs_decorrelate, setup)
     except Violation as violation:
         return violation
     return None
@@ -98,14 +77,6 @@ def mixes(loop: Loop) -> None:
         if _follows_the_items(loop, _long_epoch(loop)):
             raise violation
         raise NotApplicable("its order is shuffled once and then frozen, which is for `decorrelates`")
-
-
-@SHARED.should(applies={**_SHUFFLES, "sharded": [True]})
-@laws.RESHARDS
-def reshards(loop: Loop) -> None:
-    loop.need_each_once()
-    setup = loop.setup(next(layout for layout in loop.layouts() if layout.ranks > 1))
-    _judge_new_orders(loop, laws.epochs_reshard, setup)
 
 
 @SHARED.must(applies={"shuffles": [False]})

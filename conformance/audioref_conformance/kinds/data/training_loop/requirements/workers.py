@@ -9,8 +9,9 @@ from torch.utils.data import DataLoader
 
 from audioref_conformance import laws
 from audioref_conformance.kinds.data.training_loop.driver import SHARED, Loop
-from audioref_conformance.kinds.toolkit import NotApplicable, Skipped, Violation, brief, expect
+from audioref_conformance.kinds.toolkit import NotApplicable, Violation, brief, expect
 from audioref_conformance.traces import Trace
+from audioref_conformance.traces.processes import other_start_methods
 from audioref_conformance.traces.recording import Setup, Start, on_each_rank, record
 
 _ANY_WORKERS = {"num_workers": [None]}
@@ -27,7 +28,7 @@ def _without_and_with(loop: Loop) -> Iterator[tuple[Setup, Trace, Trace]]:
 def _expect_same_items(loop: Loop, traces: dict[str, Trace]) -> None:
     """The first epochs of two ``traces`` hold the same items, but for their two tails."""
     by_item = {name: loop.by_item(trace) for name, trace in traces.items()}
-    allowed = sum(max(laws.longest_tail(each, padded) for padded in (False, True)) for each in by_item.values())
+    allowed = sum(max(laws.usual_tail(each, padded).allowed for padded in (False, True)) for each in by_item.values())
     allowed += round(loop.held_out * len(next(iter(by_item.values())).items))
     counts = [(name, Counter(item for share in each.shares(0) for item in share)) for name, each in by_item.items()]
     for (name, more), (other_name, fewer) in (counts, counts[::-1]):
@@ -76,7 +77,7 @@ def _build_without_workers(start: Start) -> None:
 def spawns(loop: Loop) -> None:
     """Workers that are spawned give the same items as forked ones. For that, all that a worker needs must pickle.
 
-    The thorough profile also starts them from a fork server.
+    They come from a fork server, which sends them as much. The thorough profile spawns one too.
 
     A lambda or an open file stops the loader on macOS and Windows, on Python 3.14, and wherever CUDA rules out forking.
     """
@@ -87,12 +88,11 @@ def spawns(loop: Loop) -> None:
 
 @SHARED.also(tier="with a spawned worker", essential=True)
 def _spawned_workers_agree(loop: Loop) -> None:
-    if loop.trial.profile == "quick":
-        raise Skipped("starting one takes seconds, which the quick profile doesn't spend")
+    methods = other_start_methods(loop.trial)
     if loop.traits.num_workers == 0:
         raise NotApplicable("it has no workers")
     setup = loop.setup(loop.layout(1, 1)._replace(workers=1))
-    for method in ("spawn", "forkserver") if loop.trial.profile == "thorough" else ("spawn",):
+    for method in methods:
         usual = loop.trace(loop.plainest)
         loop.trial.begin(f"{setup}, started by {method}")
         started = record(loop.trial, replace(setup, start_method=method), 1)
