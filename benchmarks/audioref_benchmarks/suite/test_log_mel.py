@@ -14,7 +14,7 @@ from audioref_benchmarks.suite.shared import on_cpu, peer, role_of
 from audioref_benchmarks.suite.signals import speech
 from audioref_conformance import Subject
 from audioref_conformance.kinds.signal.log_mel.convention import Settings
-from audioref_conformance.kinds.signal.log_mel.front_end import settings_for
+from audioref_conformance.kinds.signal.log_mel.driver import settings_for
 
 pytestmark = pytest.mark.kind("log_mel")
 FrontEnd = Callable[[Tensor], Any]

@@ -36,7 +36,7 @@ def expect_few_waits(step: Callable[[], object], most: int, what: str) -> None:
     result = step()
     if not (isinstance(result, Tensor) and result.is_cuda):
         raise NotApplicable("it computes on the CPU")
-    waits = min((_waits(step) for _ in range(_STEPS)), key=Counter.total)
+    waits = min((waits_in(step) for _ in range(_STEPS)), key=Counter.total)
     lines = [
         f"  {times} at {file.rpartition('-packages/')[2]}:{line}: {linecache.getline(file, line).strip()}"
         for (file, line), times in waits.most_common(5)
@@ -45,7 +45,8 @@ def expect_few_waits(step: Callable[[], object], most: int, what: str) -> None:
     expect(waits.total() <= most, "\n".join([f"{what} waits for the GPU {count}, and {most} would do", *lines]))
 
 
-def _waits(step: Callable[[], object]) -> Counter[tuple[str, int]]:
+def waits_in(step: Callable[[], object]) -> Counter[tuple[str, int]]:
+    """How often a call of ``step`` waits, by file and line."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         torch.cuda.set_sync_debug_mode("warn")

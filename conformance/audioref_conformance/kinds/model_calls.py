@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 import torch
 from torch import Tensor, nn
 
-from audioref_conformance.kinds.toolkit import AdapterError, Traits, trait
+from audioref_conformance.kinds.toolkit import AdapterError, Traits, Trial, brief, trait
 from audioref_conformance.laws.rounding import gaussian
 
 T = TypeVar("T")
@@ -54,6 +54,14 @@ class SequenceTraits(Traits):
         """A Gaussian batch in the layout, with a deviation of 0.1 for waves and 1 for features."""
         sizes = {"B": rows, "D": self.width or 8, "T": length}
         return gaussian(seed, *(sizes[axis] for axis in self.layout)) * (0.1 if self.takes_waves else 1)
+
+
+def new_function(trial: Trial[Any], *args: Any) -> Any:
+    """What the adapter returns for ``args``, for kinds whose subjects are called."""
+    function = trial.call(*args)
+    if not callable(function):
+        raise AdapterError(f"the adapter returned {brief(function)}, which can't be called")
+    return function
 
 
 def lengths_in_ratio(share: tuple[int, int], least: int) -> list[int]:

@@ -1,4 +1,6 @@
-"""What ``audioref_conformance`` exports for writing kinds. Ours import it from here, since it exports them too."""
+"""What our kinds are written with. They can't import it from ``audioref_conformance``, which exports them too."""
+
+from pathlib import Path
 
 from audioref_conformance.engine.chart import Chart
 from audioref_conformance.engine.errors import AdapterError, NotApplicable, Skipped, Violation
@@ -33,5 +35,11 @@ __all__ = [
     "must_raise",
     "need",
     "require_attributes",
+    "template_beside",
     "trait",
 ]
+
+
+def template_beside(contract: str) -> str:
+    """The text of the template.py that lies beside the file ``contract``."""
+    return Path(contract).with_name("template.py").read_text(encoding="utf-8")

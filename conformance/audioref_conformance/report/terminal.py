@@ -5,7 +5,6 @@ import textwrap
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from types import TracebackType
 from typing import cast
 
 from rich.console import Console
@@ -18,7 +17,7 @@ from audioref_conformance.engine.requirement import Rule
 from audioref_conformance.engine.results import CHECKED, Result, Run
 from audioref_conformance.report.pages.findings import Card, Findings, Hint
 from audioref_conformance.report.pages.formats import SavedRun
-from audioref_conformance.report.pages.verdicts import SubjectKey, Verdicts
+from audioref_conformance.report.pages.verdicts import SubjectKey, Verdicts, tally
 from audioref_conformance.report.wording import INDENT, LABELS, describe_evidence, describe_summary, printable
 
 SIGN_OF_LIFE_SECONDS = 20.0
@@ -49,7 +48,7 @@ class LiveProgress:
             threading.Thread(target=self._show_life, daemon=True).start()
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+    def __exit__(self, *error: object) -> None:
         self._ended.set()
         if self._console.is_terminal:
             self._bar.stop()
@@ -87,15 +86,9 @@ def print_run(run: Run, verbose: bool) -> None:
             _print_results(console, key.name, group)
     table = Table("subject", "kind", "checked", "failed", "not applicable", "skipped", box=None, pad_edge=False)
     for subject in run.subjects:
-        counts = Counter(result.status for result in subject.results)
-        checked = f"{sum(counts[status] for status in CHECKED)}/{len(subject.results)}"
-        cells = (
-            printable(subject.name),
-            subject.kind,
-            checked,
-            *(counts[s] for s in ("fail", "not_applicable", "skipped")),
-        )
-        table.add_row(*(Text(str(cell)) for cell in cells))
+        counts = tally(subject.results)
+        cells = printable(subject.name), subject.kind, *(counts[key] for key in ("Checked", "Failed", "N/A", "Skipped"))
+        table.add_row(*map(Text, cells))
     if not console.is_terminal:
         console.width = 200
     console.print(table, soft_wrap=False)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from audioref_conformance.kinds.codes.driver import Adapted
+from audioref_conformance.kinds.codes.driver import BaseDriver
 from audioref_conformance.kinds.same_weights import (
     Observe,
     Pairs,
@@ -24,7 +24,7 @@ from audioref_conformance.laws.rounding import gaussian
 _MOVED_CODES = "the codes after the call"
 
 
-def add_baseline(kind: Kind[..., Any], warmed: Callable[[Any], Adapted[Any]]) -> None:
+def add_baseline(kind: Kind[..., Any], warmed: Callable[[Any], BaseDriver[Any]]) -> None:
     """``warmed(trial)`` gives a new subject that has got any start from data over with."""
 
     @kind.baseline(tolerance=0, takes_against=True, pinned=[{"mode": "evaluation"}, {"mode": "training"}])
@@ -48,7 +48,7 @@ def add_baseline(kind: Kind[..., Any], warmed: Callable[[Any], Adapted[Any]]) ->
         return actual, {name: value for name, value in expected.items() if name in actual}
 
 
-def _observer(subject: Adapted[Any], mode: str) -> Observe:
+def _observer(subject: BaseDriver[Any], mode: str) -> Observe:
     """Gives the values, indices, loss and gradients of a call, each time from the subject's present state."""
     state = subject.save()
 
@@ -70,7 +70,7 @@ def _observer(subject: Adapted[Any], mode: str) -> Observe:
     return observe
 
 
-def _take_codes(subject: Adapted[Any], codebooks: list[Tensor], layers: dict[str, Tensor]) -> Pairs:
+def _take_codes(subject: BaseDriver[Any], codebooks: list[Tensor], layers: dict[str, Tensor]) -> Pairs:
     """Gives ``subject`` the codes and other parameters of a quantiser whose state has other names."""
     own = subject.own_codebooks()
     if [each.shape for each in own] == [each.shape for each in codebooks]:
@@ -82,12 +82,12 @@ def _take_codes(subject: Adapted[Any], codebooks: list[Tensor], layers: dict[str
     return pairs | {name: name for name in _leaf_codebooks(subject)}
 
 
-def _leaf_codebooks(subject: Adapted[Any]) -> dict[str, Tensor]:
+def _leaf_codebooks(subject: BaseDriver[Any]) -> dict[str, Tensor]:
     with subject.leaving_no_trace():
         return {f"codebook {stage}": codes for stage, codes in enumerate(subject.own_codebooks()) if codes.is_leaf}
 
 
-def _beside_the_codes(subject: Adapted[Any]) -> dict[str, Tensor]:
+def _beside_the_codes(subject: BaseDriver[Any]) -> dict[str, Tensor]:
     places = {each.data_ptr() for each in subject.own_codebooks()}
     named = subject.module.named_parameters()
     return {name: each for name, each in named if each.requires_grad and each.data_ptr() not in places}

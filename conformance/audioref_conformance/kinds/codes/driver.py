@@ -17,6 +17,9 @@ from audioref_conformance.kinds.codes.traits import QuantizingTraits
 from audioref_conformance.kinds.toolkit import AdapterError, Trial, as_tensor, brief
 
 Hook = Callable[..., Any]
+# What an adapter returns. Each kind's template.py describes the keys.
+Hooks = dict[str, Any]
+T = TypeVar("T")
 DeclaredTraits = TypeVar("DeclaredTraits", bound=QuantizingTraits)
 
 # Sizes that suit constructors which want a power of two, or a multiple of the number of heads.
@@ -63,7 +66,15 @@ def build(trial: Trial, sizes: tuple[int, ...], plain: tuple[int, ...], *switche
         raise RefusedSizes from None
 
 
-class Adapted(ABC, Generic[DeclaredTraits]):
+def of_a_telling_size(new: Callable[[int], T]) -> T:
+    """A subject with 5 codes if it takes that size, which tells a codebook's rows from its 8 columns."""
+    try:
+        return new(5)
+    except RefusedSizes:
+        return new(PLAIN_SIZE)
+
+
+class BaseDriver(ABC, Generic[DeclaredTraits]):
     """A module and its hooks, in training mode on the trial's device."""
 
     def __init__(

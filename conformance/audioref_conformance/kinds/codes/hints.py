@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from audioref_conformance.kinds.codes.driver import Adapted, batch
+from audioref_conformance.kinds.codes.driver import BaseDriver, batch
 from audioref_conformance.kinds.codes.oracle import gradients
 
 
@@ -21,7 +21,7 @@ def declare_switch(name: str, shows: Callable[[bool], bool]) -> str | None:
     return _declare(name, "always" if shows(False) else "optional")
 
 
-def declare_mask(subject: Adapted[Any]) -> str | None:
+def declare_mask(subject: BaseDriver[Any]) -> str | None:
     """A second argument is a mask if it keeps the loss's gradient off the vectors marked False, and only those."""
     x, real = batch(0).requires_grad_(), torch.arange(180) % 30 < 20
     try:
@@ -32,7 +32,7 @@ def declare_mask(subject: Adapted[Any]) -> str | None:
     return _declare("mask", True) if felt[real].any() and not felt[~real].any() else None
 
 
-def on_unsaved_state(build: Callable[[], Adapted[Any]]) -> str | None:
+def on_unsaved_state(build: Callable[[], BaseDriver[Any]]) -> str | None:
     """Names the attributes that training changes, and that loading a checkpoint doesn't restore."""
     trained, loaded = build(), build()
     if "after_load" in loaded.hooks:

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from audioref_conformance.kinds.toolkit import AdapterError, expect
+from audioref_conformance.kinds.toolkit import AdapterError, Violation, expect
 
 EPS = torch.finfo(torch.float32).eps
 # Subjects run in float32, and no value here passes through more than about a thousand roundings.
@@ -30,8 +30,7 @@ def expect_nearest(rows: Tensor, codebook: Tensor, indices: Tensor, context: str
     wrong = ~(chosen - least <= 2 * (rows.shape[1] + 4) * EPS * reach.square() + 4 * slack * reach)
     if wrong.any():
         row = int(wrong.nonzero()[0])
-        expect(
-            False,
+        raise Violation(
             f"{context}, vector {row} gets code {int(indices[row])} at squared distance {chosen[row]:.7g}, but code "
             f"{int(best[row])} is at {least[row]:.7g} ({int(wrong.sum())} of {len(rows)} vectors are wrong)",
         )
@@ -63,10 +62,10 @@ def reduced(squares: Tensor, reduction: str) -> Tensor:
 
 def gradients(objective: Tensor, inputs: list[Tensor]) -> Tensor:
     """The gradient for all of ``inputs`` as one float64 vector; zero where there is none. Keeps the graph."""
-    found = [None] * len(inputs)
     if objective.requires_grad:
-        found = torch.autograd.grad(objective, inputs, retain_graph=True, allow_unused=True)  # type: ignore[assignment]
-    parts = [torch.zeros_like(tensor) if grad is None else grad for tensor, grad in zip(inputs, found, strict=True)]
+        parts = torch.autograd.grad(objective, inputs, retain_graph=True, materialize_grads=True)
+    else:
+        parts = tuple(map(torch.zeros_like, inputs))
     return torch.cat([part.flatten().double().cpu() for part in parts])
 
 
@@ -94,7 +93,7 @@ def expect_gradient(actual: Tensor, expected: Tensor, what: str, wanted: str, to
     expect(actual.any(), f"{what} is zero, not {wanted}")
     expect(not agree(actual, factor * expected, tolerance), f"{what} is {factor:.4g} times {wanted}")
     gap, largest = (actual - expected).abs().max(), expected.abs().max()
-    expect(False, f"{what} differs by up to {gap:.3g} from {wanted}, whose largest element is {largest:.3g}")
+    raise Violation(f"{what} differs by up to {gap:.3g} from {wanted}, whose largest element is {largest:.3g}")
 
 
 def rounding(codebook: Tensor) -> Tensor:

@@ -6,13 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from audioref_conformance.kinds.codes.driver import USE_TOKENIZER, Adapted, batch, noise
+from audioref_conformance.kinds.codes.driver import USE_TOKENIZER, BaseDriver, batch, noise
 from audioref_conformance.kinds.codes.requirements import differing, twins
 from audioref_conformance.kinds.toolkit import AdapterError
 
 
 def refuse_sampled_codes(
-    subject: Adapted[Any], build: Callable[[], Adapted[Any]], choose: Callable[[Any, Tensor], Tensor]
+    subject: BaseDriver[Any], build: Callable[[], BaseDriver[Any]], choose: Callable[[Any, Tensor], Tensor]
 ) -> None:
     """Codes are sampled if equal vectors in one call get different ones, and the seed decides which.
 
@@ -36,8 +36,9 @@ def refuse_sampled_codes(
         )
 
 
-def is_grid(codebook: Tensor) -> bool:
-    """Whether the codes are every combination of evenly spaced levels, as in FSQ and LFQ."""
+def refuse_a_grid(codebook: Tensor) -> None:
+    """The codes are a grid if they are every combination of evenly spaced levels."""
     gaps = [column.unique().diff() for column in codebook.T]
     combinations = torch.tensor([len(gap) + 1.0 for gap in gaps]).prod()
-    return bool(combinations == len(codebook)) and all(torch.allclose(gap, gap[:1], rtol=1e-3) for gap in gaps)
+    if combinations == len(codebook) and all(torch.allclose(gap, gap[:1], rtol=1e-3) for gap in gaps):
+        raise AdapterError(f"the codes are a fixed grid, as in FSQ or LFQ: {USE_TOKENIZER}")

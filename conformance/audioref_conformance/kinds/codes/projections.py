@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from audioref_conformance.kinds.codes.driver import BaseDriver
 from audioref_conformance.kinds.codes.oracle import RELATIVE, agree, distances
 
 
@@ -24,11 +25,10 @@ class Layer:
         return f"the submodule {self.name!r}"
 
 
-@contextlib.contextmanager
-def watching(module: nn.Module) -> Iterator[list[Layer]]:
-    """Collects the calls of ``module``'s submodules, in the order in which they end."""
+def watched_call(subject: BaseDriver[Any], x: Tensor) -> tuple[Any, list[Layer]]:
+    """A call in evaluation mode, and the calls of submodules within it, in the order in which they end."""
     layers: list[Layer] = []
-    names = {child: name for name, child in module.named_modules() if name}
+    names = {child: name for name, child in subject.module.named_modules() if name}
 
     def record(child: nn.Module, args: tuple[Any, ...], returned: object) -> None:
         if args and all(isinstance(side, Tensor) and side.is_floating_point() for side in (args[0], returned)):
@@ -36,11 +36,11 @@ def watching(module: nn.Module) -> Iterator[list[Layer]]:
             if not torch.equal(given.flatten().sort().values, made.flatten().sort().values):
                 layers.append(Layer(names[child], given, made))
 
-    with contextlib.ExitStack() as hooks:
+    with subject.evaluating(), contextlib.ExitStack() as hooks:
         for child in names:
             if not isinstance(child, torch.jit.ScriptModule):  # Scripted modules take no hooks.
                 hooks.enter_context(child.register_forward_hook(record))
-        yield layers
+        return subject.call(x), layers
 
 
 def chooses(rows: Tensor, codebook: Tensor, indices: Tensor, share: float = 0.98) -> bool:

@@ -1,9 +1,9 @@
 """What quantisers and their stacks must both do.
 
-``build()`` gives a new subject that has not been called. Caches show only in outputs, so outputs are compared.
+``new`` gives a subject that has not been called. Caches show only in outputs, so outputs are compared.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -11,17 +11,17 @@ from torch import Tensor
 
 from audioref_conformance import laws
 from audioref_conformance.engine.kind import Applies
-from audioref_conformance.kinds.codes.driver import Adapted, BaseCall, batch
+from audioref_conformance.kinds.codes.driver import BaseCall, BaseDriver, batch
 from audioref_conformance.kinds.codes.oracle import RELATIVE, expect_gradient, gradients, rescaled
 from audioref_conformance.kinds.host_waits import expect_few_waits
 from audioref_conformance.kinds.toolkit import Kind, NotApplicable, Trial, Violation, expect
 
-Subject = TypeVar("Subject", bound=Adapted[Any])
+Subject = TypeVar("Subject", bound=BaseDriver[Any])
 # Enough for a stack that starts one stage in each step.
 _STEPS = 3
 
 
-def add_history_requirements(kind: Kind[..., Any], new: Callable[[Trial], Adapted[Any]], trains: Applies) -> None:
+def add_history_requirements(kind: Kind[..., Any], new: Callable[[Trial], BaseDriver[Any]], trains: Applies) -> None:
     """``trains`` holds the traits under which a subject of the kind is trained."""
 
     @kind.must()
@@ -31,7 +31,18 @@ def add_history_requirements(kind: Kind[..., Any], new: Callable[[Trial], Adapte
         A cache that outlives the load keeps the old codes. Swapping in averaged weights or the best checkpoint then
         gives tokens that no saved model decodes.
         """
-        _expect_reload(trial, lambda: new(trial))
+        saved, used, x = new(trial), new(trial), batch(0)
+        for step in range(_STEPS if saved.module.training else 0):
+            saved.train(batch(1 + step))
+            used.train(batch(11 + step))
+        state, expected = saved.save(), saved.evaluate(x)
+        if not differing(used.evaluate(x), expected):
+            raise NotApplicable("the adapter builds the same codes each time, so a load would change nothing")
+        for subject, past in ((new(trial), "is new"), (used, "has been called")):
+            subject.load(state)
+            trial.seed_global_rngs(0)
+            context = f"after a load into a module that {past}"
+            expect_same_values(subject.evaluate(x), expected, context, "from the module that was saved")
 
     @kind.must(applies=trains)
     def trains_after_eval(trial: Trial) -> None:
@@ -39,7 +50,41 @@ def add_history_requirements(kind: Kind[..., Any], new: Callable[[Trial], Adapte
 
         A cache that a sanity check or a validation run fills goes stale, and later calls search codes that are gone.
         """
-        _expect_training_ignores_evaluation(trial, lambda: new(trial))
+        early = _evaluates_purely(new(trial))
+        if not early:
+            trial.remark("evaluation before the first step is left to eval_does_not_start")
+        try:
+            _train_twins(trial, new, range(0 if early else 1, _STEPS))
+        except Violation as violation:
+            try:
+                _train_twins(trial, new, range(0))
+            except Violation:
+                raise NotApplicable("two runs from the same seed differ even without evaluation") from None
+            raise violation from None
+
+
+def expect_resumption(
+    unbroken: Subject,
+    new: Callable[[], Subject],
+    batches: Sequence[Tensor],
+    saved_after: int,
+    compare: Callable[..., None],
+) -> None:
+    """``unbroken`` trains on all ``batches``. A ``new()`` one loads its checkpoint, and trains on the rest."""
+
+    def run(state: Any, start: int, stop: int | None) -> tuple[list[BaseCall], Any]:
+        subject, calls = unbroken, []
+        if start:
+            subject = new()
+            subject.load(state)
+        for step, x in enumerate(batches[start:], start + 1):
+            subject.trial.seed_global_rngs(step)  # Checkpoints commonly hold the global random state.
+            calls.append(subject.train(x))
+            if step == stop:
+                state = subject.save()
+        return calls, state
+
+    laws.resumes(run, [saved_after], compare)
 
 
 def expect_masked_gradient(plain: BaseCall, padded: BaseCall, real: Tensor) -> None:
@@ -52,7 +97,7 @@ def expect_masked_gradient(plain: BaseCall, padded: BaseCall, real: Tensor) -> N
         expect_gradient(actual[real], rescaled(expected, actual[real]), what, "that without")
 
 
-def expect_few_waits_in_a_step(subject: Adapted[Any], rows: Tensor, most: int, what: str) -> None:
+def expect_few_waits_in_a_step(subject: BaseDriver[Any], rows: Tensor, most: int, what: str) -> None:
     """The step stays on the device, whereas the driver's own calls copy every result to the CPU."""
     x = subject.laid_out(rows).requires_grad_()
 
@@ -88,39 +133,9 @@ def expect_same_values(values: Tensor, expected: Tensor, context: str, other: st
     expect(not count, f"{context}, {count} of {len(values)} vectors get other values than {other}")
 
 
-def _expect_reload(trial: Trial, build: Callable[[], Adapted[Any]]) -> None:
-    """A new subject and a used one both give a checkpoint's outputs once they have loaded it."""
-    saved, used, x = build(), build(), batch(0)
-    for step in range(_STEPS if saved.module.training else 0):
-        saved.train(batch(1 + step))
-        used.train(batch(11 + step))
-    state, expected = saved.save(), saved.evaluate(x)
-    if not differing(used.evaluate(x), expected):
-        raise NotApplicable("the adapter builds the same codes each time, so a load would change nothing")
-    for subject, past in ((build(), "is new"), (used, "has been called")):
-        subject.load(state)
-        trial.seed_global_rngs(0)
-        context = f"after a load into a module that {past}"
-        expect_same_values(subject.evaluate(x), expected, context, "from the module that was saved")
-
-
-def _expect_training_ignores_evaluation(trial: Trial, build: Callable[[], Adapted[Any]]) -> None:
-    """Twins train and evaluate alike, though one of them was evaluated before each step."""
-    early = _evaluates_purely(build())
-    if not early:
-        trial.remark("evaluation before the first step is left to eval_does_not_start")
-    try:
-        _train_twins(trial, build, range(0 if early else 1, _STEPS))
-    except Violation as violation:
-        try:
-            _train_twins(trial, build, range(0))
-        except Violation:
-            raise NotApplicable("two runs from the same seed differ even without evaluation") from None
-        raise violation from None
-
-
-def _train_twins(trial: Trial, build: Callable[[], Adapted[Any]], evaluated_before: range) -> None:
-    plain, evaluated = twins(trial, build)
+def _train_twins(trial: Trial, new: Callable[[Trial], BaseDriver[Any]], evaluated_before: range) -> None:
+    """Twins train and evaluate alike, though one of them was evaluated before some steps."""
+    plain, evaluated = twins(trial, lambda: new(trial))
     for step in range(_STEPS):
         if step in evaluated_before and not _evaluates_purely(evaluated):
             raise NotApplicable("evaluation changes the state_dict: see eval_is_pure")
@@ -134,7 +149,7 @@ def _train_twins(trial: Trial, build: Callable[[], Adapted[Any]], evaluated_befo
     expect_same_values(evaluated.evaluate(batch(9)), plain.evaluate(batch(9)), context, "without")
 
 
-def _evaluates_purely(subject: Adapted[Any]) -> bool:
+def _evaluates_purely(subject: BaseDriver[Any]) -> bool:
     """Evaluate; say whether that left the ``state_dict`` as it was, and wasn't refused."""
     try:
         laws.eval_is_pure(subject.module, lambda: subject.evaluate(batch(8)))

@@ -1,4 +1,4 @@
-"""Calls a meter of either kind, as one series of values."""
+"""Calls a meter of either kind as one series of values, alone or on ranks."""
 
 import contextlib
 import inspect
@@ -6,13 +6,17 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 from torch import Tensor
 from typing_extensions import Self
 
-from audioref_conformance.kinds.meters.averages import expect_average
+from audioref_conformance.kinds.meters.oracle import expect_average
 from audioref_conformance.kinds.toolkit import AdapterError, NotApplicable, Trial, brief, require_attributes
+
+_COLLECTIVES = ("all_", "reduce", "gather", "broadcast", "barrier")
+# Enough to hold every value that the ranks get.
+SIZE_ON_RANKS = 10
 
 
 class Meter(ABC):
@@ -43,6 +47,10 @@ class Meter(ABC):
         for value in values:
             self.give(value, **weight)
 
+    def average_after(self, values: list[float]) -> float:
+        self.add(*values)
+        return self.average()
+
     def reduce(self) -> float | None:
         """The average over ranks, which every rank asks for and only rank 0 needs to get."""
         return self.average()
@@ -58,6 +66,35 @@ class Meter(ABC):
 
     def expect_average_of(self, history: list[float], what: str = "the average", largest: float = 100.0) -> None:
         expect_average(self.trial, self.average(), history, what, self.size, largest)
+
+
+class Reduced(NamedTuple):
+    """Rank 0's average, and whether the subject called ``torch.distributed``."""
+
+    average: float
+    talks_when_adding: bool
+    talks_when_reading: bool
+
+
+def reduced_on_ranks(
+    trial: Trial[Any], new: type[Meter], feed: Callable[[Meter, int], object], world_size: int = 2
+) -> Reduced:
+    """``feed(meter, rank)`` adds each rank's own values."""
+    return trial.on_ranks(_feed_and_reduce, world_size, new.for_ranks(trial), feed)[0]
+
+
+def _feed_and_reduce(trial: Trial[Any], new: type[Meter], feed: Callable[[Meter, int], object]) -> Reduced:
+    meter = new(trial, SIZE_ON_RANKS)
+    # The other way to tell when it communicates would be to wait for a hang.
+    with functions_called() as when_adding:
+        feed(meter, trial.rank)
+    with functions_called() as when_reading:
+        average = meter.reduce()
+    talks = (
+        any(module.startswith("torch.distributed") and code.co_name.startswith(_COLLECTIVES) for module, code in called)
+        for called in (when_adding, when_reading)
+    )
+    return Reduced(cast(float, average), *talks)
 
 
 def as_number(value: Any, what: str) -> float:

@@ -6,9 +6,8 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from audioref_conformance.kinds.meters import ranks
-from audioref_conformance.kinds.meters.averages import expect_weighted, exponential_averages, kept, rounding
-from audioref_conformance.kinds.meters.driver import Meter
+from audioref_conformance.kinds.meters.driver import SIZE_ON_RANKS, Meter, reduced_on_ranks
+from audioref_conformance.kinds.meters.oracle import expect_weighted, exponential_averages, kept, rounding
 from audioref_conformance.kinds.meters.traits import PLAIN_MEAN, MeterTrial
 from audioref_conformance.kinds.toolkit import AdapterError, Kind, NotApplicable, brief, expect
 
@@ -76,8 +75,8 @@ def add_shared_requirements(kind: Kind[..., Any], new: type[Meter], average: str
 
         The logged loss is multiplied or divided by the number of GPUs, so runs of different sizes can't be compared.
         """
-        got = ranks.on_ranks(trial, new, lambda meter, rank: meter.add(*values), world_size).average
-        wanted = ranks.alone(new(trial, ranks.SIZE), values)
+        got = reduced_on_ranks(trial, new, lambda meter, rank: meter.add(*values), world_size).average
+        wanted = new(trial, SIZE_ON_RANKS).average_after(values)
         found = f"with {brief(values)} on each of {world_size} ranks it reports {got:.7g}, but alone {wanted:.7g}"
         expect(abs(got - wanted) <= rounding(trial, world_size * len(values)), found)
 
@@ -89,13 +88,13 @@ def add_shared_requirements(kind: Kind[..., Any], new: type[Meter], average: str
         """
         if not trial.traits.decay:
             raise NotApplicable("the subject declares no decay")
-        got = ranks.alone(new(trial, 3), [8.0])
+        got = new(trial, 3).average_after([8.0])
         expect(abs(got - 8) <= rounding(trial, 1), f"after the one value 8, the average is {got:.7g}")
 
     @kind.hint(average)
     def has_a_decay(trial: MeterTrial) -> str | None:
         """The decay that gives its readings, at two sizes. A plain mean, which every high decay starts as, has none."""
-        seen = [(ramp(count), ranks.alone(new(trial, size), ramp(count))) for size, count in ((3, 9), (50, 20))]
+        seen = [(ramp(count), new(trial, size).average_after(ramp(count))) for size, count in ((3, 9), (50, 20))]
 
         def miss(decay: float) -> float:
             misses = [[abs(each - got) for each in exponential_averages(values, decay)] for values, got in seen]

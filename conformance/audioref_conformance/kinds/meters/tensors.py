@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from audioref_conformance.kinds.meters.averages import right_averages
 from audioref_conformance.kinds.meters.driver import Meter
+from audioref_conformance.kinds.meters.oracle import right_averages
 from audioref_conformance.kinds.toolkit import Trial, expect, expect_close
 
 HALF_CASES: list[dict[str, Any]] = [

@@ -18,15 +18,8 @@ class Cause(NamedTuple):
         result: The one that stands for them all.
         following: Other failures, each with evidence of its own.
         blocked: The ids of those that only met the same exception, hang or malformed output.
+        labels: The columns in which it looked like this.
     """
-
-    result: SavedResult
-    following: tuple[SavedResult, ...]
-    blocked: tuple[str, ...]
-
-
-class Variant(NamedTuple):
-    """How a finding looked in the columns ``labels``."""
 
     result: SavedResult
     following: tuple[SavedResult, ...]
@@ -58,11 +51,12 @@ class Finding:
         return _distinct(result.hint for result in results if result.hint)
 
     @property
-    def variants(self) -> list[Variant]:
-        distinct: dict[tuple[object, ...], Variant] = {}
+    def variants(self) -> list[Cause]:
+        """One for each way that it looked."""
+        distinct: dict[tuple[object, ...], Cause] = {}
         for label, cause in self.by_column.items():
             evidence = tuple(result.finding for result in (cause.result, *cause.following))
-            distinct.setdefault((evidence, cause.blocked), Variant(*cause, [])).labels.append(label)
+            distinct.setdefault((evidence, cause.blocked), cause._replace(labels=[])).labels.append(label)
         return list(distinct.values())
 
 
@@ -162,7 +156,7 @@ def _causes(column: Column) -> Iterator[tuple[SubjectKey, Cause]]:
         for group in groups.values():
             if notable := [result for result in group if state(result) in NOTABLE]:
                 lead = next((each for each in notable if each.status == "fail" and each.level == "must"), notable[0])
-                yield subject, _cause(_root(lead, group), group)
+                yield subject, _cause(_root(lead, group), group, column.label)
 
 
 def _cause_key(result: SavedResult) -> tuple[str, str]:
@@ -177,7 +171,7 @@ def _root(result: SavedResult, results: Sequence[SavedResult]) -> SavedResult:
     return next((_root(other, results) for other in results if explains(other, result)), result)
 
 
-def _cause(lead: SavedResult, group: Sequence[SavedResult]) -> Cause:
+def _cause(lead: SavedResult, group: Sequence[SavedResult], label: str) -> Cause:
     following, blocked = [], []
     for other in (result for result in group if result is not lead):
         repeats_the_lead = other.cause and (stops_the_run(lead) or other.message == lead.message)
@@ -185,7 +179,7 @@ def _cause(lead: SavedResult, group: Sequence[SavedResult]) -> Cause:
             following.append(other)
         else:
             blocked.append(other.id)
-    return Cause(lead, tuple(following), tuple(blocked))
+    return Cause(lead, tuple(following), tuple(blocked), [label])
 
 
 def _cards(findings: Sequence[Finding]) -> list[Card]:

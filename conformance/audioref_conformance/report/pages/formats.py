@@ -41,8 +41,6 @@ class Chart(Struct):
 
 @dataclass(frozen=True)
 class SavedResult(Result):
-    hint: str = ""
-    cause: str = ""
     chart: Chart | None = None
 
 

@@ -3,7 +3,8 @@
 from torch import Tensor
 
 from audioref import nearest_code
-from audioref_conformance.kinds.codes.codebook_search.contract import KIND, search
+from audioref_conformance.kinds.codes.codebook_search.contract import KIND
+from audioref_conformance.kinds.codes.codebook_search.driver import search
 from audioref_conformance.kinds.codes.codebook_search.requirements import data, shapes
 from audioref_conformance.kinds.codes.codebook_search.traits import CodebookSearchTrial
 from audioref_conformance.kinds.toolkit import NotApplicable

@@ -1,5 +1,7 @@
 """What a nearest-code search must do."""
 
+import itertools
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -7,7 +9,8 @@ import torch.nn.functional as F
 from hypothesis import strategies as st
 from torch import Tensor
 
-from audioref_conformance.kinds.codes.codebook_search.contract import KIND, indices_of, search
+from audioref_conformance.kinds.codes.codebook_search.contract import KIND
+from audioref_conformance.kinds.codes.codebook_search.driver import indices_of, search
 from audioref_conformance.kinds.codes.codebook_search.traits import CodebookSearchTrial
 from audioref_conformance.kinds.toolkit import Violation, expect, expect_close
 
@@ -21,9 +24,12 @@ def shapes(trial: CodebookSearchTrial) -> dict[str, Any]:
     return {"rows": st.integers(1, 60), "codes": st.integers(1, 70), "width": width, "seed": st.integers(0, 99)}
 
 
-def _pinned(*sizes: tuple[int, int, int], **others: Any) -> Any:
+def _pinned(*sizes: tuple[int, int, int], **others: Iterable[Any]) -> Any:
+    """Each size, which is (rows, codes, width), with each combination of the values of the ``others``."""
+    combinations = [dict(zip(others, values, strict=True)) for values in itertools.product(*others.values())]
     return lambda trial: [
-        {"rows": rows, "codes": codes, "width": trial.traits.dim or width, "seed": 0, **others}
+        {"rows": rows, "codes": codes, "width": trial.traits.dim or width, "seed": 0, **more}
+        for more in combinations
         for rows, codes, width in sizes
     ]
 
@@ -73,9 +79,8 @@ def _expect_nearest(trial: CodebookSearchTrial, x: Tensor, codebook: Tensor, ori
 @KIND.must(
     given=lambda trial: shapes(trial) | {"scale": st.sampled_from([1.0, 0.001, 1000.0])},
     pinned=lambda trial: [
-        *_pinned((1, 1, 1), (600, 300, 8), (200, 1030, 64), (10_050, 9, 2), (30, 40, 515), scale=1.0)(trial),
-        *_pinned((60, 70, 4), scale=0.001)(trial),
-        *_pinned((60, 70, 4), scale=1000.0)(trial),
+        *_pinned((1, 1, 1), (600, 300, 8), (200, 1030, 64), (10_050, 9, 2), (30, 40, 515), scale=[1.0])(trial),
+        *_pinned((60, 70, 4), scale=[0.001, 1000.0])(trial),
     ],
 )
 def nearest(trial: CodebookSearchTrial, scale: float, **shape: int) -> None:
@@ -147,7 +152,7 @@ _LAYOUTS = {
 
 @KIND.must(
     given=lambda trial: shapes(trial) | {"layout": st.sampled_from(list(_LAYOUTS))},
-    pinned=lambda trial: [case for layout in _LAYOUTS for case in _pinned((30, 9, 5), layout=layout)(trial)],
+    pinned=_pinned((30, 9, 5), layout=_LAYOUTS),
     cost=2,
 )
 def any_layout(trial: CodebookSearchTrial, layout: str, **shape: int) -> None:
@@ -163,7 +168,7 @@ def any_layout(trial: CodebookSearchTrial, layout: str, **shape: int) -> None:
 
 @KIND.should(
     given=lambda trial: shapes(trial) | {"offset": st.sampled_from([100.0, 1000.0, 10_000.0])},
-    pinned=_pinned((4200, 128, 64), offset=1000.0),
+    pinned=_pinned((4200, 128, 64), offset=[1000.0]),
     cost=2,
     applies=EUCLIDEAN,
 )
@@ -181,7 +186,7 @@ _PRECISIONS = {"bfloat16": torch.bfloat16, "float16": torch.float16, "autocast":
 
 @KIND.should(
     given=lambda trial: shapes(trial) | {"precision": st.sampled_from(list(_PRECISIONS))},
-    pinned=lambda trial: [case for name in _PRECISIONS for case in _pinned((1000, 256, 16), precision=name)(trial)],
+    pinned=_pinned((1000, 256, 16), precision=_PRECISIONS),
     cost=2,
 )
 def low_precision(trial: CodebookSearchTrial, precision: str, **shape: int) -> None:
@@ -219,7 +224,7 @@ def empty(trial: CodebookSearchTrial, **shape: int) -> None:
     search(trial, *data(**shape))
 
 
-@KIND.should(pinned=lambda trial: [case for at in (0, 3) for case in _pinned((5, 8, 4), (40, 40, 8), at=at)(trial)])
+@KIND.should(pinned=_pinned((5, 8, 4), (40, 40, 8), at=[0, 3]))
 def nan_code(trial: CodebookSearchTrial, at: int, **shape: int) -> None:
     """A code that holds a NaN is never chosen. Refusing such a codebook with a `ValueError` is sound too.
 

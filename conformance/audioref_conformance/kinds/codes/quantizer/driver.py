@@ -11,8 +11,8 @@ from audioref_conformance.kinds.codes.driver import (
     PLAIN_DIM,
     PLAIN_SIZE,
     USE_TOKENIZER,
-    Adapted,
     BaseCall,
+    BaseDriver,
     build,
     noise,
 )
@@ -28,7 +28,7 @@ class Call(BaseCall):
     after: Tensor
 
 
-class Driver(Adapted[QuantizerTraits]):
+class Driver(BaseDriver[QuantizerTraits]):
     """A new quantiser. ``data_init`` and ``revival`` are wishes: its traits decide what it is built with."""
 
     def __init__(

@@ -1,10 +1,10 @@
 """Hints on hooks that an adapter lacks, and on features that it has and doesn't declare."""
 
 from audioref_conformance.kinds.codes.hints import declare_mask, declare_switch, on_unsaved_state
-from audioref_conformance.kinds.codes.quantizer import advice
-from audioref_conformance.kinds.codes.quantizer.clouds import FIRST, SECOND, TwoClouds
+from audioref_conformance.kinds.codes.quantizer import projections
 from audioref_conformance.kinds.codes.quantizer.contract import KIND
 from audioref_conformance.kinds.codes.quantizer.driver import Driver, warmed
+from audioref_conformance.kinds.codes.quantizer.inputs import FIRST, SECOND, TwoClouds
 from audioref_conformance.kinds.codes.quantizer.traits import QuantizerTrial
 
 # Just over the common limit of 100 steps unused. A hint must be quick, so slower revival goes unnoticed.
@@ -25,12 +25,12 @@ _STEPS_TO_SEE_REVIVAL = 110
     "keeps_live_codes",
 )
 def lacks_project_in(trial: QuantizerTrial) -> str | None:
-    return advice.on_project_in(warmed(trial, size=16))
+    return projections.on_project_in(warmed(trial, size=16))
 
 
 @KIND.hint("output_is_code", "straight_through")
 def lacks_project_out(trial: QuantizerTrial) -> str | None:
-    return advice.on_project_out(warmed(trial, size=16))
+    return projections.on_project_out(warmed(trial, size=16))
 
 
 @KIND.hint("resumes", "reloads")

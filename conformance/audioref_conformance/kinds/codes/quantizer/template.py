@@ -43,6 +43,6 @@ def my_quantizer(dim: int, size: int, data_init: bool, revival: bool) -> Any:
         "codebook": lambda: module.embedding.weight,  # (size, code size), as it is looked up. Don't detach it.
         # If x is projected or normalised before the search and the loss, or the codes afterwards, add those steps:
         # "project_in": module.in_proj, "project_out": module.out_proj,
-        # If your training loop has a part in the work, add it. Neither takes an argument:
+        # If your training loop has work to do after each step, or after load_state_dict, add it, without arguments:
         # "after_step": lambda: average_over_ranks(module.buffers()), "after_load": module.rebuild_statistics,
     }

@@ -28,3 +28,7 @@ class QuantizerTraits(QuantizingTraits):
 
 
 QuantizerTrial = Trial[QuantizerTraits]
+
+# For requirements' ``applies``.
+ENABLED = ("optional", "always")
+LEARNS = {"update": ("ema", "gradient")}

@@ -11,8 +11,8 @@ from audioref_conformance.kinds.codes.driver import (
     PLAIN_DIM,
     PLAIN_SIZE,
     USE_TOKENIZER,
-    Adapted,
     BaseCall,
+    BaseDriver,
     build,
     noise,
 )
@@ -64,7 +64,7 @@ class Trace:
         return self.finish(self.sum())
 
 
-class Stack(Adapted[ResidualQuantizerTraits]):
+class Stack(BaseDriver[ResidualQuantizerTraits]):
     """A new residual quantiser. ``dropout`` is a wish: its traits decide what it is built with."""
 
     def __init__(self, trial: ResidualQuantizerTrial, stages: int, size: int = 8, dropout: bool = False) -> None:

@@ -7,10 +7,11 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from audioref_conformance.kinds.codes.driver import Hooks
 from audioref_conformance.kinds.codes.quantizer.faults import masks, ranks, state
 from audioref_conformance.kinds.codes.quantizer.faults.plain import Plain
 from audioref_conformance.kinds.codes.quantizer.faults.waits import NeverWaits
-from audioref_conformance.kinds.codes.residual_quantizer.contract import KIND, ResidualQuantizer
+from audioref_conformance.kinds.codes.residual_quantizer.contract import KIND
 
 
 class PlainStack(nn.Module):
@@ -64,7 +65,7 @@ def subject(*catches: str, **traits: Any) -> Callable[[type[PlainStack]], Any]:
     """Decorates a subclass of ``PlainStack`` that the named requirements must catch."""
 
     def decorate(stack: type[PlainStack]) -> Any:
-        def adapter(dim: int, size: int, stages: int, dropout: bool) -> ResidualQuantizer:
+        def adapter(dim: int, size: int, stages: int, dropout: bool) -> Hooks:
             module = stack(dim, size, stages, dropout)
             return {"module": module, "codebooks": lambda: [s.codes for s in module.stages], "decode": module.decode}
 
@@ -184,7 +185,7 @@ class _LogsEveryStage(nn.Module):
 
 
 @KIND.fault("host_waits", layout="BTD")
-def logs_every_stage(dim: int, size: int, stages: int, dropout: bool) -> ResidualQuantizer:
+def logs_every_stage(dim: int, size: int, stages: int, dropout: bool) -> Hooks:
     """Reads each stage's loss, residual and usage back from the GPU, for a log."""
     module = _LogsEveryStage(dim, size, stages)
     return {"module": module, "codebooks": lambda: [stage.codes for stage in module.stages]}

@@ -4,7 +4,7 @@ import torch
 
 from audioref_conformance.kinds.codes.hints import declare_mask, declare_switch, on_unsaved_state
 from audioref_conformance.kinds.codes.oracle import agree, gradients
-from audioref_conformance.kinds.codes.residual_quantizer import advice
+from audioref_conformance.kinds.codes.residual_quantizer import projections
 from audioref_conformance.kinds.codes.residual_quantizer.contract import KIND
 from audioref_conformance.kinds.codes.residual_quantizer.driver import MOST_STAGES, Stack, warmed
 from audioref_conformance.kinds.codes.residual_quantizer.traits import ResidualQuantizerTrial
@@ -15,12 +15,12 @@ _CALLS_TO_SEE_DROPOUT = 16
 
 @KIND.hint("sums_stages", "straight_through", "every_stage_commits")
 def lacks_a_layer_on_the_way_in(trial: ResidualQuantizerTrial) -> str | None:
-    return advice.on_the_way_in(warmed(trial))
+    return projections.on_the_way_in(warmed(trial))
 
 
 @KIND.hint("sums_stages", "decodes", "straight_through", "every_stage_commits", "dropout_depths")
 def lacks_a_layer_on_the_way_out(trial: ResidualQuantizerTrial) -> str | None:
-    return advice.on_the_way_out(warmed(trial))
+    return projections.on_the_way_out(warmed(trial))
 
 
 @KIND.hint("straight_through", "every_stage_commits", "ranks_agree", "uneven_ranks")

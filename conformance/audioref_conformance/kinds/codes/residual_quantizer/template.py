@@ -28,7 +28,8 @@ def my_residual_quantizer(dim: int, size: int, stages: int, dropout: bool) -> An
     module: Any = ResidualVQ(dim, size, stages, dropout=1.0 if dropout else 0.0, max_age=None)
 
     def forward(x: Any, mask: Any = None) -> Any:
-        # Values shaped as x; indices with the stages on any axis (−1 or absent if left out); one scalar loss.
+        # Values shaped as x; indices with the stages on any axis; one scalar loss, or None if it is added in backward.
+        # The indices of a stage that is left out may be −1, absent, or present and unused.
         values, indices, loss = module(x, mask)
         return values, indices, loss.sum()
 
@@ -36,11 +37,11 @@ def my_residual_quantizer(dim: int, size: int, stages: int, dropout: bool) -> An
         "module": module,  # The torch.nn.Module that holds all the state.
         "forward": forward,  # Leave it out if the module already returns these, in this order.
         "codebooks": lambda: [stage.embedding.weight for stage in module.stages],  # Each (size, code size).
-        "decode": module.decode,  # Optional: indices, as forward returns them, to values.
+        "decode": module.decode,  # Optional: forward's indices, as one int64 tensor, to values.
         # If each stage projects or normalises before its search and loss, or its codes afterwards, add those steps:
         # "project_in": lambda stage, x: module.stages[stage].in_proj(x),
         # "project_out": lambda stage, codes: module.stages[stage].out_proj(codes),
         # For layers round the whole stack: "before_stages": module.in_proj, "after_stages": module.out_proj,
-        # If your training loop has a part in the work, add it. Neither takes an argument:
+        # If your training loop has work to do after each step, or after load_state_dict, add it, without arguments:
         # "after_step": lambda: average_over_ranks(module.buffers()), "after_load": module.rebuild_statistics,
     }

@@ -1,12 +1,10 @@
 """The contract of a tokeniser."""
 
-from pathlib import Path
-
 import torch
 
 from audioref_conformance.kinds.codes.tokenizer.driver import Driver
 from audioref_conformance.kinds.codes.tokenizer.traits import TokenizerTraits, TokenizerTrial
-from audioref_conformance.kinds.toolkit import AdapterError, Kind
+from audioref_conformance.kinds.toolkit import AdapterError, Kind, template_beside
 
 
 def smoke(trial: TokenizerTrial) -> None:
@@ -35,5 +33,5 @@ KIND = Kind(
     returns="a dict with `module`, `encode(x)` and `decode(tokens)`; optionally `forward(x)`, which gives the values",
     smoke=smoke,
     traits=TokenizerTraits,
-    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
+    template=template_beside(__file__),
 )

@@ -1,11 +1,10 @@
 """The contract of a sampler of batches."""
 
 import operator
-from pathlib import Path
 
 from audioref_conformance.kinds.data.batch_sampler.traits import BatchSamplerTraits, BatchSamplerTrial
 from audioref_conformance.kinds.data.sampling.driver import first_item, usual_shuffle
-from audioref_conformance.kinds.toolkit import AdapterError, Kind, brief
+from audioref_conformance.kinds.toolkit import AdapterError, Kind, brief, template_beside
 
 
 def length_range(trial: BatchSamplerTrial) -> tuple[int, int]:
@@ -38,5 +37,5 @@ KIND = Kind(
     returns="an iterable of lists of indices, optionally with `set_epoch`, `state_dict` and `load_state_dict`",
     smoke=smoke,
     traits=BatchSamplerTraits,
-    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
+    template=template_beside(__file__),
 )

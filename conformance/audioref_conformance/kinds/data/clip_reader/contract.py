@@ -1,10 +1,8 @@
 """What a clip reader's adapter takes and returns, and how readers may differ."""
 
-from pathlib import Path
-
 from audioref_conformance.kinds.data.clip_reader.driver import noise, read, written
 from audioref_conformance.kinds.data.clip_reader.traits import FORMATS, ClipReaderTraits, ClipReaderTrial
-from audioref_conformance.kinds.toolkit import AdapterError, Kind
+from audioref_conformance.kinds.toolkit import AdapterError, Kind, template_beside
 
 
 def smoke(trial: ClipReaderTrial) -> None:
@@ -36,5 +34,5 @@ KIND = Kind(
     needs=("soundfile",),
     preload=("scipy.signal",),
     traits=ClipReaderTraits,
-    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
+    template=template_beside(__file__),
 )

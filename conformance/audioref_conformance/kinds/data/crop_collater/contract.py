@@ -1,10 +1,8 @@
 """The contract of a crop collater."""
 
-from pathlib import Path
-
 from audioref_conformance.kinds.data.crop_collater.driver import Cropper
 from audioref_conformance.kinds.data.crop_collater.traits import CropCollaterTraits, CropCollaterTrial
-from audioref_conformance.kinds.toolkit import Kind
+from audioref_conformance.kinds.toolkit import Kind, template_beside
 
 
 def _smoke(trial: CropCollaterTrial) -> None:
@@ -23,5 +21,5 @@ KIND = Kind(
     ),
     smoke=_smoke,
     traits=CropCollaterTraits,
-    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
+    template=template_beside(__file__),
 )

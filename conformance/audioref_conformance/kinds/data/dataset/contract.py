@@ -1,10 +1,8 @@
 """The contract of a dataset."""
 
-from pathlib import Path
-
 from audioref_conformance.kinds.data.dataset.driver import item_format
 from audioref_conformance.kinds.data.dataset.traits import DatasetTraits
-from audioref_conformance.kinds.toolkit import Kind
+from audioref_conformance.kinds.toolkit import Kind, template_beside
 
 KIND = Kind(
     name="dataset",
@@ -18,5 +16,5 @@ KIND = Kind(
     needs=("soundfile",),
     preload=("scipy.signal",),
     traits=DatasetTraits,
-    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
+    template=template_beside(__file__),
 )

@@ -1,10 +1,8 @@
 """The contract of a loader."""
 
-from pathlib import Path
-
 from audioref_conformance.kinds.data.loader.driver import LoaderLoop
 from audioref_conformance.kinds.data.loader.traits import LoaderTraits, LoaderTrial
-from audioref_conformance.kinds.toolkit import Kind
+from audioref_conformance.kinds.toolkit import Kind, template_beside
 from audioref_conformance.traces.recording import record
 
 
@@ -22,5 +20,5 @@ KIND = Kind(
     ),
     smoke=_smoke,
     traits=LoaderTraits,
-    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
+    template=template_beside(__file__),
 )

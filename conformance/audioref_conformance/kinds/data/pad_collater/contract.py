@@ -1,10 +1,8 @@
 """The contract of a pad collater."""
 
-from pathlib import Path
-
 from audioref_conformance.kinds.data.pad_collater.driver import collated
 from audioref_conformance.kinds.data.pad_collater.traits import PadCollaterTraits, PadCollaterTrial
-from audioref_conformance.kinds.toolkit import Kind
+from audioref_conformance.kinds.toolkit import Kind, template_beside
 
 
 def _smoke(trial: PadCollaterTrial) -> None:
@@ -21,5 +19,5 @@ KIND = Kind(
     ),
     smoke=_smoke,
     traits=PadCollaterTraits,
-    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
+    template=template_beside(__file__),
 )

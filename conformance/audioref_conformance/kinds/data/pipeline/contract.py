@@ -1,10 +1,8 @@
 """The contract of a pipeline."""
 
-from pathlib import Path
-
 from audioref_conformance.kinds.data.pipeline.driver import item_format
 from audioref_conformance.kinds.data.pipeline.traits import PipelineTraits
-from audioref_conformance.kinds.toolkit import Kind
+from audioref_conformance.kinds.toolkit import Kind, template_beside
 
 KIND = Kind(
     name="pipeline",
@@ -18,5 +16,5 @@ KIND = Kind(
     needs=("soundfile",),
     preload=("scipy.signal",),
     traits=PipelineTraits,
-    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
+    template=template_beside(__file__),
 )

@@ -1,10 +1,8 @@
 """The contract of a record store."""
 
-from pathlib import Path
-
 from audioref_conformance.kinds.data.record_store.driver import written
 from audioref_conformance.kinds.data.record_store.traits import RecordStoreTraits, RecordStoreTrial
-from audioref_conformance.kinds.toolkit import Kind, require_attributes
+from audioref_conformance.kinds.toolkit import Kind, require_attributes, template_beside
 
 
 def _smoke(trial: RecordStoreTrial) -> None:
@@ -24,5 +22,5 @@ KIND = Kind(
     ),
     smoke=_smoke,
     traits=RecordStoreTraits,
-    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
+    template=template_beside(__file__),
 )

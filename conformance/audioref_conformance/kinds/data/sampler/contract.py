@@ -1,11 +1,10 @@
 """The contract of a sampler of single indices."""
 
 import operator
-from pathlib import Path
 
 from audioref_conformance.kinds.data.sampler.traits import SamplerTraits, SamplerTrial
 from audioref_conformance.kinds.data.sampling.driver import first_item, usual_shuffle
-from audioref_conformance.kinds.toolkit import AdapterError, Kind, brief
+from audioref_conformance.kinds.toolkit import AdapterError, Kind, brief, template_beside
 
 
 def smoke(trial: SamplerTrial) -> None:
@@ -24,5 +23,5 @@ KIND = Kind(
     returns="an iterable of indices, optionally with `len`, `set_epoch`, `state_dict` and `load_state_dict`",
     smoke=smoke,
     traits=SamplerTraits,
-    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
+    template=template_beside(__file__),
 )

@@ -1,10 +1,8 @@
 """The contract of a stack collater."""
 
-from pathlib import Path
-
 from audioref_conformance.kinds.data.stack_collater.driver import stacked
 from audioref_conformance.kinds.data.stack_collater.traits import StackCollaterTraits
-from audioref_conformance.kinds.toolkit import Kind
+from audioref_conformance.kinds.toolkit import Kind, template_beside
 
 KIND = Kind(
     name="stack_collater",
@@ -13,5 +11,5 @@ KIND = Kind(
     returns="`(clips, ids)`, stacked from the items, each of which is `(clip, id)` or None",
     smoke=lambda trial: stacked(trial, [True, True, True]),
     traits=StackCollaterTraits,
-    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
+    template=template_beside(__file__),
 )

@@ -1,10 +1,8 @@
 """The contract of a logger of named losses."""
 
-from pathlib import Path
-
 from audioref_conformance.kinds.meters.accumulator.driver import Accumulator
 from audioref_conformance.kinds.meters.accumulator.traits import AccumulatorTraits, AccumulatorTrial
-from audioref_conformance.kinds.toolkit import AdapterError, Kind, brief, require_attributes
+from audioref_conformance.kinds.toolkit import AdapterError, Kind, brief, require_attributes, template_beside
 
 
 def smoke(trial: AccumulatorTrial) -> None:
@@ -27,5 +25,5 @@ KIND = Kind(
     ),
     smoke=smoke,
     traits=AccumulatorTraits,
-    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
+    template=template_beside(__file__),
 )

@@ -8,7 +8,6 @@ from audioref import InfStorageLossAccumulator, LossAccumulator
 from audioref_conformance.kinds.meters.accumulator.contract import KIND
 from audioref_conformance.kinds.meters.accumulator.driver import Accumulator
 from audioref_conformance.kinds.meters.accumulator.traits import AccumulatorTrial
-from audioref_conformance.kinds.meters.ranks import alone
 from audioref_conformance.kinds.meters.requirements import SIZES
 from audioref_conformance.kinds.toolkit import NotApplicable
 
@@ -31,4 +30,4 @@ def _means(trial: AccumulatorTrial, size: int, values: list[float]) -> tuple[flo
     reference = (loss_accumulator if trial.traits.bounded else inf_storage_loss_accumulator)(size)
     for value in values:
         reference.add_loss("mel", value)
-    return alone(Accumulator(trial, size), values), float(reference.as_dict()["loss_mel"])
+    return Accumulator(trial, size).average_after(values), float(reference.as_dict()["loss_mel"])

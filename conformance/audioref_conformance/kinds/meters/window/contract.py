@@ -1,10 +1,8 @@
 """The contract of a running mean."""
 
-from pathlib import Path
-
 from audioref_conformance.kinds.meters.traits import MeterTraits, MeterTrial
 from audioref_conformance.kinds.meters.window.driver import Window
-from audioref_conformance.kinds.toolkit import Kind, require_attributes
+from audioref_conformance.kinds.toolkit import Kind, require_attributes, template_beside
 
 
 def smoke(trial: MeterTrial) -> None:
@@ -24,5 +22,5 @@ KIND = Kind(
     ),
     smoke=smoke,
     traits=MeterTraits,
-    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
+    template=template_beside(__file__),
 )

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import initialize, invariant, rule
 
 from audioref_conformance.kinds.meters import requirements as shared, tensors
-from audioref_conformance.kinds.meters.averages import expect_average, kept
+from audioref_conformance.kinds.meters.oracle import expect_average, kept
 from audioref_conformance.kinds.meters.requirements import SIZES, SOME_VALUES, SPIKES, TINY, VALUES
 from audioref_conformance.kinds.meters.traits import PLAIN_MEAN, MeterTrial
 from audioref_conformance.kinds.meters.window.contract import KIND

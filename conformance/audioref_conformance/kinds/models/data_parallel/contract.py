@@ -1,6 +1,4 @@
-"""What a data-parallel adapter returns, and its traits."""
-
-from pathlib import Path
+"""The contract of a data-parallel wrapper."""
 
 import torch
 
@@ -8,7 +6,7 @@ from audioref_conformance.kinds.models.data_parallel.driver import joined_output
 from audioref_conformance.kinds.models.data_parallel.inputs import Probe, numbered_rows
 from audioref_conformance.kinds.models.data_parallel.tiers import take_gpus
 from audioref_conformance.kinds.models.data_parallel.traits import DataParallelTraits, DataParallelTrial
-from audioref_conformance.kinds.toolkit import AdapterError, Kind
+from audioref_conformance.kinds.toolkit import AdapterError, Kind, template_beside
 
 
 def smoke(trial: DataParallelTrial) -> None:
@@ -35,5 +33,5 @@ KIND = Kind(
     ),
     smoke=smoke,
     traits=DataParallelTraits,
-    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
+    template=template_beside(__file__),
 )

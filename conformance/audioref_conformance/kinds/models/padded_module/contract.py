@@ -1,10 +1,8 @@
 """The contract of a module that takes a padded batch."""
 
-from pathlib import Path
-
 from audioref_conformance.kinds.models.padded_module.driver import Driver
 from audioref_conformance.kinds.models.padded_module.traits import PaddedModuleTraits
-from audioref_conformance.kinds.toolkit import Kind
+from audioref_conformance.kinds.toolkit import Kind, template_beside
 
 KIND = Kind(
     name="padded_module",
@@ -14,5 +12,5 @@ KIND = Kind(
     "`f.stream`",
     smoke=lambda trial: Driver(trial),
     traits=PaddedModuleTraits,
-    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
+    template=template_beside(__file__),
 )

@@ -14,6 +14,7 @@ from audioref_conformance.kinds.model_calls import (
     first_accepted,
     modules_behind,
     naming_the_layout,
+    new_function,
     without_cudnn,
 )
 from audioref_conformance.kinds.models.padded_module.outputs import frames_and_marks
@@ -49,9 +50,7 @@ class Driver:
     """
 
     def __init__(self, trial: PaddedModuleTrial) -> None:
-        self.trial, self.traits, self.function = trial, trial.traits, trial.call()
-        if not callable(self.function):
-            raise AdapterError(f"the adapter returned {brief(self.function)}, which can't be called")
+        self.trial, self.traits, self.function = trial, trial.traits, new_function(trial)
         self.modules = modules_behind(self.function).to(trial.device).eval()
         self.pad_value = 0
         self._find_vocabulary()

@@ -1,12 +1,10 @@
 """The contract of a shape layer."""
 
-from pathlib import Path
-
 import torch
 
 from audioref_conformance.kinds.models.shape_layer.driver import shaped
 from audioref_conformance.kinds.models.shape_layer.traits import ShapeLayerTraits, ShapeLayerTrial
-from audioref_conformance.kinds.toolkit import Kind
+from audioref_conformance.kinds.toolkit import Kind, template_beside
 
 
 def _smoke(trial: ShapeLayerTrial) -> None:
@@ -21,5 +19,5 @@ KIND = Kind(
     returns="a function from a batch to one whose items have that shape; a crop keeps the top left (height, width)",
     smoke=_smoke,
     traits=ShapeLayerTraits,
-    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
+    template=template_beside(__file__),
 )

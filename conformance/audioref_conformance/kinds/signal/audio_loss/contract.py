@@ -1,10 +1,8 @@
 """The contract of a loss."""
 
-from pathlib import Path
-
 from audioref_conformance.kinds.signal.audio_loss.driver import Driver
 from audioref_conformance.kinds.signal.audio_loss.traits import AudioLossTraits
-from audioref_conformance.kinds.toolkit import Kind
+from audioref_conformance.kinds.toolkit import Kind, template_beside
 
 KIND = Kind(
     name="audio_loss",
@@ -14,5 +12,5 @@ KIND = Kind(
     "target's shape, which gives a scalar or `(total, a dict of its parts)`",
     smoke=lambda trial: Driver(trial),
     traits=AudioLossTraits,
-    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
+    template=template_beside(__file__),
 )

@@ -10,7 +10,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from audioref_conformance.kinds.model_calls import first_accepted, gradients_of, modules_behind, without_cudnn
+from audioref_conformance.kinds.model_calls import (
+    first_accepted,
+    gradients_of,
+    modules_behind,
+    new_function,
+    without_cudnn,
+)
 from audioref_conformance.kinds.signal.audio_loss.inputs import by_critic, make_pair, usual_weights
 from audioref_conformance.kinds.signal.audio_loss.traits import AudioLossTrial
 from audioref_conformance.kinds.toolkit import AdapterError, brief
@@ -70,9 +76,7 @@ class Driver:
     """
 
     def __init__(self, trial: AudioLossTrial) -> None:
-        self.trial, self.traits, self.function = trial, trial.traits, trial.call()
-        if not callable(self.function):
-            raise AdapterError(f"the adapter returned {brief(self.function)}, which can't be called")
+        self.trial, self.traits, self.function = trial, trial.traits, new_function(trial)
         if self.traits.width < (least := {"classes": 2, "transcripts": 4}.get(self.traits.takes, 1)):
             raise AdapterError(f"with takes={self.traits.takes!r}, width must be at least {least} for labels to differ")
         self.modules = modules_behind(self.function).to(trial.device).eval()

@@ -1,5 +1,6 @@
 """Broken losses."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -172,52 +173,37 @@ def keeps_the_last_critic() -> Any:
     return lambda generated: (1 - generated[-1]).square().mean()
 
 
-def _parts(estimate: Tensor, target: Tensor) -> dict[str, Tensor]:
-    return {"l1": (estimate - target).abs().mean(), "l2": (estimate - target).square().mean()}
+def _of_two_terms(
+    total: Callable[[Tensor, Tensor], Tensor], report: Callable[[Tensor], Any] = lambda part: part
+) -> Any:
+    """A loss that returns ``total(l1, l2)``, and its parts in the form that ``report`` gives them."""
+
+    def loss(estimate: Tensor, target: Tensor) -> Any:
+        l1, l2 = (estimate - target).abs().mean(), (estimate - target).square().mean()
+        return total(l1, l2), {"l1": report(l1), "l2": report(l2)}
+
+    return loss
 
 
 @KIND.fault("weights_hold", term_weights={"l1": 1, "l2": 10})
 def weights_twice() -> Any:
     """Weights a term, and weights it again in the sum."""
-
-    def loss(estimate: Tensor, target: Tensor) -> Any:
-        parts = _parts(estimate, target)
-        return parts["l1"] + 10 * 10 * parts["l2"], parts
-
-    return loss
+    return _of_two_terms(lambda l1, l2: l1 + 10 * 10 * l2)
 
 
 @KIND.fault("parts_add_up")
 def sums_into_its_first_part() -> Any:
     """Adds to the total in place, while that is still the same tensor as the first part."""
-
-    def loss(estimate: Tensor, target: Tensor) -> Any:
-        parts = _parts(estimate, target)
-        total = parts["l1"]
-        total += parts["l2"]
-        return total, parts
-
-    return loss
+    return _of_two_terms(lambda l1, l2: l1.add_(l2))
 
 
 @KIND.fault("terms_train", term_weights={"l1": 45, "l2": 1})
 def detaches_a_small_term() -> Any:
     """Detaches a term that has a small share of the gradient."""
-
-    def loss(estimate: Tensor, target: Tensor) -> Any:
-        parts = _parts(estimate, target)
-        return 45 * parts["l1"] + parts["l2"].detach(), parts
-
-    return loss
+    return _of_two_terms(lambda l1, l2: 45 * l1 + l2.detach())
 
 
 @KIND.fault("terms_train", term_weights={"l1": 1, "l2": 10})
 def adds_a_logged_number() -> Any:
     """Adds the number that it logs for a term, and not the term."""
-
-    def loss(estimate: Tensor, target: Tensor) -> Any:
-        parts = _parts(estimate, target)
-        logged = {name: part.item() for name, part in parts.items()}
-        return parts["l1"] + 10 * logged["l2"], logged
-
-    return loss
+    return _of_two_terms(lambda l1, l2: l1 + 10 * l2.item(), report=Tensor.item)

@@ -7,12 +7,12 @@ from hypothesis import assume, strategies as st
 
 from audioref import LogMel
 from audioref_conformance.kinds.recordings import decode_named, recording_names
-from audioref_conformance.kinds.signal.log_mel import signals
-from audioref_conformance.kinds.signal.log_mel.checks import Clip, log_base
+from audioref_conformance.kinds.signal.log_mel import inputs
+from audioref_conformance.kinds.signal.log_mel.clip import Clip, log_base
 from audioref_conformance.kinds.signal.log_mel.contract import KIND
 from audioref_conformance.kinds.signal.log_mel.convention import Settings
 from audioref_conformance.kinds.signal.log_mel.diagnosis import probe
-from audioref_conformance.kinds.signal.log_mel.front_end import FrontEnd, is_usable, settings_for
+from audioref_conformance.kinds.signal.log_mel.driver import FrontEnd, is_usable, settings_for
 from audioref_conformance.kinds.signal.log_mel.oracle import Oracle
 from audioref_conformance.kinds.signal.log_mel.traits import LogMelTrial
 from audioref_conformance.kinds.toolkit import NotApplicable
@@ -62,7 +62,7 @@ _LEVELS_DB = {"loud": 0, "quiet": -60, "very quiet": -100, "silent": -np.inf}
     cost=3,
 )
 def _on_a_sweep(trial: LogMelTrial, settings: Settings, hops: int, level: str) -> tuple[np.ndarray, np.ndarray]:
-    wave = signals.sweep(settings.n_fft + hops * settings.hop_length, settings.hop_length)
+    wave = inputs.sweep(settings.n_fft + hops * settings.hop_length, settings.hop_length)
     return _compared(trial, settings, wave * np.float32(10 ** (_LEVELS_DB[level] / 20)))
 
 

@@ -1,12 +1,10 @@
 """The contract of a log-mel front end."""
 
-from pathlib import Path
-
-from audioref_conformance.kinds.signal.log_mel import signals
+from audioref_conformance.kinds.signal.log_mel import inputs
 from audioref_conformance.kinds.signal.log_mel.convention import Settings
-from audioref_conformance.kinds.signal.log_mel.front_end import FrontEnd, settings_for
+from audioref_conformance.kinds.signal.log_mel.driver import FrontEnd, settings_for
 from audioref_conformance.kinds.signal.log_mel.traits import LogMelTraits, LogMelTrial
-from audioref_conformance.kinds.toolkit import AdapterError, Kind, brief
+from audioref_conformance.kinds.toolkit import AdapterError, Kind, template_beside
 
 
 def _smoke(trial: LogMelTrial) -> None:
@@ -20,9 +18,7 @@ def _smoke(trial: LogMelTrial) -> None:
     if traits.std <= 0:
         raise AdapterError(f"the trait std must be above 0, got {traits.std}")
     front_end = FrontEnd(trial, settings)
-    if not callable(front_end.implementation):
-        raise AdapterError(f"the adapter returned {brief(front_end.implementation)}, which can't be called")
-    wave = signals.noise(2 * settings.n_fft + 8 * settings.hop_length, settings.hop_length)
+    wave = inputs.noise(2 * settings.n_fft + 8 * settings.hop_length, settings.hop_length)
     shape = tuple(front_end.raw_output(front_end.as_input(wave[None])).shape)
     if shape[:-1] != (1, settings.n_mels):
         transposed = shape[-1:] == (settings.n_mels,)
@@ -40,5 +36,5 @@ KIND = Kind(
     ),
     smoke=_smoke,
     traits=LogMelTraits,
-    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
+    template=template_beside(__file__),
 )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from audioref_conformance.kinds.signal.log_mel import signals
+from audioref_conformance.kinds.signal.log_mel import inputs
 from audioref_conformance.kinds.signal.log_mel.convention import (
     CHOICES,
     PADDINGS,
@@ -17,7 +17,7 @@ from audioref_conformance.kinds.signal.log_mel.convention import (
     usual_convention,
     variations,
 )
-from audioref_conformance.kinds.signal.log_mel.front_end import FrontEnd
+from audioref_conformance.kinds.signal.log_mel.driver import FrontEnd
 from audioref_conformance.kinds.signal.log_mel.oracle import Features, Oracle, find_inversion
 from audioref_conformance.kinds.signal.log_mel.traits import LogMelTrial
 
@@ -39,7 +39,7 @@ class Probe:
         self.traits, self.settings = trial.traits, settings
         margin = settings.n_fft // settings.hop_length + 1
         self._inner = slice(margin, margin + _PROBE_HOPS)  # frames that no padding reaches
-        self.wave = signals.noise((_PROBE_HOPS + 2 * margin) * settings.hop_length + 7, settings.hop_length)
+        self.wave = inputs.noise((_PROBE_HOPS + 2 * margin) * settings.hop_length + 7, settings.hop_length)
         self.features = FrontEnd(trial, settings)(self.wave)
         self.oracle = Oracle(self.wave)
         self._disorders: dict[Convention, float] = {}

@@ -18,10 +18,20 @@ def _decibels(*settings: int) -> LogMel:
     return LogMel(*settings, log_base=10, floor=1e-10, floor_mode="clamp", mean=0, std=0.1)
 
 
-def _from_parts(filters: Tensor, window: Tensor, n_fft: int, hop_length: int, floor: float = 1e-5) -> FrontEnd:
+def _by_stft(
+    sound: LogMel,
+    filters: Tensor | None = None,
+    window: Tensor | None = None,
+    floor: float = 1e-5,
+    energy: Callable[[Tensor], Tensor] = lambda spectrum: spectrum.abs() ** 2,
+) -> FrontEnd:
+    """``sound`` written out with ``torch.stft``, but for the parts that are given."""
+    bank = sound.filters if filters is None else filters
+    taper = torch.hann_window(sound.win_length) if window is None else window
+
     def front_end(waves: Tensor) -> Tensor:
-        spectrum = torch.stft(waves, n_fft, hop_length, len(window), window.to(waves), return_complex=True)
-        return torch.log(floor + filters.to(waves) @ spectrum.abs() ** 2)
+        spectrum = torch.stft(waves, sound.n_fft, sound.hop_length, len(taper), taper.to(waves), return_complex=True)
+        return torch.log(floor + bank.to(waves) @ energy(spectrum))
 
     return front_end
 
@@ -63,10 +73,10 @@ def window_length_not_passed(sample_rate: int, n_fft: int, win_length: int, *res
 
 
 @KIND.fault("matches_convention")
-def window_not_passed(sample_rate: int, n_fft: int, win_length: int, hop_length: int, n_mels: int) -> FrontEnd:
+def window_not_passed(*settings: int) -> FrontEnd:
     """Gives torch.stft no window, so that every frame has hard edges."""
-    filters = LogMel(sample_rate, n_fft, win_length, hop_length, n_mels).filters
-    return _from_parts(filters, torch.ones(win_length), n_fft, hop_length)
+    sound = LogMel(*settings)
+    return _by_stft(sound, window=torch.ones(sound.win_length))
 
 
 @KIND.fault("frame_count", "impulse_aligned", padding="hifigan")
@@ -123,8 +133,7 @@ def frames_rounded_up(*settings: int) -> FrontEnd:
 @KIND.fault("finite_on_silence")
 def no_floor(*settings: int) -> FrontEnd:
     """Takes the logarithm of zero."""
-    parts = LogMel(*settings)
-    return _from_parts(parts.filters, torch.hann_window(parts.win_length), parts.n_fft, parts.hop_length, floor=0)
+    return _by_stft(LogMel(*settings), floor=0)
 
 
 @KIND.fault("finite_on_silence")
@@ -151,17 +160,15 @@ _WINDOWS: dict[int, Tensor] = {}
 @KIND.fault("call_order")
 def filters_cached_without_the_rate(*settings: int) -> FrontEnd:
     """Keys a global cache of filters on their shape alone."""
-    parts = LogMel(*settings)
-    filters = _FILTERS.setdefault((parts.n_fft, parts.n_mels), parts.filters)
-    return _from_parts(filters, torch.hann_window(parts.win_length), parts.n_fft, parts.hop_length)
+    sound = LogMel(*settings)
+    return _by_stft(sound, filters=_FILTERS.setdefault((sound.n_fft, sound.n_mels), sound.filters))
 
 
 @KIND.fault("call_order")
 def window_cached_by_fft_size(*settings: int) -> FrontEnd:
     """Keys a global cache of windows on n_fft."""
-    parts = LogMel(*settings)
-    window = _WINDOWS.setdefault(parts.n_fft, torch.hann_window(parts.win_length))
-    return _from_parts(parts.filters, window, parts.n_fft, parts.hop_length)
+    sound = LogMel(*settings)
+    return _by_stft(sound, window=_WINDOWS.setdefault(sound.n_fft, torch.hann_window(sound.win_length)))
 
 
 @KIND.fault("call_order")
@@ -186,8 +193,7 @@ def clips_the_wave_in_place(*settings: int) -> FrontEnd:
 @KIND.fault("short_input")
 def reflects_only_once(*settings: int) -> FrontEnd:
     """Leaves the padding to torch.stft, which refuses a clip shorter than it."""
-    parts = LogMel(*settings)
-    return _from_parts(parts.filters, torch.hann_window(parts.win_length), parts.n_fft, parts.hop_length)
+    return _by_stft(LogMel(*settings))
 
 
 _TORCHAUDIO_DEFAULTS: dict[str, Any] = {"n_fft": 400, "win_length": 400, "hop_length": 200, "n_mels": 128}
@@ -206,19 +212,25 @@ def another_floor(*settings: int) -> FrontEnd:
 
 
 @KIND.fault("finite_gradients")
-def bare_square_root(sample_rate: int, n_fft: int, win_length: int, hop_length: int, n_mels: int) -> FrontEnd:
+def bare_square_root(*settings: int) -> FrontEnd:
     """Takes the magnitude as the root of a sum of squares, with no small constant under it."""
-    filters = LogMel(sample_rate, n_fft, win_length, hop_length, n_mels).filters
-
-    def front_end(waves: Tensor) -> Tensor:
-        window = torch.hann_window(win_length).to(waves)
-        spectrum = torch.stft(waves, n_fft, hop_length, win_length, window, return_complex=True)
-        return torch.log(1e-5 + filters.to(waves) @ (spectrum.real**2 + spectrum.imag**2).sqrt())
-
-    return front_end
+    return _by_stft(LogMel(*settings), energy=lambda spectrum: (spectrum.real**2 + spectrum.imag**2).sqrt())
 
 
 @KIND.fault("has_gradient", loss=True)
 def detaches_the_wave(*settings: int) -> FrontEnd:
     """Was written for a dataset, and runs without gradients."""
     return torch.no_grad()(LogMel(*settings).forward)
+
+
+@KIND.fault("host_waits")
+def checks_the_range_at_each_call(*settings: int) -> FrontEnd:
+    """Asks whether the waves lie within ±1, to print a warning."""
+    front_end = LogMel(*settings)
+
+    def checked(waves: Tensor) -> Tensor:
+        if torch.max(waves.abs()) > 1:
+            print("the waves exceed full scale")
+        return front_end(waves)
+
+    return checked

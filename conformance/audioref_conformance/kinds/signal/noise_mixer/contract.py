@@ -1,10 +1,8 @@
 """The contract of a noise mixer."""
 
-from pathlib import Path
-
 from audioref_conformance.kinds.signal.noise_mixer.driver import SAMPLES, mix
 from audioref_conformance.kinds.signal.noise_mixer.traits import NoiseMixerTraits, NoiseMixerTrial
-from audioref_conformance.kinds.toolkit import Kind
+from audioref_conformance.kinds.toolkit import Kind, template_beside
 from audioref_conformance.laws.rounding import gaussian
 
 
@@ -27,5 +25,5 @@ KIND = Kind(
     returns="the mixture (n,) of float32 `speech` (n,) and `noise` (m,)",
     smoke=smoke,
     traits=NoiseMixerTraits,
-    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
+    template=template_beside(__file__),
 )

@@ -1,12 +1,10 @@
 """The contract of a resampler."""
 
-from pathlib import Path
-
 import numpy as np
 
 from audioref_conformance.kinds.signal.resampler.driver import resampled
 from audioref_conformance.kinds.signal.resampler.traits import ResamplerTraits
-from audioref_conformance.kinds.toolkit import Kind
+from audioref_conformance.kinds.toolkit import Kind, template_beside
 
 KIND = Kind(
     name="resampler",
@@ -16,5 +14,5 @@ KIND = Kind(
     smoke=lambda trial: resampled(trial, 0.5 * np.sin(np.arange(4800) / 10), 48_000, 16_000),
     preload=("scipy.signal",),
     traits=ResamplerTraits,
-    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
+    template=template_beside(__file__),
 )

@@ -1,10 +1,8 @@
 """The contract of a span masker."""
 
-from pathlib import Path
-
 from audioref_conformance.kinds.signal.span_masker.driver import shortest_length
 from audioref_conformance.kinds.signal.span_masker.traits import SpanMaskerTraits
-from audioref_conformance.kinds.toolkit import Kind
+from audioref_conformance.kinds.toolkit import Kind, template_beside
 
 KIND = Kind(
     name="span_masker",
@@ -13,5 +11,5 @@ KIND = Kind(
     returns="a masked copy of `x` (B, D, T)",
     smoke=shortest_length,
     traits=SpanMaskerTraits,
-    template=Path(__file__).with_name("template.py").read_text(encoding="utf-8"),
+    template=template_beside(__file__),
 )

@@ -7,7 +7,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from audioref_conformance.kinds.codes.quantizer.contract import KIND, Quantizer
+from audioref_conformance.kinds.codes.driver import Hooks
+from audioref_conformance.kinds.codes.quantizer.contract import KIND
 
 
 class Plain(nn.Module):
@@ -131,7 +132,7 @@ def subject(*catches: str, **traits: Any) -> Callable[[type[Plain]], Any]:
     """Decorates a subclass of ``Plain`` that the named requirements must catch."""
 
     def decorate(quantizer: type[Plain]) -> Any:
-        def adapter(dim: int, size: int, data_init: bool, revival: bool) -> Quantizer:
+        def adapter(dim: int, size: int, data_init: bool, revival: bool) -> Hooks:
             module = quantizer(dim, size, data_init, revival)
             return {"module": module, "codebook": lambda: module.codes}
 

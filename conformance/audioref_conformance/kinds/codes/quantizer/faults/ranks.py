@@ -4,7 +4,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from audioref_conformance.kinds.codes.quantizer.contract import KIND, Quantizer
+from audioref_conformance.kinds.codes.driver import Hooks
+from audioref_conformance.kinds.codes.quantizer.contract import KIND
 from audioref_conformance.kinds.codes.quantizer.faults.plain import Learned, Plain, subject
 
 
@@ -37,7 +38,7 @@ class KeepsToItself(Plain):
 
 
 @KIND.fault("ranks_match_joined_batch", layout="BTD", update="ema", decay=0.8, commitment=0.25)
-def loop_averages_only_codes(dim: int, size: int, data_init: bool, revival: bool) -> Quantizer:
+def loop_averages_only_codes(dim: int, size: int, data_init: bool, revival: bool) -> Hooks:
     """Leaves it to the training loop to average the ranks' codes, but not the statistics that they come from."""
     module = KeepsToItself(dim, size)
 

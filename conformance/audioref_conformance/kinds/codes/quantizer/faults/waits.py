@@ -4,7 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from audioref_conformance.kinds.codes.quantizer.contract import KIND, Quantizer
+from audioref_conformance.kinds.codes.driver import Hooks
+from audioref_conformance.kinds.codes.quantizer.contract import KIND
 
 
 class NeverWaits(nn.Module):
@@ -28,7 +29,7 @@ class _CountsInPython(NeverWaits):
 
 
 @KIND.fault("host_waits", layout="BTD", update="gradient", commitment=0.25)
-def counts_usage_in_python(dim: int, size: int, data_init: bool, revival: bool) -> Quantizer:
+def counts_usage_in_python(dim: int, size: int, data_init: bool, revival: bool) -> Hooks:
     """Reads each code's count back from the GPU, for a log."""
     module = _CountsInPython(dim, size)
     return {"module": module, "codebook": lambda: module.codes}

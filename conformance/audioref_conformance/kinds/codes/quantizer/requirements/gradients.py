@@ -13,7 +13,7 @@ from audioref_conformance.kinds.codes.oracle import (
 )
 from audioref_conformance.kinds.codes.quantizer.contract import KIND
 from audioref_conformance.kinds.codes.quantizer.driver import warmed
-from audioref_conformance.kinds.codes.quantizer.requirements.inputs import ONE_CALL
+from audioref_conformance.kinds.codes.quantizer.inputs import ONE_CALL
 from audioref_conformance.kinds.codes.quantizer.requirements.values import chosen_codes
 from audioref_conformance.kinds.codes.quantizer.traits import QuantizerTrial
 

@@ -5,12 +5,11 @@ from torch import Tensor
 
 from audioref_conformance.kinds.codes.driver import noise
 from audioref_conformance.kinds.codes.oracle import EPS, RELATIVE, distances
-from audioref_conformance.kinds.codes.quantizer.clouds import FIRST, TwoClouds
 from audioref_conformance.kinds.codes.quantizer.contract import KIND
 from audioref_conformance.kinds.codes.quantizer.driver import Call, Driver, code_means
-from audioref_conformance.kinds.codes.quantizer.requirements.inputs import ENABLED, LEARNS, TRAINING_RUN
-from audioref_conformance.kinds.codes.quantizer.traits import QuantizerTrial
-from audioref_conformance.kinds.toolkit import NotApplicable, expect
+from audioref_conformance.kinds.codes.quantizer.inputs import FIRST, TRAINING_RUN, TwoClouds
+from audioref_conformance.kinds.codes.quantizer.traits import ENABLED, LEARNS, QuantizerTrial
+from audioref_conformance.kinds.toolkit import NotApplicable, Violation, expect
 
 _CLUSTER_SIZES = torch.tensor([16, 24, 32, 40, 48, 64])
 _WINDOW = 6
@@ -99,8 +98,7 @@ def learns_clusters(trial: QuantizerTrial, seed: int) -> None:
         expect(error.isfinite(), "training made the codebook non-finite")
         if error <= 0.05 * shift.mean():
             return
-    expect(
-        False,
+    raise Violation(
         f"the clusters moved by {shift.mean():.3g}; after patience={trial.traits.patience} steps on them, codes "
         f"still lie {error:.3g} from the means of their vectors",
     )

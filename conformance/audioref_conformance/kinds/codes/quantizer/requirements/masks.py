@@ -5,11 +5,10 @@ from torch import Tensor
 
 from audioref_conformance.kinds.codes.driver import noise
 from audioref_conformance.kinds.codes.oracle import distances, expect_gradient, gradients, rescaled, rounding
-from audioref_conformance.kinds.codes.quantizer.clouds import FIRST, SECOND, TwoClouds
 from audioref_conformance.kinds.codes.quantizer.contract import KIND
 from audioref_conformance.kinds.codes.quantizer.driver import Call, Driver
-from audioref_conformance.kinds.codes.quantizer.requirements.inputs import ENABLED, TRAINING_RUN
-from audioref_conformance.kinds.codes.quantizer.traits import QuantizerTrial
+from audioref_conformance.kinds.codes.quantizer.inputs import FIRST, SECOND, TRAINING_RUN, TwoClouds
+from audioref_conformance.kinds.codes.quantizer.traits import ENABLED, QuantizerTrial
 from audioref_conformance.kinds.codes.requirements import expect_masked_gradient, twins
 from audioref_conformance.kinds.toolkit import NotApplicable, Violation, expect, expect_close
 

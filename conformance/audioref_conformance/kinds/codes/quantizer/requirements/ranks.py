@@ -9,12 +9,10 @@ from torch import Tensor
 from audioref_conformance import laws
 from audioref_conformance.kinds.codes.driver import noise
 from audioref_conformance.kinds.codes.oracle import expect_gradient, rounding
-from audioref_conformance.kinds.codes.quantizer.clouds import FIRST, SECOND
 from audioref_conformance.kinds.codes.quantizer.contract import KIND
 from audioref_conformance.kinds.codes.quantizer.driver import Driver
-from audioref_conformance.kinds.codes.quantizer.requirements.inputs import LEARNS
-from audioref_conformance.kinds.codes.quantizer.requirements.revival import with_all_features
-from audioref_conformance.kinds.codes.quantizer.traits import QuantizerTrial
+from audioref_conformance.kinds.codes.quantizer.inputs import FIRST, SECOND, with_all_features
+from audioref_conformance.kinds.codes.quantizer.traits import LEARNS, QuantizerTrial
 from audioref_conformance.kinds.toolkit import NotApplicable, Violation, expect_close
 
 # A step costs milliseconds of collectives, so a slower revival would run into the time limit for a hang.

@@ -4,21 +4,21 @@ import torch
 from torch import Tensor
 
 from audioref_conformance.kinds.codes.oracle import distances
-from audioref_conformance.kinds.codes.quantizer.clouds import FIRST, SECOND, VECTORS_PER_CODE, TwoClouds
 from audioref_conformance.kinds.codes.quantizer.contract import KIND
 from audioref_conformance.kinds.codes.quantizer.driver import Call, Driver
-from audioref_conformance.kinds.codes.quantizer.requirements.inputs import ENABLED, TRAINING_RUN
+from audioref_conformance.kinds.codes.quantizer.inputs import (
+    FIRST,
+    SECOND,
+    TRAINING_RUN,
+    VECTORS_PER_CODE,
+    with_all_features,
+)
 from audioref_conformance.kinds.codes.quantizer.requirements.learning import targets
-from audioref_conformance.kinds.codes.quantizer.traits import QuantizerTrial
-from audioref_conformance.kinds.toolkit import AdapterError, NotApplicable, expect
+from audioref_conformance.kinds.codes.quantizer.traits import ENABLED, QuantizerTrial
+from audioref_conformance.kinds.toolkit import AdapterError, NotApplicable, Violation, expect
 
 # Steps of use after which a count that started at zero has passed any usual threshold, even at a decay of 0.99.
 _STEADY_STEPS = 20
-
-
-def with_all_features(trial: QuantizerTrial, seed: int, size: int = 8) -> TwoClouds:
-    """A new quantiser with all that it offers turned on."""
-    return TwoClouds(Driver(trial, size=size, data_init=True, revival=True), seed)
 
 
 @KIND.must(**TRAINING_RUN, applies={"revival": ENABLED})
@@ -34,7 +34,7 @@ def revives(trial: QuantizerTrial, seed: int) -> None:
         # A code that wins vectors from much further off than another was replaced before the search.
         arrived |= (call.indices.bincount(minlength=8) > 0) & (earlier > earlier.min() + 4)
         for code in (arrived & (remoteness > 4)).nonzero().flatten().tolist():
-            expect(False, f"code {code} reached the data, but at step {step} is {remoteness[code]:.3g} radii from it")
+            raise Violation(f"code {code} reached the data, but at step {step} is {remoteness[code]:.3g} radii from it")
         arrived |= clouds.near(call.after, SECOND)
         finish = finish or (step + 10 if arrived.all() else None)
         if step == finish:

@@ -1,24 +1,15 @@
 """What must leave no mark on the state, and what a checkpoint must hold."""
 
-from typing import Any
-
 import torch
-from torch import Tensor
 
 from audioref_conformance import laws
 from audioref_conformance.kinds.codes.oracle import rescaled, rounding
-from audioref_conformance.kinds.codes.quantizer.clouds import FIRST, SECOND
 from audioref_conformance.kinds.codes.quantizer.contract import KIND
 from audioref_conformance.kinds.codes.quantizer.driver import Call, Driver
-from audioref_conformance.kinds.codes.quantizer.requirements.inputs import ENABLED, TRAINING_RUN
-from audioref_conformance.kinds.codes.quantizer.requirements.revival import with_all_features
-from audioref_conformance.kinds.codes.quantizer.traits import QuantizerTrial
-from audioref_conformance.kinds.codes.requirements import add_history_requirements
+from audioref_conformance.kinds.codes.quantizer.inputs import FIRST, SECOND, TRAINING_RUN, with_all_features
+from audioref_conformance.kinds.codes.quantizer.traits import ENABLED, QuantizerTrial
+from audioref_conformance.kinds.codes.requirements import add_history_requirements, expect_resumption
 from audioref_conformance.kinds.toolkit import expect, expect_close
-
-
-def _expect_evaluation_changes_nothing(quantizer: Driver, batch: Tensor) -> None:
-    laws.eval_is_pure(quantizer.module, lambda: quantizer.call(batch))
 
 
 @KIND.must(**TRAINING_RUN)
@@ -29,7 +20,8 @@ def eval_is_pure(trial: QuantizerTrial, seed: int) -> None:
     """
     clouds = with_all_features(trial, seed)
     clouds.settle()
-    _expect_evaluation_changes_nothing(clouds.quantizer, clouds.batch(SECOND))
+    batch = clouds.batch(SECOND)
+    laws.eval_is_pure(clouds.quantizer.module, lambda: clouds.quantizer.call(batch))
 
 
 @KIND.should(applies={"data_init": ENABLED})
@@ -39,7 +31,8 @@ def eval_does_not_start(trial: QuantizerTrial) -> None:
     A sanity check before training would take the codes from validation data, and hang if only one rank ran it.
     """
     clouds = with_all_features(trial, 0)
-    _expect_evaluation_changes_nothing(clouds.quantizer, clouds.batch(FIRST))
+    batch = clouds.batch(FIRST)
+    laws.eval_is_pure(clouds.quantizer.module, lambda: clouds.quantizer.call(batch))
 
 
 @KIND.must(**TRAINING_RUN)
@@ -54,18 +47,9 @@ def resumes(trial: QuantizerTrial, seed: int) -> None:
     clouds = with_all_features(trial, seed)
     batches = [clouds.batch(FIRST) for _ in range(3)] + [clouds.batch(SECOND) for _ in range(8)]
 
-    def run(state: Any, start: int, stop: int | None) -> tuple[list[Call], Any]:
-        quantizer, calls = clouds.quantizer, []
-        if start:
-            trial.seed_global_rngs(seed + 1)
-            quantizer = Driver(trial, data_init=True, revival=True)
-            quantizer.load(state)
-        for step, batch in enumerate(batches[start:], start + 1):
-            trial.seed_global_rngs(step)  # Checkpoints commonly hold the global random state.
-            calls.append(quantizer.train(batch))
-            if step == stop:
-                state = quantizer.save()
-        return calls, state
+    def new() -> Driver:
+        trial.seed_global_rngs(seed + 1)
+        return Driver(trial, data_init=True, revival=True)
 
     def compare(got: list[Call], expected: list[Call], resumed: str) -> None:
         expect_close(got[0].before, expected[0].before, "after loading, the codebook", rounding(expected[0].before))
@@ -81,7 +65,7 @@ def resumes(trial: QuantizerTrial, seed: int) -> None:
                     return  # Both replaced the same codes, with other vectors; from here on they may differ.
             expect_close(call.after, wanted.after, f"{resumed}, {step} later the codebook", rounding(wanted.after))
 
-    laws.resumes(run, [3], compare)
+    expect_resumption(clouds.quantizer, new, batches, 3, compare)
 
 
 def _expect_rebuilt_statistics(call: Call, wanted: Call) -> None:

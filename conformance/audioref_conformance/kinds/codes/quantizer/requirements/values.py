@@ -8,7 +8,7 @@ from audioref_conformance.kinds.codes.driver import noise
 from audioref_conformance.kinds.codes.oracle import RELATIVE, conditioning, expect_nearest
 from audioref_conformance.kinds.codes.quantizer.contract import KIND
 from audioref_conformance.kinds.codes.quantizer.driver import Call, Driver, warmed
-from audioref_conformance.kinds.codes.quantizer.requirements.inputs import ONE_CALL
+from audioref_conformance.kinds.codes.quantizer.inputs import ONE_CALL
 from audioref_conformance.kinds.codes.quantizer.traits import QuantizerTrial
 from audioref_conformance.kinds.codes.requirements import expect_few_waits_in_a_step
 from audioref_conformance.kinds.host_waits import on_a_gpu

@@ -1,13 +1,15 @@
 """What must leave no mark on the state, and what a checkpoint must hold."""
 
-from typing import Any
-
 import torch
 
 from audioref_conformance import laws
 from audioref_conformance.kinds.codes.driver import batch
 from audioref_conformance.kinds.codes.oracle import rounding
-from audioref_conformance.kinds.codes.requirements import add_history_requirements, expect_same_values
+from audioref_conformance.kinds.codes.requirements import (
+    add_history_requirements,
+    expect_resumption,
+    expect_same_values,
+)
 from audioref_conformance.kinds.codes.residual_quantizer.contract import KIND
 from audioref_conformance.kinds.codes.residual_quantizer.driver import Call, Stack, joined, warmed
 from audioref_conformance.kinds.codes.residual_quantizer.traits import TRAINS, ResidualQuantizerTrial
@@ -44,18 +46,6 @@ def resumes(trial: ResidualQuantizerTrial) -> None:
     """
     unbroken = warmed(trial)
 
-    def run(state: Any, start: int, stop: int | None) -> tuple[list[Call], Any]:
-        stack, calls = unbroken, []
-        if start:
-            stack = Stack(trial, 3)
-            stack.load(state)
-        for step in range(start + 1, 5):
-            trial.seed_global_rngs(step)  # Checkpoints commonly hold the global random state.
-            calls.append(stack.train(batch(step)))
-            if step == stop:
-                state = stack.save()
-        return calls, state
-
     def compare(got: list[Call], expected: list[Call], resumed: str) -> None:
         saved = joined(expected[0].before)
         expect_close(joined(got[0].before), saved, "after loading, the codebooks", rounding(saved))
@@ -69,7 +59,7 @@ def resumes(trial: ResidualQuantizerTrial) -> None:
             after = joined(wanted.after)
             expect_close(joined(call.after), after, f"{resumed}, {step} later the codebooks", rounding(after))
 
-    laws.resumes(run, [2], compare)
+    expect_resumption(unbroken, lambda: Stack(trial, 3), [batch(step) for step in range(1, 5)], 2, compare)
 
 
 add_history_requirements(KIND, lambda trial: Stack(trial, 3), TRAINS)

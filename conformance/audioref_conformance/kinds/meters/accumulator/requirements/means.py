@@ -5,14 +5,10 @@ from hypothesis.stateful import initialize, invariant, rule
 
 from audioref_conformance.kinds.meters import requirements as shared
 from audioref_conformance.kinds.meters.accumulator.contract import KIND
-from audioref_conformance.kinds.meters.accumulator.driver import (
-    Accumulator,
-)
+from audioref_conformance.kinds.meters.accumulator.driver import Accumulator
 from audioref_conformance.kinds.meters.accumulator.traits import AccumulatorTrial
 from audioref_conformance.kinds.meters.requirements import SIZES, SOME_VALUES, SPIKES, TINY, VALUES
-from audioref_conformance.kinds.toolkit import (
-    Machine,
-)
+from audioref_conformance.kinds.toolkit import Machine
 
 NAMES = st.sampled_from(["mel", "mel_2", "kl"])
 

@@ -2,32 +2,28 @@
 
 from hypothesis import assume
 
-from audioref_conformance.kinds.meters import ranks
 from audioref_conformance.kinds.meters.accumulator.contract import KIND
-from audioref_conformance.kinds.meters.accumulator.driver import (
-    Accumulator,
-)
+from audioref_conformance.kinds.meters.accumulator.driver import Accumulator
 from audioref_conformance.kinds.meters.accumulator.requirements.means import weights
 from audioref_conformance.kinds.meters.accumulator.traits import AccumulatorTrial
-from audioref_conformance.kinds.meters.averages import expect_average, expect_weighted, rounding
-from audioref_conformance.kinds.meters.driver import Meter
-from audioref_conformance.kinds.toolkit import (
-    NotApplicable,
-    expect,
-)
+from audioref_conformance.kinds.meters.driver import SIZE_ON_RANKS, Meter, Reduced, reduced_on_ranks
+from audioref_conformance.kinds.meters.oracle import expect_average, expect_weighted, rounding
+from audioref_conformance.kinds.toolkit import NotApplicable, expect
 
 # Ranks with as many values, which even a meter that reduces at each step can take.
 _EVEN = [[1.0, 3.0], [2.0, 8.0]]
 
 
-def _reduce(trial: AccumulatorTrial, values: list[list[float]]) -> ranks.Reduced:
-    return ranks.on_ranks(trial, Accumulator, lambda meter, rank: meter.add(*values[rank]))
+def _reduce(trial: AccumulatorTrial, values: list[list[float]]) -> Reduced:
+    return reduced_on_ranks(trial, Accumulator, lambda meter, rank: meter.add(*values[rank]))
 
 
-def _reduce_even_ranks(trial: AccumulatorTrial) -> ranks.Reduced:
+def _reduce_even_ranks(trial: AccumulatorTrial) -> Reduced:
     """Rules the requirement out if the subject never reduces."""
     reduced = _reduce(trial, _EVEN)
-    if not (reduced.talks_when_adding or reduced.talks_when_reading or hasattr(trial.call(ranks.SIZE), "all_reduce")):
+    if not (
+        reduced.talks_when_adding or reduced.talks_when_reading or hasattr(trial.call(SIZE_ON_RANKS), "all_reduce")
+    ):
         raise NotApplicable("the subject has no all_reduce, and as_dict() reports one rank alone")
     return reduced
 
@@ -43,7 +39,9 @@ def across_ranks(trial: AccumulatorTrial) -> None:
     """
     trial.step(f"values={_EVEN}")
     got = _reduce_even_ranks(trial).average
-    wanted = ranks.alone(Accumulator(trial, ranks.SIZE), [sum(step) / len(step) for step in zip(*_EVEN, strict=True)])
+    wanted = Accumulator(trial, SIZE_ON_RANKS).average_after(
+        [sum(step) / len(step) for step in zip(*_EVEN, strict=True)]
+    )
     found = f"on rank 0, the reduced loss is {got:.7g}, but each step's mean gives {wanted:.7g} in one process"
     expect(abs(got - wanted) <= rounding(trial, 4), found)
 
@@ -61,9 +59,9 @@ def _weights_across_ranks(trial: AccumulatorTrial, pairs: list[list[tuple[float,
         for value, weight in pairs[rank]:
             meter.add(value, weight=weight)
 
-    Accumulator(trial, ranks.SIZE).need_weight()
+    Accumulator(trial, SIZE_ON_RANKS).need_weight()
     _reduce_even_ranks(trial)
-    got = ranks.on_ranks(trial, Accumulator, weigh)
+    got = reduced_on_ranks(trial, Accumulator, weigh)
     expect_weighted(trial, got.average, pairs[0] + pairs[1], "on rank 0, the reduced loss")
 
 
@@ -79,6 +77,6 @@ def reduce_is_pure(trial: AccumulatorTrial) -> None:
         meter.reduce()
         meter.add(_EVEN[rank][1])
 
-    once, twice = _reduce_even_ranks(trial).average, ranks.on_ranks(trial, Accumulator, reduce_between).average
+    once, twice = _reduce_even_ranks(trial).average, reduced_on_ranks(trial, Accumulator, reduce_between).average
     found = f"with {_EVEN} on two ranks it reports {once:.7g}, but {twice:.7g} if it also reduced after the first step"
     expect(abs(once - twice) <= rounding(trial, 4), found)

@@ -5,25 +5,14 @@ from collections import Counter
 import torch
 from hypothesis import strategies as st
 
-from audioref_conformance.kinds.meters import ranks
 from audioref_conformance.kinds.meters.accumulator.contract import KIND
-from audioref_conformance.kinds.meters.accumulator.driver import (
-    HISTOGRAM,
-    Accumulator,
-    with_histogram,
-)
+from audioref_conformance.kinds.meters.accumulator.driver import HISTOGRAM, Accumulator, with_histogram
 from audioref_conformance.kinds.meters.accumulator.requirements.means import NAMES
 from audioref_conformance.kinds.meters.accumulator.traits import AccumulatorTrial
-from audioref_conformance.kinds.meters.averages import expect_average, kept, rounding
 from audioref_conformance.kinds.meters.driver import as_number
+from audioref_conformance.kinds.meters.oracle import expect_average, kept, rounding
 from audioref_conformance.kinds.meters.requirements import SIZES, SOME_VALUES, VALUES
-from audioref_conformance.kinds.toolkit import (
-    as_tensor,
-    brief,
-    expect,
-    expect_close,
-    need,
-)
+from audioref_conformance.kinds.toolkit import as_tensor, brief, expect, expect_close, need
 
 
 @KIND.must(
@@ -90,7 +79,7 @@ def read_is_pure(trial: AccumulatorTrial, size: int, before: list[float], after:
     first = read.entry()
     as_first_seen = as_number(first, "the mean")
     read.add(*after)
-    wanted = ranks.alone(unread, before + after)
+    wanted = unread.average_after(before + after)
     expect_close(read.average(), wanted, "after an earlier read, the mean", rounding(trial, len(before) + 3))
     expect_close(as_number(first, "the mean"), as_first_seen, "the value that the first read returned")
 

@@ -1,6 +1,7 @@
 """The numbers and tensors that an accumulator is given."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,23 +9,13 @@ import numpy as np
 import torch
 from hypothesis import assume, reject, strategies as st
 
+from audioref_conformance.kinds.host_waits import waits_in
 from audioref_conformance.kinds.meters import tensors
 from audioref_conformance.kinds.meters.accumulator.contract import KIND
-from audioref_conformance.kinds.meters.accumulator.driver import (
-    Accumulator,
-    for_plain_numbers,
-    with_histogram,
-)
+from audioref_conformance.kinds.meters.accumulator.driver import Accumulator, for_plain_numbers, with_histogram
 from audioref_conformance.kinds.meters.accumulator.traits import AccumulatorTrial
 from audioref_conformance.kinds.meters.requirements import VALUES
-from audioref_conformance.kinds.toolkit import (
-    AdapterError,
-    NotApplicable,
-    Skipped,
-    Violation,
-    brief,
-    expect,
-)
+from audioref_conformance.kinds.toolkit import AdapterError, NotApplicable, Skipped, brief, expect
 
 _FORMS: dict[str, Callable[[float, torch.device], Any]] = {
     "tensor": lambda value, device: torch.tensor(float(value), device=device),
@@ -193,13 +184,6 @@ def no_device_sync(trial: AccumulatorTrial) -> None:
         raise NotApplicable("it is written for plain numbers")
     accumulator, losses = Accumulator(trial, 3), torch.ones(5, device=trial.device).unbind()
     accumulator.give(losses[0])
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        for loss in losses[1:]:
-            accumulator.give(loss)
-    except RuntimeError as error:
-        if "synchroniz" not in str(error):
-            raise
-        raise Violation("add_loss synchronises the device, as .item(), float() and .cpu() do") from None
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
+    for loss in losses[1:]:
+        waits = waits_in(functools.partial(accumulator.give, loss))
+        expect(not waits, "add_loss synchronises the device, as .item(), float() and .cpu() do")

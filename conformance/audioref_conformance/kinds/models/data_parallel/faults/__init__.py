@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 from audioref_conformance.kinds.models.data_parallel.contract import KIND
-from audioref_conformance.kinds.models.data_parallel.faults.wrapper import Devices, Wrapper
+from audioref_conformance.kinds.models.data_parallel.faults.plain import Devices, Wrapper
 
 
 @KIND.fault("output")

@@ -1,5 +1,6 @@
-"""The rules for data-parallel wrappers. Importing a module registers its rules."""
+"""What a data-parallel wrapper must do."""
 
-from audioref_conformance.kinds.models.data_parallel.requirements import results, state, where
+# isort: off
+from audioref_conformance.kinds.models.data_parallel.requirements import results, state, placement
 
-__all__ = ["results", "state", "where"]
+__all__ = ["placement", "results", "state"]

@@ -1,29 +1,35 @@
-"""What a quantiser's adapter should supply, in words. Each function gives None unless it has seen the need."""
+"""Which projections a quantiser's adapter should supply, in words. None means that no need was seen."""
 
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
 from audioref_conformance.kinds.codes.driver import noise
 from audioref_conformance.kinds.codes.oracle import RELATIVE, agree, gradients
-from audioref_conformance.kinds.codes.projections import (
-    Layer,
-    chooses,
-    is_affine,
-    layer_given,
-    searched_layer,
-    watching,
-)
+from audioref_conformance.kinds.codes.projections import chooses, is_affine, layer_given, searched_layer, watched_call
 from audioref_conformance.kinds.codes.quantizer.driver import Call, Driver
+from audioref_conformance.kinds.toolkit import AdapterError
 
 
-def _watched_call(quantizer: Driver) -> tuple[Call, list[Layer]]:
-    with quantizer.evaluating(), watching(quantizer.module) as layers:
-        return quantizer.call(noise(0, 126, quantizer.dim)), layers
+def expect_equal_widths(quantizer: Driver, codebook: Tensor) -> None:
+    """For the first call: the hooks must lead from the input's width to the codes', and back."""
+    code, vector = codebook.shape[1], quantizer.dim
+    searched = quantizer.latents(torch.ones(2, vector)).shape[1]
+    decoded = quantizer.through("project_out", codebook[:2]).shape[1]
+    problems = []
+    if searched != code:
+        remedy = on_project_in(quantizer) or "supply project_in"
+        problems.append(f"codes have {code} numbers and inputs {searched}; {remedy}")
+    if decoded != vector:
+        remedy = on_project_out(quantizer) or "supply project_out"
+        problems.append(f"codes give {decoded} numbers and outputs have {vector}; {remedy}")
+    if problems:
+        raise AdapterError("\n".join(problems))
 
 
 def on_project_in(quantizer: Driver) -> str | None:
     """``quantizer`` has been warmed up."""
-    call, layers = _watched_call(quantizer)
+    call, layers = watched_call(quantizer, noise(0, 126, quantizer.dim))
     latents, supplied = quantizer.latents(call.x), "project_in" in quantizer.hooks
     if not chooses(latents, call.before, call.indices):
         if layer := searched_layer(layers, call.before, call.indices):
@@ -43,7 +49,7 @@ def _ignores_length(call: Call) -> bool:
 
 def on_project_out(quantizer: Driver) -> str | None:
     """``quantizer`` has been warmed up."""
-    call, layers = _watched_call(quantizer)
+    call, layers = watched_call(quantizer, noise(0, 126, quantizer.dim))
     codes, values = call.before[call.indices], call.values.double()
     with torch.no_grad():
         decoded = quantizer.through("project_out", codes)

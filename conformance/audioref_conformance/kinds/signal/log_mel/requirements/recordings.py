@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from audioref_conformance.kinds.recordings import Recording, user_recordings
-from audioref_conformance.kinds.signal.log_mel import signals
-from audioref_conformance.kinds.signal.log_mel.checks import Clip
+from audioref_conformance.kinds.signal.log_mel import inputs
+from audioref_conformance.kinds.signal.log_mel.clip import Clip
 from audioref_conformance.kinds.signal.log_mel.convention import Settings, usual_convention
-from audioref_conformance.kinds.signal.log_mel.front_end import FrontEnd, settings_for
+from audioref_conformance.kinds.signal.log_mel.driver import FrontEnd, settings_for
+from audioref_conformance.kinds.signal.log_mel.requirements import signals
 from audioref_conformance.kinds.signal.log_mel.traits import LogMelTrial
 from audioref_conformance.kinds.toolkit import NotApplicable
 
@@ -16,28 +17,33 @@ _EXCERPT_HOPS = 256
 _EXCERPTS = {"quick": 2, "default": 4, "thorough": 64}  # spread from a file's start to its end
 
 
-def matches_convention(trial: LogMelTrial) -> None:
+@signals.matches_convention.also()
+def _convention(trial: LogMelTrial) -> None:
     for clip in _excerpts(trial):
         clip.expect_convention()
 
 
-def frame_count(trial: LogMelTrial) -> None:
+@signals.frame_count.also()
+def _frame_count(trial: LogMelTrial) -> None:
     for clip in _whole_files(trial, short=False):
         clip.expect_frame_count()
 
 
-def finite(trial: LogMelTrial) -> None:
+@signals.finite_on_silence.also()
+def _finite(trial: LogMelTrial) -> None:
     for clip in _whole_files(trial, short=False):
         clip.expect_finite()
 
 
-def batch_independent(trial: LogMelTrial) -> None:
+@signals.batch_independent.also()
+def _beside_a_loud_clip(trial: LogMelTrial) -> None:
     for clip in _excerpts(trial):
-        neighbour = signals.sweep(len(clip.wave), clip.declared.hop_length)
+        neighbour = inputs.sweep(len(clip.wave), clip.declared.hop_length)
         clip.expect_same(clip.front_end.on_batch(np.stack([neighbour, clip.wave])).values[1], "beside a loud clip")
 
 
-def short_input(trial: LogMelTrial) -> None:
+@signals.short_input.also()
+def _short_files(trial: LogMelTrial) -> None:
     for clip in _whole_files(trial, short=True):
         clip.expect_frame_count()
         clip.expect_finite()

@@ -1,4 +1,4 @@
-"""Assertions on one wave, for generated signals and for the user's recordings alike."""
+"""A wave with a subject's features of it, and the assertions on them: for made signals and recordings alike."""
 
 import math
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from audioref_conformance.kinds.signal.log_mel.convention import Convention, usual_convention
 from audioref_conformance.kinds.signal.log_mel.diagnosis import framings_of, probe
-from audioref_conformance.kinds.signal.log_mel.front_end import FrontEnd
+from audioref_conformance.kinds.signal.log_mel.driver import FrontEnd
 from audioref_conformance.kinds.signal.log_mel.oracle import Features, Oracle, find_inversion
 from audioref_conformance.kinds.toolkit import Violation, expect
 

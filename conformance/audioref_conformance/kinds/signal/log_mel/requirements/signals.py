@@ -1,4 +1,4 @@
-"""What a log-mel front end has to do."""
+"""What a front end must do with the signals that the suite makes."""
 
 import contextlib
 from typing import Any
@@ -7,17 +7,18 @@ import numpy as np
 import torch
 from hypothesis import assume, strategies as st
 
-from audioref_conformance.kinds.signal.log_mel import on_recordings, signals
-from audioref_conformance.kinds.signal.log_mel.checks import Clip
+from audioref_conformance.kinds.host_waits import expect_few_waits, on_a_gpu
+from audioref_conformance.kinds.signal.log_mel import inputs
+from audioref_conformance.kinds.signal.log_mel.clip import Clip
 from audioref_conformance.kinds.signal.log_mel.contract import KIND
 from audioref_conformance.kinds.signal.log_mel.convention import Settings, allowed_conventions, usual_convention
 from audioref_conformance.kinds.signal.log_mel.diagnosis import probe
-from audioref_conformance.kinds.signal.log_mel.front_end import FrontEnd, is_usable, settings_for
+from audioref_conformance.kinds.signal.log_mel.driver import FrontEnd, is_usable, settings_for
 from audioref_conformance.kinds.signal.log_mel.oracle import Oracle
 from audioref_conformance.kinds.signal.log_mel.traits import LogMelTrial
 from audioref_conformance.kinds.toolkit import NotApplicable, Violation, expect
 
-_SIGNALS = {"noise": signals.noise, "sweep": signals.sweep}
+_SIGNALS = {"noise": inputs.noise, "sweep": inputs.sweep}
 # The window's kind, an odd length and pre-emphasis each move a frame's centre by half a sample.
 _CENTRE_SLACK = 2
 
@@ -26,12 +27,12 @@ def _drawn(**strategies: Any) -> Any:
     return lambda trial: {"settings": st.sampled_from(settings_for(trial.traits)), **strategies}
 
 
-def _each_setting(*inputs: dict[str, Any]) -> Any:
-    return lambda trial: [{"settings": s, **more} for s in settings_for(trial.traits) for more in inputs or [{}]]
+def _each_setting(*cases: dict[str, Any]) -> Any:
+    return lambda trial: [{"settings": s, **more} for s in settings_for(trial.traits) for more in cases or [{}]]
 
 
-def _first_setting(*inputs: dict[str, Any]) -> Any:
-    return lambda trial: _each_setting(*inputs)(trial)[: len(inputs)]
+def _first_setting(*cases: dict[str, Any]) -> Any:
+    return lambda trial: _each_setting(*cases)(trial)[: len(cases)]
 
 
 def _length(settings: Settings, hops: int, extra: int = 0) -> int:
@@ -40,7 +41,7 @@ def _length(settings: Settings, hops: int, extra: int = 0) -> int:
 
 
 def _noise(settings: Settings, hops: int = 8, seed: int = 0) -> np.ndarray:
-    return signals.noise(_length(settings, hops), settings.hop_length, seed)
+    return inputs.noise(_length(settings, hops), settings.hop_length, seed)
 
 
 def _silence(settings: Settings, sound_first: bool = False) -> np.ndarray:
@@ -94,7 +95,7 @@ def tone_in_band(trial: LogMelTrial, settings: Settings, hertz: int) -> None:
     assume(
         trial.traits.filters is None or candidates[0].filters()[:, hertz * settings.n_fft // settings.sample_rate].any()
     )
-    wave = signals.tone(_length(settings, 4) + settings.n_fft, hertz / settings.sample_rate)
+    wave = inputs.tone(_length(settings, 4) + settings.n_fft, hertz / settings.sample_rate)
     values = FrontEnd(trial, settings)(wave).values
     assume(values.size and np.isfinite(values).all())
     middle = values[:, values.shape[1] // 2]
@@ -117,7 +118,7 @@ def frame_count(trial: LogMelTrial, settings: Settings, hops: int, extra: int) -
 
     One frame more or less than the waveform implies misaligns crops, durations and pitch, or breaks a batch.
     """
-    wave = signals.noise(_length(settings, hops, extra), settings.hop_length)
+    wave = inputs.noise(_length(settings, hops, extra), settings.hop_length)
     Clip(FrontEnd(trial, settings), wave).expect_frame_count()
 
 
@@ -135,7 +136,7 @@ def impulse_aligned(trial: LogMelTrial, settings: Settings, frame: int, late: bo
     frame += settings.n_fft // settings.hop_length + 1  # clear of its own reflection
     position = round(declared.centre(frame + 0.5)) + (_CENTRE_SLACK if late else -_CENTRE_SLACK)
     assume(settings.hop_length > 2 * _CENTRE_SLACK)
-    values = FrontEnd(trial, settings)(signals.click(position + _length(settings, 2), position)).values
+    values = FrontEnd(trial, settings)(inputs.click(position + _length(settings, 2), position)).values
     # Without a floor the silent frames are −∞, which is for finite_on_silence to say.
     loudness = np.nan_to_num(values, nan=0, neginf=-1e30).sum(axis=0)
     assume(frame + 1 < len(loudness))
@@ -302,7 +303,7 @@ def short_input(trial: LogMelTrial, settings: Settings, samples: int) -> None:
     torch's reflection raises on such a clip, so one short file ends a run, hours in.
     """
     assume(usual_convention(trial.traits, settings).count_frames(samples))
-    clip = Clip(FrontEnd(trial, settings), signals.noise(samples, settings.hop_length))
+    clip = Clip(FrontEnd(trial, settings), inputs.noise(samples, settings.hop_length))
     clip.expect_frame_count()
     clip.expect_finite()
 
@@ -319,8 +320,19 @@ def no_empty_filters(trial: LogMelTrial, settings: Settings) -> None:
     expect(not dead, f"bands {dead} of {settings.n_mels} stay constant on noise")
 
 
-matches_convention.also()(on_recordings.matches_convention)
-frame_count.also()(on_recordings.frame_count)
-finite_on_silence.also()(on_recordings.finite)
-batch_independent.also()(on_recordings.batch_independent)
-short_input.also()(on_recordings.short_input)
+@KIND.should()
+def host_waits(trial: LogMelTrial) -> None:
+    """A front end that computes on the GPU doesn't make the CPU wait for it, after its first call.
+
+    A range check or a window that is sent again at each call empties the GPU's queue, at every scale of a mel loss.
+    """
+    settings = settings_for(trial.traits)[0]
+    wave = inputs.noise(2 * settings.n_fft + 8 * settings.hop_length, settings.hop_length)
+    with on_a_gpu(trial):
+        with trial.device:  # A tensor inside a closure can't be moved afterwards.
+            front_end = FrontEnd(trial, settings)
+        waves = front_end.as_input(wave[None])
+        try:
+            expect_few_waits(lambda: front_end.implementation(waves), 0, "a call")
+        finally:
+            front_end.modules.cpu()  # The adapter may use the same module every time.

@@ -1,13 +1,37 @@
-"""Training data in two small clouds, far from each other and from any usual initial code."""
+"""The inputs that a quantiser's requirements share: sizes, seeds, and training data in two clouds."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 import torch.nn.functional as F
+from hypothesis import strategies as st
 from torch import Tensor
 
 from audioref_conformance.kinds.codes.oracle import distances
 from audioref_conformance.kinds.codes.quantizer.driver import Call, Driver
+from audioref_conformance.kinds.codes.quantizer.traits import QuantizerTrial
+
+# Sizes pass 25, where torch.cdist changes algorithm. Vectors leave room for a projection to halve them.
+ONE_CALL: dict[str, Any] = {
+    "given": {
+        "dim": st.integers(4, 16),
+        "size": st.integers(2, 40),
+        "count": st.integers(1, 60),
+        "seed": st.integers(0, 999),
+    },
+    "pinned": [{"dim": 8, "size": 32, "count": 600, "seed": 0}],
+    "cost": 3,
+}
+
+
+def _runs(trial: QuantizerTrial) -> list[dict[str, int]]:
+    count = {"quick": 1, "default": 2, "thorough": 8}[trial.profile]
+    return [{"seed": trial.seed % 2**31 * count + number} for number in range(count)]
+
+
+# A training run has nothing to shrink, and a failing one may take the subject's whole patience.
+TRAINING_RUN: dict[str, Any] = {"pinned": _runs}
 
 FIRST, SECOND = 0, 1
 # Far enough that "near the data" is unambiguous; near enough that float32's expanded distances still resolve a cloud.
@@ -18,7 +42,7 @@ VECTORS_PER_CODE = 32
 
 
 class TwoClouds:
-    """Draws batches from the two clouds, and measures how far ``quantizer``'s codes lie from them."""
+    """Two small clouds, far from each other and from any usual initial code, and how far codes lie from them."""
 
     def __init__(self, quantizer: Driver, seed: int) -> None:
         self.quantizer = quantizer
@@ -64,3 +88,8 @@ class TwoClouds:
 
     def _cloud(self, count: int) -> Tensor:
         return _HALF_WIDTH * (2 * torch.rand(count, self.quantizer.dim, generator=self._generator) - 1)
+
+
+def with_all_features(trial: QuantizerTrial, seed: int, size: int = 8) -> TwoClouds:
+    """A new quantiser with all that it offers turned on."""
+    return TwoClouds(Driver(trial, size=size, data_init=True, revival=True), seed)

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from audioref_conformance.kinds.model_calls import modules_behind
+from audioref_conformance.kinds.model_calls import modules_behind, new_function
 from audioref_conformance.kinds.signal.log_mel.convention import Settings, usual_convention
 from audioref_conformance.kinds.signal.log_mel.oracle import Features
 from audioref_conformance.kinds.signal.log_mel.traits import LogMelTraits, LogMelTrial
@@ -48,7 +48,7 @@ class FrontEnd:
 
     def __init__(self, trial: LogMelTrial, settings: Settings) -> None:
         self.trial, self.settings = trial, settings
-        self.implementation = trial.call(*settings)
+        self.implementation = new_function(trial, *settings)
         self.modules = modules_behind(self.implementation).to(trial.device)
 
     def __call__(self, wave: np.ndarray) -> Features:
