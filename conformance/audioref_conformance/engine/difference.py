@@ -2,7 +2,8 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator, Mapping
+import pickle
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -31,8 +32,9 @@ class Within:
     allowance: float
 
 
-def judge_difference(trial: Trial) -> Outcome:
+def judge_difference(trial: Trial, against: str = "") -> Outcome:
     """``pass`` if they agree within each baseline's tolerance; else ``fail``, with the smallest input that differs."""
+    trial.against = against
     seen: list[tuple[float, str]] = []
     outcomes = [_judge_baseline(trial, baseline, seen) for baseline in trial.subject.kind.baselines]
     if not outcomes:
@@ -46,8 +48,9 @@ def judge_difference(trial: Trial) -> Outcome:
     return replace(outcome, message="\n".join([outcome.message, *later, largest, *trial.remarks]).strip())
 
 
-def answer_other(trial: Trial, function: Callable[..., Any], args: tuple[Any, ...]) -> Outcome:
+def answer_other(trial: Trial, call: bytes) -> Outcome:
     """Runs a call from ``Trial.on_other``. A pass without an answer means that the input doesn't suit this subject."""
+    function, args, _ = pickle.loads(call)
     answer = b""
 
     def run(trial: Trial) -> None:

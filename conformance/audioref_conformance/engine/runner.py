@@ -69,7 +69,7 @@ class SubjectRunner:
         That gets a process for this comparison alone, so that no subject's caches or settings reach another.
         """
         if against is None:
-            return self.run("compare", "")
+            return self.run("compare")
         self._other = SubjectRunner(self._session, against, self.options)
         try:
             return self.run("compare", against.name)
@@ -84,7 +84,7 @@ class SubjectRunner:
     def _job(self, seconds: float, job: str, *arguments: Any) -> Outcome:
         worker, example, has_ranks = self._worker, "", False
         assert worker is not None
-        worker.send(job, self.plan.index, self.options, self.context, *arguments)
+        worker.send("judge", job, self.plan.index, self.options, self.context, *arguments)
         try:
             while not (cause := self._repeated_hang(worker, seconds)):
                 began = time.monotonic()

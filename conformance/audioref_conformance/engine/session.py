@@ -27,7 +27,7 @@ class Session:
         self._idle: list[tuple[object, Worker]] = []
         self._idle_lock = threading.Lock()
         self.ranks = RankPools(self._launcher)
-        self.ranks_lock = threading.Lock()
+        self.ranks_lock = threading.RLock()  # Under `diff --against`, one thread serves two subjects.
         self.elsewhere = SecondInterpreter(self._launcher)
         self.edge_outcomes: dict[tuple[Target, int, Options, str], Outcome] = {}
         # What a run pays before its first check, mostly for importing torch.

@@ -33,6 +33,14 @@ from audioref_conformance.engine.results import Outcome
 from audioref_conformance.engine.targets import Target, load_subjects
 from audioref_conformance.engine.trial import Trial
 
+_JUDGES: dict[str, Callable[..., Outcome]] = {
+    "smoke": judge_smoke,
+    "check": judge_requirement,
+    "hint": judge_hint,
+    "compare": judge_difference,
+    "answer": answer_other,
+}
+
 
 def serve(channel: Connection, scratch: Path) -> None:
     os.set_inheritable(channel.fileno(), False)
@@ -91,23 +99,8 @@ class _Server:
         reset_global_state()
         return plan_subjects(target, self._subjects)
 
-    def smoke(self, index: int, options: Options, context: Context) -> Outcome:
-        return judge_on_devices(judge_smoke, self._trial(index, options, context))
-
-    def check(self, index: int, options: Options, context: Context, requirement_id: str) -> Outcome:
-        return judge_on_devices(judge_requirement, self._trial(index, options, context), requirement_id)
-
-    def hint(self, index: int, options: Options, context: Context, number: int) -> Outcome:
-        return judge_on_devices(judge_hint, self._trial(index, options, context), number)
-
-    def compare(self, index: int, options: Options, context: Context, against: str) -> Outcome:
-        trial = self._trial(index, options, context)
-        trial.against = against
-        return judge_difference(trial)
-
-    def answer(self, index: int, options: Options, context: Context, call: bytes) -> Outcome:
-        function, args, _ = pickle.loads(call)
-        return answer_other(self._trial(index, options, context), function, args)
+    def judge(self, job: str, index: int, options: Options, context: Context, *arguments: Any) -> Outcome:
+        return judge_on_devices(_JUDGES[job], self._trial(index, options, context), *arguments)
 
     def join(self, rendezvous: Path, rank: int, world_size: int, options: Options) -> None:
         if not dist.is_available():

@@ -1,7 +1,6 @@
 """Two subjects of one kind, compared from the same weights."""
 
 import os
-import pickle
 from types import SimpleNamespace
 
 import pytest
@@ -22,14 +21,11 @@ from audioref_conformance.engine.trial import Trial
 
 def compared_in_this_process(subject, other):
     def ask(request, call):
-        function, args, _ = pickle.loads(call)
-        return answer_other(Trial(other, Options("quick"), supervisor), function, args)
+        return answer_other(Trial(other, Options("quick"), supervisor), call)
 
     supervisor = SimpleNamespace(announce=lambda example: None, ask=ask)
-    trial = Trial(subject, Options("quick"), supervisor)
-    trial.against = other.name
     with torch.random.fork_rng(devices=[]):
-        return judge_difference(trial)
+        return judge_difference(Trial(subject, Options("quick"), supervisor), other.name)
 
 
 @pytest.fixture
@@ -196,3 +192,10 @@ def test_the_other_subject_is_named_when_it_ends_on_an_input(end, words, compare
     outcome = compared(loss(F.l1_loss), ac.audio_loss(brittle, length=2048))
     assert (outcome.status, outcome.example) == ("fail", "batch='three items'")
     assert outcome.message.startswith(f"brittle: {words}")
+
+
+def test_each_subject_has_its_own_ranks(compared):
+    kind = ac.Kind("constant", "Gives a number.", (), "a number")
+    kind.baseline(tolerance=0)(lambda trial: (trial.on_ranks(lambda on_a_rank: on_a_rank.call(), 1), None))
+    outcome = compared(kind(lambda: 2), kind(lambda: 1))
+    assert (outcome.status, outcome.message.partition("\n")[0]) == ("fail", "output[0] is 2, <lambda>'s 1")
