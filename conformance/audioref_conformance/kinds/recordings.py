@@ -13,17 +13,6 @@ import numpy as np
 
 from audioref_conformance.kinds.toolkit import NotApplicable, Trial
 
-__all__ = [
-    "Recording",
-    "Undecodable",
-    "decode",
-    "decode_named",
-    "list_recordings",
-    "recording_names",
-    "user_files",
-    "user_recordings",
-]
-
 _SUFFIXES = {".aif", ".aiff", ".au", ".caf", ".flac", ".mp3", ".oga", ".ogg", ".opus", ".rf64", ".w64", ".wav"}
 # libsndfile gives no decode of these to judge by, so checks that need one name them as skipped.
 _FFMPEG_SUFFIXES = {".aac", ".m4a", ".mka", ".webm"}

@@ -80,9 +80,9 @@ def other_start_methods(trial: Trial[Any]) -> tuple[str, ...]:
 
 
 @contextlib.contextmanager
-def starting_workers_by(method: str) -> Iterator[None]:
+def starting_workers_by(trial: Trial[Any], method: str) -> Iterator[None]:
     chosen = multiprocessing.get_start_method(allow_none=True)
-    multiprocessing.set_forkserver_preload([__name__])
+    multiprocessing.set_forkserver_preload([__name__, *trial.subject.kind.preload])
     multiprocessing.set_start_method(method, force=True)
     try:
         yield

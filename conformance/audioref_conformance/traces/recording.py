@@ -126,5 +126,5 @@ def _as_rank(trial: Trial[Any], setup: Setup, rank: int, turns: Path | None, use
         with in_turn(trial, turns / str(restarts)) if turns else contextlib.nullcontext():
             return setup.script(trial, rank, restarts)
 
-    with starting_workers_by(setup.start_method or usual_start_method()):
+    with starting_workers_by(trial, setup.start_method or usual_start_method()):
         return use(start, *args)

@@ -117,7 +117,7 @@ def subject(items, rank, ranks, *more):
 
 @pytest.mark.parametrize("builds_together", ["", "torch.distributed.barrier()"])
 def test_real_ranks_build_in_turn_however_long_that_takes(builds_together, check, tmp_path):
-    """After the first build the clock runs fast, so that rank 0 seems to take five seconds."""
+    """The clock runs fast, so that rank 0 seems to take five seconds."""
     source = f"""
 import os
 real = time.monotonic
@@ -134,3 +134,23 @@ def subject(*arguments):
 """
     results = check(source, ["loader.equal_steps", "loader.rejects_empty"], timeout=600)
     assert [result.status for result in results.values()] == ["pass", "pass"]
+
+
+def test_a_dataset_whose_class_is_the_adapter_is_sent_to_the_workers_that_its_script_chooses(check):
+    source = """
+from audioref_conformance.kinds.data.file_items.plain import PlainDataset
+multiprocessing.set_start_method("spawn", force=True)
+SETTINGS = {"first": 1}
+
+@ac.dataset(**TRAITS)
+class Shifted(PlainDataset):
+    def __init__(self, paths):
+        SETTINGS["first"] = 0
+        super().__init__(paths)
+
+    def decode(self, index):
+        return super().decode(index - SETTINGS["first"])
+"""
+    result = check(source, ["dataset.worker_safe"], timeout=120)["dataset.worker_safe"]
+    assert (result.status, result.example) == ("fail", "12 files, num_workers=2, started by forkserver")
+    assert "but holds the audio of" in result.message

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from audioref_conformance.kinds.data.batch_sampler.contract import KIND
-from audioref_conformance.kinds.data.sampling.faults import Steps, add_faults
+from audioref_conformance.kinds.data.sampling.faults import PlainSampler, add_faults
 
 Batches = list[list[int]]
 
 
-class Sound(Steps):
+class Sound(PlainSampler):
     def __init__(self, lengths: list[int], budget: int, world_size: int, rank: int, seed: int, shuffle: bool) -> None:
         self.lengths, self.budget, self.world_size, self.rank = lengths, budget, world_size, rank
         self.seed, self.shuffle = seed, shuffle
@@ -37,16 +37,8 @@ add_faults(KIND, Sound)
 class PadsByIndex(Sound):
     """Pads with as many of the first batches as are missing, though there may not be that many."""
 
-    def padded(self, order: Batches) -> Batches:
+    def evened(self, order: Batches) -> Batches:
         return order + [order[place] for place in range(-len(order) % self.world_size)]
-
-
-@KIND.fault("disjoint", "covers")
-class GlobalShuffle(Sound):
-    """Shuffles with the global RNG, so that the ranks' batches overlap."""
-
-    def rng(self) -> Any:
-        return random
 
 
 @KIND.fault("disjoint")

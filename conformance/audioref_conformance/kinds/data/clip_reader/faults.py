@@ -49,6 +49,13 @@ class _Reader:
         return (samples - samples.mean()) / (samples.std() + 1e-9)
 
 
+class _Unlevelled(_Reader):
+    """Sound: it leaves the samples on the file's scale."""
+
+    def level(self, samples: np.ndarray) -> np.ndarray:
+        return samples
+
+
 def _fault(*catches: str, **traits: Any) -> Any:
     """``KIND.fault`` for a class: one instance is the adapter, under the class's name."""
     return lambda reader: KIND.fault(*catches, **traits)(functools.update_wrapper(reader(), reader, updated=()))
@@ -211,14 +218,11 @@ class InterpolatesLinearly(_Reader):
 
 
 @_fault("standardized")
-class StandardizesBeforeResampling(_Reader):
+class StandardizesBeforeResampling(_Unlevelled):
     """The power that resampling removes is then missing."""
 
     def resample(self, samples: np.ndarray, rate: int, sample_rate: int, duration: float) -> np.ndarray:
-        return super().resample(super().level(samples), rate, sample_rate, duration)
-
-    def level(self, samples: np.ndarray) -> np.ndarray:
-        return samples
+        return super().resample(_Reader.level(self, samples), rate, sample_rate, duration)
 
 
 @_fault("standardized")
@@ -239,15 +243,12 @@ class DividesByZero(_Reader):
 
 
 @_fault("any_encoding", standardized=False, formats=("wav",))
-class LeavesIntegersUnscaled(_Reader):
+class LeavesIntegersUnscaled(_Unlevelled):
     """scipy gives a WAV file's integers as they are."""
 
     def decode(self, path: str) -> tuple[np.ndarray, int]:
         rate, frames = scipy.io.wavfile.read(path)
         return frames.reshape(len(frames), -1).astype(np.float64), rate
-
-    def level(self, samples: np.ndarray) -> np.ndarray:
-        return samples
 
 
 @_fault("any_encoding")
@@ -339,25 +340,19 @@ def _soundfile() -> ModuleType:
 
 
 @_fault("channel", standardized=False)
-class SumsTheChannels(_Reader):
+class SumsTheChannels(_Unlevelled):
     """It adds the channels up, so that stereo files are twice as loud as mono ones."""
 
     def mono(self, frames: np.ndarray) -> np.ndarray:
         return frames.sum(axis=1)
 
-    def level(self, samples: np.ndarray) -> np.ndarray:
-        return samples
-
 
 @_fault("keeps_pitch", standardized=False)
-class ResamplesWithoutRescaling(_Reader):
+class ResamplesWithoutRescaling(_Unlevelled):
     """It cuts the spectrum and transforms back, without the factor for the new length."""
 
     def resample(self, samples: np.ndarray, rate: int, sample_rate: int, duration: float) -> np.ndarray:
         return np.fft.irfft(np.fft.rfft(samples), self.count(duration, sample_rate))
-
-    def level(self, samples: np.ndarray) -> np.ndarray:
-        return samples
 
 
 @_fault("standardized")

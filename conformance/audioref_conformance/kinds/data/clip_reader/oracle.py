@@ -4,13 +4,7 @@ import math
 
 import numpy as np
 
-from audioref_conformance.kinds.data.clip_reader.driver import (
-    Clip,
-    noise,
-    read,
-    usable,
-    written,
-)
+from audioref_conformance.kinds.data.clip_reader.driver import Clip, noise, read, usable, written
 from audioref_conformance.kinds.data.clip_reader.matching import (
     DECODER_ERROR,
     START_ROUNDING,

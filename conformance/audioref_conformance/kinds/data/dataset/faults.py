@@ -3,7 +3,6 @@
 import os
 import random
 import tempfile
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -194,7 +193,6 @@ class SharesAnOpenFile(PlainDataset):
 
     def decode(self, index: int) -> tuple[np.ndarray, int]:
         self.pack.seek(self.offsets[index], os.SEEK_SET)
-        time.sleep(0.01)  # as on a network disk
         return np.frombuffer(self.pack.read(self.offsets[index + 1] - self.offsets[index]), np.float32), RATE
 
 
@@ -207,6 +205,21 @@ class EveryWorkerStreamsAll(IterableDataset[Any]):
 
     def __iter__(self) -> Iterator[Any]:
         return (self.items[index] for index in range(len(self.items)))
+
+
+_MANIFEST: list[str] = []
+
+
+class _ReadsTheManifest(PlainDataset):
+    def decode(self, index: int) -> tuple[np.ndarray, int]:
+        return PlainDataset(_MANIFEST).decode(index)
+
+
+@KIND.fault("spawns", **_TRAITS)
+def manifest_in_a_global(paths: list[str]) -> Any:
+    """Reads a global that the script fills in at its start, and that a spawned worker finds empty."""
+    _MANIFEST[:] = paths
+    return _ReadsTheManifest(paths)
 
 
 @KIND.fault("memory_steady", **_TRAITS)

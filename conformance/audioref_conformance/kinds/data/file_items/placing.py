@@ -35,11 +35,10 @@ class Frames:
 
 
 class Fit(NamedTuple):
-    """``offset`` is the sample on which frame 0 is centred, and ``level`` the wave's at the frames' places."""
+    """``offset`` is the sample on which frame 0 is centred."""
 
     correlation: float
     offset: float
-    level: np.ndarray
 
 
 def channels_first(row: FileRow, traits: FileItemTraits) -> np.ndarray | None:
@@ -87,11 +86,10 @@ def fit_anywhere(frames: Frames, levels: Sequence[np.ndarray], hop: float, backw
 def _best(frames: Frames, candidates: np.ndarray, offsets: np.ndarray, backwards: bool) -> Fit:
     """Played backwards, the frames fit only by chance, and so show how well chance does."""
     if not len(offsets):
-        return Fit(0, 0, frames.level)
-    candidates = _unit(candidates)
-    correlations = candidates @ (frames.level[::-1] if backwards else frames.level)
+        return Fit(0, 0)
+    correlations = _unit(candidates) @ (frames.level[::-1] if backwards else frames.level)
     best = int(correlations.argmax())
-    return Fit(float(correlations[best]), float(offsets[best]), candidates[best])
+    return Fit(float(correlations[best]), float(offsets[best]))
 
 
 def _unit(values: np.ndarray) -> np.ndarray:

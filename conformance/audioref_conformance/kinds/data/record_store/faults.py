@@ -7,13 +7,14 @@ import os
 import pickle
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
 from audioref_conformance.kinds.data.record_store.contract import KIND
 
 Opener = Callable[[], Any]
+Store = TypeVar("Store", bound=type["_Store"])
 
 
 class _Store:
@@ -41,53 +42,6 @@ class _Store:
         return Path(self.path).read_bytes()[start : start + length]
 
 
-class _KeepsItsFileOpen(_Store):
-    buffering = -1
-
-    @functools.cached_property
-    def file(self) -> IO[bytes]:
-        return open(self.path, "rb", self.buffering)
-
-    def read(self, start: int, length: int) -> bytes:
-        self.file.seek(start)
-        return self.file.read(length)
-
-
-class _KeepsItsFileOpenUnbuffered(_KeepsItsFileOpen):
-    buffering = 0
-
-
-class _KeepsADescriptor(_Store):
-    @functools.cached_property
-    def descriptor(self) -> int:
-        return os.open(self.path, os.O_RDONLY)
-
-    def read(self, start: int, length: int) -> bytes:
-        return os.pread(self.descriptor, length, start)
-
-
-class _CachesUnderTheWrongKey(_Store):
-    next_position, last_item = 0, None
-
-    def __getitem__(self, position: int) -> Any:
-        if position != self.next_position - 1:
-            self.last_item = super().__getitem__(position)
-            self.next_position += 1
-        return self.last_item
-
-
-class _ReusesItsDict(_Store):
-    def __getitem__(self, position: int) -> Any:
-        item = vars(self).setdefault("item", {})
-        item.update(super().__getitem__(position))
-        return item
-
-
-class _SkipsWhatItCannotRead(_Store):
-    def __len__(self) -> int:
-        return sum(end <= os.path.getsize(self.path) for end in self.offsets[1:])
-
-
 @KIND.fault("round_trip")
 def mels_saved_in_half_precision(path: str, items: list[Any]) -> Opener:
     """Rounds mels to float16 on disk."""
@@ -106,40 +60,79 @@ def last_item_never_flushed(path: str, items: list[Any]) -> Opener:
     return _Store.write(path, items[:-1])
 
 
-@KIND.fault("any_order")
-def cache_assumes_sequential_reads(path: str, items: list[Any]) -> Opener:
+def _fault(*catches: str) -> Callable[[Store], Store]:
+    """``KIND.fault`` for a store, whose ``write`` is the adapter. The class keeps its name, so that it pickles."""
+
+    def declare(store: Store) -> Store:
+        KIND.fault(*catches)(functools.update_wrapper(functools.partial(store.write), store, updated=()))
+        return store
+
+    return declare
+
+
+@_fault("any_order")
+class CacheAssumesSequentialReads(_Store):
     """Files its cached item under a counter, not under the position that was read."""
-    return _CachesUnderTheWrongKey.write(path, items)
+
+    next_position, last_item = 0, None
+
+    def __getitem__(self, position: int) -> Any:
+        if position != self.next_position - 1:
+            self.last_item = super().__getitem__(position)
+            self.next_position += 1
+        return self.last_item
 
 
-@KIND.fault("any_order")
-def reuses_one_dict(path: str, items: list[Any]) -> Opener:
+@_fault("any_order")
+class ReusesOneDict(_Store):
     """Fills the same dict at every read."""
-    return _ReusesItsDict.write(path, items)
+
+    def __getitem__(self, position: int) -> Any:
+        item = vars(self).setdefault("item", {})
+        item.update(super().__getitem__(position))
+        return item
 
 
-@KIND.fault("worker_safe", "pickles")
-def handle_opened_before_fork(path: str, items: list[Any]) -> Opener:
+@_fault("worker_safe", "pickles")
+class HandleOpenedBeforeFork(_Store):
     """Opens its file at the first read and keeps it, so forked workers share its offset."""
-    return _KeepsItsFileOpen.write(path, items)
+
+    buffering = -1
+
+    @functools.cached_property
+    def file(self) -> IO[bytes]:
+        return open(self.path, "rb", self.buffering)
+
+    def read(self, start: int, length: int) -> bytes:
+        self.file.seek(start)
+        return self.file.read(length)
 
 
-@KIND.fault("worker_safe", "pickles")
-def unbuffered_handle_opened_before_fork(path: str, items: list[Any]) -> Opener:
+@_fault("worker_safe", "pickles")
+class UnbufferedHandleOpenedBeforeFork(HandleOpenedBeforeFork):
     """The same without a buffer, which leaves only the race between seek and read."""
-    return _KeepsItsFileOpenUnbuffered.write(path, items)
+
+    buffering = 0
 
 
-@KIND.fault("worker_safe")
-def descriptor_in_the_pickle(path: str, items: list[Any]) -> Opener:
+@_fault("worker_safe")
+class DescriptorInThePickle(_Store):
     """Safe under fork, but its descriptor's number means nothing in a spawned process."""
-    return _KeepsADescriptor.write(path, items)
+
+    @functools.cached_property
+    def descriptor(self) -> int:
+        return os.open(self.path, os.O_RDONLY)
+
+    def read(self, start: int, length: int) -> bytes:
+        return os.pread(self.descriptor, length, start)
 
 
-@KIND.fault("detects_truncation")
-def skips_unreadable_items(path: str, items: list[Any]) -> Opener:
+@_fault("detects_truncation")
+class SkipsUnreadableItems(_Store):
     """Counts only the items that its file still holds."""
-    return _SkipsWhatItCannotRead.write(path, items)
+
+    def __len__(self) -> int:
+        return sum(end <= os.path.getsize(self.path) for end in self.offsets[1:])
 
 
 @KIND.fault("detects_truncation", items="arrays")

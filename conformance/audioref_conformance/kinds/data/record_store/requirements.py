@@ -2,7 +2,6 @@
 
 import os
 import pickle
-from collections.abc import Iterator
 from typing import Any
 
 import cloudpickle
@@ -12,8 +11,9 @@ from hypothesis import strategies as st
 from audioref_conformance.kinds.data.record_store.contract import KIND
 from audioref_conformance.kinds.data.record_store.driver import Written, plain, written
 from audioref_conformance.kinds.data.record_store.traits import RecordStoreTrial
-from audioref_conformance.kinds.data.record_store.workers import read_forked, read_spawned
+from audioref_conformance.kinds.data.workers import WORKERS, in_workers
 from audioref_conformance.kinds.toolkit import NotApplicable, Skipped, Violation, expect
+from audioref_conformance.traces.processes import other_start_methods
 
 _FRAMES = st.lists(st.integers(1, 40), min_size=1, max_size=12)
 # Items on both sides of the sizes of file buffers, so that some reads come from a buffer and some from the file.
@@ -64,21 +64,18 @@ def worker_safe(trial: RecordStoreTrial) -> None:
 
     A file that is opened before `fork` has one offset for all workers, which then get each other's items or garbage.
     """
-    if not hasattr(os, "fork"):
-        raise Skipped("this platform can't fork")
     positions = np.random.default_rng(0).permutation(4 * list(range(len(_MIXED_FRAMES)))).tolist()
     with written(trial, _MIXED_FRAMES) as store:
         opened = store.open()
         trial.step("read item 0, then fork 2 workers")
         opened[0]
-        _expect_reads(store, positions, read_forked(opened, positions), "a forked worker")
+        _expect_reads(trial, store, opened, positions, "fork")
         store.expect_item(1, opened[1], "in the main process, after the workers: ")
 
 
 @worker_safe.also()
 def _in_a_spawned_worker(trial: RecordStoreTrial) -> None:
-    if trial.profile == "quick":
-        raise Skipped("spawned workers need the default profile")
+    methods = other_start_methods(trial)
     positions = list(range(len(_MIXED_FRAMES)))[::-1]
     with written(trial, _MIXED_FRAMES) as store:
         opened = store.open()
@@ -88,7 +85,8 @@ def _in_a_spawned_worker(trial: RecordStoreTrial) -> None:
             pickled = _pickled(opened)
         except Violation:
             raise Skipped("the store doesn't pickle, so no worker can be spawned") from None
-        _expect_reads(store, positions, read_spawned(pickled, positions), "a spawned worker")
+        for method in methods:
+            _expect_reads(trial, store, pickled, positions, method)
 
 
 @KIND.should(pinned=[{"read_first": False}, {"read_first": True}])
@@ -146,7 +144,27 @@ def _pickled(opened: Any) -> bytes:
         raise Violation(f"the store doesn't pickle: {type(error).__name__}: {error}") from None
 
 
-def _expect_reads(store: Written, positions: list[int], results: Iterator[tuple[Any, str]], reader: str) -> None:
+class _Reads:
+    """Gives each item, or the error that reading it raised. Unpickles ``store`` itself if it is bytes."""
+
+    def __init__(self, store: Any) -> None:
+        self.store = store
+
+    def __getitem__(self, position: int) -> tuple[Any, str]:
+        try:
+            if isinstance(self.store, bytes):
+                self.store = pickle.loads(self.store)
+            return plain(self.store[position]), ""
+        except Exception as error:
+            return None, f"{type(error).__name__}: {error}"[:300]
+
+
+def _expect_reads(trial: RecordStoreTrial, store: Written, opened: Any, positions: list[int], method: str) -> None:
+    # Workers that aren't forked share nothing with each other, so one will do.
+    workers, reader = (WORKERS, "a forked worker") if method == "fork" else (1, f"a worker started by {method}")
+    batches = in_workers(trial, method, _Reads(opened), workers, batch_size=8, sampler=positions, collate_fn=list)
+    # Read to the end before anything is judged, so that the workers have gone by then.
+    results = [result for batch in batches for result in batch]
     for position, (item, error) in zip(positions, results, strict=True):
         expect(not error, f"in {reader}, reading item {position} raised {error}")
         store.expect_item(position, item, f"in {reader}, ")

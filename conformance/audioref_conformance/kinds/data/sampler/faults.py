@@ -9,10 +9,10 @@ from typing import Any
 import torch
 
 from audioref_conformance.kinds.data.sampler.contract import KIND
-from audioref_conformance.kinds.data.sampling.faults import Steps, add_faults
+from audioref_conformance.kinds.data.sampling.faults import PlainSampler, add_faults
 
 
-class Sound(Steps):
+class Sound(PlainSampler):
     def __init__(self, size: int, world_size: int, rank: int, seed: int, shuffle: bool) -> None:
         self.size, self.world_size, self.rank, self.seed, self.shuffle = size, world_size, rank, seed, shuffle
         self.check_rank()
@@ -44,13 +44,13 @@ class PadsWithItsOwnFirstItem(Sound):
 class PadsPastTheEnd(Sound):
     """Pads by counting on past the last item."""
 
-    def padded(self, order: list[int]) -> list[int]:
+    def evened(self, order: list[int]) -> list[int]:
         return order + list(range(self.size, len(self) * self.world_size))
 
 
 @KIND.fault("disjoint", "covers", "ignores_global_rng")
-class GlobalShuffle(Sound):
-    """Shuffles with the global RNG, so that shards overlap."""
+class ShufflesWithTorch(Sound):
+    """Shuffles with torch's global RNG, so that shards overlap."""
 
     def order(self) -> list[int]:
         return torch.randperm(self.size).tolist() if self.shuffle else super().order()
@@ -76,7 +76,7 @@ class LengthRoundedDown(Sound):
 class PadsOnce(Sound):
     """Pads with one slice of the order, which is too short when the ranks outnumber the items."""
 
-    def padded(self, order: list[int]) -> list[int]:
+    def evened(self, order: list[int]) -> list[int]:
         return order + order[: -self.size % self.world_size]
 
 
@@ -133,26 +133,12 @@ class DropsBeforeShuffling(Sound):
 
 
 @KIND.fault("resumes")
-class CountsFromTheRestart(Sound):
-    """Counts its position from the last restart, so that a second resume replays data."""
-
-    def __iter__(self) -> Iterator[int]:
-        start, self.start = self.start, 0
-        for position, index in enumerate(self.share()[start:], 1):
-            self.position = position
-            yield index
-
-
-class _KeepsItsStart(Sound):
-    def __iter__(self) -> Iterator[int]:
-        for position, index in enumerate(self.share()[self.start :], self.start + 1):
-            self.position = position
-            yield index
-
-
-@KIND.fault("resumes")
-class SkipsInEveryEpoch(_KeepsItsStart):
+class SkipsInEveryEpoch(Sound):
     """Keeps skipping to the loaded position in later epochs."""
+
+    def rest(self, position: int) -> list[int]:
+        self.start = position
+        return self.share()[position:]
 
 
 @KIND.fault("seed_matters")
@@ -224,7 +210,7 @@ class ShufflesOneList(Sound):
 class KeepsItsPadding(ShufflesOneList):
     """Pads its own list in place, so that each epoch is longer than the last."""
 
-    def padded(self, order: list[int]) -> list[int]:
+    def evened(self, order: list[int]) -> list[int]:
         order += (order * self.world_size)[: -self.size % self.world_size]
         return order
 
@@ -236,7 +222,7 @@ class DropsForGood(ShufflesOneList):
     def __len__(self) -> int:
         return self.size // self.world_size
 
-    def padded(self, order: list[int]) -> list[int]:
+    def evened(self, order: list[int]) -> list[int]:
         del order[len(self) * self.world_size :]
         return order
 
@@ -292,4 +278,4 @@ def offset_is_never_cleared(
     size: int, world_size: int, rank: int, seed: int, shuffle: bool, epoch: int = 0, offset: int = 0
 ) -> Sound:
     """Skips to its offset in every epoch."""
-    return _at_offset(_KeepsItsStart(size, world_size, rank, seed, shuffle), epoch, offset)
+    return _at_offset(SkipsInEveryEpoch(size, world_size, rank, seed, shuffle), epoch, offset)

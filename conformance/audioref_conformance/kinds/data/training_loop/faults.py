@@ -1,5 +1,6 @@
 """Broken loaders, over any indexed dataset whose items draw from the global generators."""
 
+import functools
 import itertools
 import random
 from collections.abc import Callable, Iterator
@@ -7,8 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, WeightedRandomSampler, get_worker_info
+from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, get_worker_info
 
+from audioref_conformance.kinds.data.dealing.faults import add_faults
 from audioref_conformance.kinds.data.training_loop.plain import PlainLoader
 
 Build = TypeVar("Build", bound=Callable[..., Any])
@@ -39,28 +41,15 @@ def torch_loader(dataset: Any, rank: int, world_size: int, batch_size: int, num_
     return DataLoader(dataset, batch_size, sampler=sampler, num_workers=num_workers, **options)
 
 
-@_fault("disjoint", "covers", in_pipelines=True)
-class ShuffledByTheGlobalRng(PlainLoader):
-    """Shuffles with the global generator, which differs between ranks."""
-
-    def order(self) -> list[int]:
-        return torch.randperm(len(self.items)).tolist()
+add_faults(functools.partial(_fault, in_pipelines=True), PlainLoader)
 
 
 @_fault("covers")
 class ShardedTwice(PlainLoader):
     """Shards what is already one rank's shard."""
 
-    def share(self, order: list[int]) -> list[int]:
-        return super().share(super().share(order))
-
-
-@_fault("equal_steps", in_pipelines=True)
-class UnevenShares(PlainLoader):
-    """Gives the leftover items to the first ranks."""
-
-    def share(self, order: list[int]) -> list[int]:
-        return order[self.rank :: self.world_size]
+    def share(self) -> list[int]:
+        return self.evened(super().share())[self.rank :: self.world_size]
 
 
 @_fault("reshuffles", calls_set_epoch=False, in_pipelines=True)
@@ -132,7 +121,7 @@ class SeededByIndexAlone(PlainLoader):
 class _SeededByPlace(PlainLoader):
     def place(self, index: int) -> tuple[int, int]:
         """The item's batch, and its row in that."""
-        return divmod(self.share(self.order()).index(index), self.batch_size)
+        return divmod(self.share().index(index), self.batch_size)
 
 
 @_fault("distinct_rows")
@@ -176,29 +165,8 @@ class SettingsInAGlobal(PlainLoader):
 class CountsPrefetchedBatches(PlainLoader):
     """Saves the batches that workers have begun, and not those consumed."""
 
-    def state_dict(self) -> tuple[int, int]:
-        return self.epoch, self.consumed and self.consumed + 2 * self.num_workers
-
-
-@_fault("resumes")
-class StateWithoutTheEpoch(PlainLoader):
-    """Saves the position but not the epoch."""
-
-    def state_dict(self) -> tuple[int, int]:
-        return 0, self.consumed
-
-
-@_fault("resumes", in_pipelines=True)
-class SecondResumeReplays(PlainLoader):
-    """Counts batches from the last restart, and not from the epoch's beginning."""
-
-    loaded = (0, 0)
-
-    def state_dict(self) -> tuple[int, int]:
-        return self.epoch, self.consumed - (self.loaded[1] if self.loaded[0] == self.epoch else 0)
-
-    def load_state_dict(self, state: tuple[int, int]) -> None:
-        self.loaded = self.epoch, self.consumed = state
+    def state_dict(self) -> dict[str, int]:
+        return {"epoch": self.epoch, "position": self.position and self.position + 2 * self.num_workers}
 
 
 @_fault("resumes")
@@ -213,31 +181,14 @@ class DrawsNotRestored(PlainLoader):
 class SavesAllRanksBatches(PlainLoader):
     """Saves the batches of all ranks, and loads that count as its own."""
 
-    def state_dict(self) -> tuple[int, int]:
-        return self.epoch, self.consumed * self.world_size
-
-
-@_fault("reshuffles")
-class EpochLostWhenSharded(PlainLoader):
-    """Follows the epoch on one process, but not on several."""
-
-    def order(self) -> list[int]:
-        return random.Random(self.epoch if self.world_size == 1 else 0).sample(range(len(self.items)), len(self.items))
+    def state_dict(self) -> dict[str, int]:
+        return {"epoch": self.epoch, "position": self.position * self.world_size}
 
 
 @_fault("ordered", shuffles=False, in_pipelines=True)
 def shuffles_by_default(*arguments: Any) -> Any:
     """Is meant to read in order, but leaves `DistributedSampler` its default, which shuffles."""
     return torch_loader(*arguments)
-
-
-@_fault("reshards", in_pipelines=True)
-class ShardsBeforeShuffling(PlainLoader):
-    """Takes its share of the dataset once, and shuffles only that."""
-
-    def share(self, order: list[int]) -> list[int]:
-        own = super().share(sorted(order))
-        return random.Random(self.epoch).sample(own, len(own))
 
 
 class _ShuffledShards(PlainLoader):
@@ -273,13 +224,6 @@ class ShardsInOrder(_ShuffledShards):
 def seed_counts_workers(dataset: Any, rank: int, world_size: int, batch_size: int, num_workers: int) -> Any:
     """Mixes the number of workers into the seed of its shuffle."""
     sampler: DistributedSampler[int] = DistributedSampler(dataset, world_size, rank, seed=100 * num_workers)
-    return DataLoader(dataset, batch_size, sampler=sampler, num_workers=num_workers)
-
-
-@_fault("ranks_differ", repeats=True, in_pipelines=True)
-def weighted_alike_on_all_ranks(dataset: Any, rank: int, world_size: int, batch_size: int, num_workers: int) -> Any:
-    """Draws its items with replacement from one seed, whatever its rank."""
-    sampler = WeightedRandomSampler([1.0] * len(dataset), len(dataset), generator=torch.Generator().manual_seed(0))
     return DataLoader(dataset, batch_size, sampler=sampler, num_workers=num_workers)
 
 

@@ -8,22 +8,23 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
+from audioref_conformance.kinds.data.dealing.faults import PlainDealer
 
-class PlainLoader(Dataset[Any]):
+
+class PlainLoader(PlainDealer, Dataset[Any]):
     """Seeds the global generators for each item, and counts its own epochs. It is its own DataLoader's dataset."""
 
     def __init__(self, dataset: Any, rank: int, world_size: int, batch_size: int, num_workers: int) -> None:
         self.items, self.rank, self.world_size = dataset, rank, world_size
         self.batch_size, self.num_workers = batch_size, num_workers
-        self.epoch = self.consumed = 0
         if len(dataset) < world_size * batch_size:
             raise ValueError("too few items")
 
-    def order(self) -> list[int]:
-        return random.Random(self.epoch).sample(range(len(self.items)), len(self.items))
+    def steps(self) -> list[int]:
+        return list(range(len(self.items)))
 
-    def share(self, order: list[int]) -> list[int]:
-        return order[: len(order) - len(order) % self.world_size][self.rank :: self.world_size]
+    def evened(self, order: list[int]) -> list[int]:
+        return order[: len(order) - len(order) % self.world_size]
 
     def seed_for(self, index: int) -> int | None:
         return self.epoch * len(self.items) + index
@@ -35,15 +36,7 @@ class PlainLoader(Dataset[Any]):
             torch.default_generator.manual_seed(seed)
         return self.items[index]
 
-    def __iter__(self) -> Iterator[Any]:
-        left = self.share(self.order())[self.consumed * self.batch_size :]
-        for batch in DataLoader(self, self.batch_size, sampler=left, num_workers=self.num_workers, drop_last=True):
-            self.consumed += 1
-            yield batch
-        self.epoch, self.consumed = self.epoch + 1, 0
-
-    def state_dict(self) -> tuple[int, int]:
-        return self.epoch, self.consumed
-
-    def load_state_dict(self, state: tuple[int, int]) -> None:
-        self.epoch, self.consumed = state
+    def rest(self, position: int) -> Iterator[Any]:
+        left = self.share()[position * self.batch_size :]
+        yield from DataLoader(self, self.batch_size, sampler=left, num_workers=self.num_workers, drop_last=True)
+        self.epoch, self.position = self.epoch + 1, 0

@@ -11,9 +11,7 @@ from audioref_conformance.kinds.data.clip_reader.driver import (
     tones,
     written,
 )
-from audioref_conformance.kinds.data.clip_reader.matching import (
-    locate,
-)
+from audioref_conformance.kinds.data.clip_reader.matching import locate
 from audioref_conformance.kinds.data.clip_reader.oracle import expect_decoded_window
 from audioref_conformance.kinds.data.clip_reader.survey import centers, read_window, survey, window_duration
 from audioref_conformance.kinds.data.clip_reader.traits import ClipReaderTrial

@@ -7,13 +7,7 @@ from pathlib import Path
 import torch
 
 from audioref_conformance.kinds.data.clip_reader.contract import KIND
-from audioref_conformance.kinds.data.clip_reader.driver import (
-    inputs,
-    noise,
-    read,
-    read_sound,
-    written,
-)
+from audioref_conformance.kinds.data.clip_reader.driver import inputs, noise, read, read_sound, written
 from audioref_conformance.kinds.data.clip_reader.traits import ClipReaderTrial
 from audioref_conformance.kinds.toolkit import Skipped, expect
 
@@ -24,8 +18,8 @@ def worker_safe(trial: ClipReaderTrial, duration: float, sample_rate: int) -> No
 
     Processes share such a handle's offset, so DataLoader workers now and then get one another's audio.
     """
-    if not hasattr(os, "fork") or not os.path.isdir("/dev/fd"):
-        raise Skipped("this machine doesn't fork")
+    if not os.path.isdir("/dev/fd"):
+        raise Skipped("this machine doesn't list a process's open files")
     # Long enough that no read-ahead buffer spans both of the workers' windows.
     seconds = 4 * duration + 2**19 / sample_rate
     with written(trial, noise(round(seconds * sample_rate)), sample_rate) as path:

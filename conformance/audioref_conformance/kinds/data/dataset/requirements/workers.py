@@ -2,18 +2,16 @@
 
 import functools
 import gc
-import io
 import itertools
-import pickle
 import sys
 import types
 from collections import Counter
-from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import IterableDataset
 
 from audioref_conformance.kinds.data.dataset.contract import KIND
 from audioref_conformance.kinds.data.dataset.driver import (
@@ -29,52 +27,90 @@ from audioref_conformance.kinds.data.dataset.driver import (
     usual_pass,
     wandering_pass,
 )
+from audioref_conformance.kinds.data.dataset.pickling import can_be_sent, holds_a_lock, pickled_copy
 from audioref_conformance.kinds.data.dataset.traits import DatasetTrial
-from audioref_conformance.kinds.data.file_items.rows import Fields, FileRow, has_mixes, misnamed, misnaming
+from audioref_conformance.kinds.data.file_items.rows import FileRow, has_mixes, misnamed, misnaming
+from audioref_conformance.kinds.data.workers import WORKERS, in_workers
 from audioref_conformance.kinds.toolkit import NotApplicable, Violation, expect
 from audioref_conformance.traces.corpus.files import Corpus, corpus_of, even_takes
+from audioref_conformance.traces.processes import other_start_methods, usual_start_method
 
-_WORKERS = 2
 # They are there once, however many files there are, and lead to everything else in the process.
 _CODE = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, types.FrameType)
 
 
 @KIND.must()
 def worker_safe(trial: DatasetTrial) -> None:
-    """In two forked workers it gives what it gives alone, also once it has been read in the main process.
+    """In two workers it gives what it gives alone, also once it has been read in the main process.
 
-    A stream shares its items out among the workers.
+    A stream shares its items out among the workers. They are forked, unless the target has set another start method.
 
     Workers that share an open file get each other's bytes, and those that each read a whole stream repeat every item.
     """
+    is_forked = usual_start_method() == "fork" or not _can_be_sent(trial)
+    _expect_same_in_workers(trial, "fork" if is_forked else usual_start_method())
+
+
+@KIND.should()
+def spawns(trial: DatasetTrial) -> None:
+    """In workers that are spawned it gives what it gives alone.
+
+    They come from a fork server, and so get it by pickle. The thorough profile spawns them too.
+
+    A spawned worker imports the modules anew, so on macOS, on Windows and from Python 3.14 on, it finds a global that
+    the script has filled in at its default.
+    """
+    methods = other_start_methods(trial)
+    if not _can_be_sent(trial):
+        raise NotApplicable("it can't be pickled for another process: see `pickles`")
+    for method in methods:
+        try:
+            _expect_same_in_workers(trial, method)
+        except Violation:
+            example = trial.example
+            try:
+                _expect_same_in_workers(trial, "fork")
+            except Violation:
+                raise NotApplicable("it goes wrong in forked workers too, which is for `worker_safe`") from None
+            trial.begin(example)
+            raise
+
+
+def _can_be_sent(trial: DatasetTrial) -> bool:
+    dataset = build(trial, usual_corpus(trial).paths)
+    collect(trial, items(dataset), 1)  # It may open its files only now.
+    return can_be_sent(dataset, trial.subject.adapter)
+
+
+def _expect_same_in_workers(trial: DatasetTrial, method: str) -> None:
     corpus = usual_corpus(trial)
-    trial.begin(f"{FILES} files, num_workers={_WORKERS}")
+    trial.begin(f"{FILES} files, num_workers={WORKERS}" + f", started by {method}" * (method != "fork"))
     dataset = build(trial, corpus.paths)
     if is_indexed(dataset):
-        _expect_same_items(trial, corpus, dataset)
+        _expect_same_items(trial, corpus, dataset, method)
     elif isinstance(dataset, IterableDataset):
-        _expect_same_stream(trial, corpus, dataset)
+        _expect_same_stream(trial, corpus, _in_workers(trial, corpus, dataset, method))
     else:
         raise NotApplicable("it is no IterableDataset, so a DataLoader can't give it to workers")
 
 
-def _in_workers(trial: DatasetTrial, corpus: Corpus, dataset: Any, indices: list[int] | None = None) -> list[FileRow]:
-    trace = functools.partial(_trace, item_format(trial).fields, corpus)
-    loader = DataLoader(
-        dataset, sampler=indices, num_workers=_WORKERS, collate_fn=trace, multiprocessing_context="fork"
-    )
+def _in_workers(
+    trial: DatasetTrial, corpus: Corpus, dataset: Any, method: str, indices: list[int] | None = None
+) -> list[FileRow]:
+    # A trait may give a field as a lambda, which is no part of the dataset and needn't pickle.
+    trace = functools.partial(_trace, cloudpickle.dumps(item_format(trial).fields), corpus)
     most = 2 * MANY_READS if usual_pass(trial).is_whole else 4 * FILES
-    return collect(trial, loader, most)
+    return collect(trial, in_workers(trial, method, dataset, sampler=indices, collate_fn=trace), most)
 
 
-def _trace(fields: Fields, corpus: Corpus, batch: list[Any]) -> FileRow:
-    return next(iter(fields.rows(corpus, batch[0])), FileRow(None))
+def _trace(pickled_fields: bytes, corpus: Corpus, batch: list[Any]) -> FileRow:
+    return next(iter(cloudpickle.loads(pickled_fields).rows(corpus, batch[0])), FileRow(None))
 
 
-def _expect_same_items(trial: DatasetTrial, corpus: Corpus, dataset: Any) -> None:
+def _expect_same_items(trial: DatasetTrial, corpus: Corpus, dataset: Any, method: str) -> None:
     indices = list(range(len(dataset))[:: max(1, len(dataset) // FILES)][:FILES])
     alone = [read(trial, corpus, items(dataset, order), FILES).recordings for order in (indices, indices[::-1])]
-    rows = _in_workers(trial, corpus, dataset, 4 * indices)
+    rows = _in_workers(trial, corpus, dataset, method, 4 * indices)
     _expect_intact(trial, corpus, rows)
     # A file that is drawn at random now and then, or mixed in, would be met in these reads too.
     many = wandering_pass(trial)
@@ -85,14 +121,13 @@ def _expect_same_items(trial: DatasetTrial, corpus: Corpus, dataset: Any) -> Non
                 raise Violation(f"{found}, and {corpus.name(expected)} in the main process")
 
 
-def _expect_same_stream(trial: DatasetTrial, corpus: Corpus, dataset: Any) -> None:
-    rows = _in_workers(trial, corpus, dataset)
+def _expect_same_stream(trial: DatasetTrial, corpus: Corpus, rows: list[FileRow]) -> None:
     _expect_intact(trial, corpus, rows)
     alone, shared = Counter(usual_pass(trial).recordings), Counter(row.item for row in rows)
     is_one_pass = usual_pass(trial).is_whole and len(alone) == FILES and len(set(alone.values())) == 1
     if is_one_pass and None not in alone + shared:
         for recording in range(FILES):
-            found = f"{corpus.name(recording)} comes {shared[recording]} times from {_WORKERS} workers"
+            found = f"{corpus.name(recording)} comes {shared[recording]} times from {WORKERS} workers"
             expect(shared[recording] == alone[recording], f"{found}, and {alone[recording]} times without workers")
         return
     first, second = ([(row.item, row.match and row.match.start) for row in rows[at::2]] for at in (0, 1))
@@ -125,28 +160,12 @@ def pickles(trial: DatasetTrial) -> None:
         raise NotApplicable("it is a generator, which no DataLoader takes")
     read(trial, corpus, items(dataset), 2)
     try:
-        copy = _pickled_copy(dataset, trial.subject.adapter)
+        copy = pickled_copy(dataset, trial.subject.adapter)
     except Exception as error:
-        if "through inheritance" in str(error):
+        if holds_a_lock(error):
             raise NotApplicable("it holds a lock or shared memory, which pickles only while a worker starts") from None
         raise Violation(f"pickling it raises {type(error).__name__}: {error}") from None
     expect(read(trial, corpus, items(copy), 2).read, "the copy gives no item")
-
-
-def _pickled_copy(dataset: Any, adapter: Any) -> Any:
-    """An adapter that is itself the dataset's class can't be found by name, since the subject has taken that."""
-
-    class Pickler(ForkingPickler):
-        def persistent_id(self, value: Any) -> str | None:
-            return "adapter" if value is adapter else None
-
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, _: Any) -> Any:
-            return adapter
-
-    stream = io.BytesIO()
-    Pickler(stream).dump(dataset)
-    return Unpickler(io.BytesIO(stream.getvalue())).load()
 
 
 @KIND.should()

@@ -77,7 +77,7 @@ def _build_without_workers(start: Start) -> None:
 def spawns(loop: Loop) -> None:
     """Workers that are spawned give the same items as forked ones. For that, all that a worker needs must pickle.
 
-    They come from a fork server, which sends them as much. The thorough profile spawns one too.
+    The worker comes from a fork server, and so gets all that by pickle. The thorough profile spawns one too.
 
     A lambda or an open file stops the loader on macOS and Windows, on Python 3.14, and wherever CUDA rules out forking.
     """
