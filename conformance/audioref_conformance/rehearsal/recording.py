@@ -196,6 +196,23 @@ class Process:
         work: list[e.Called | e.Noise] = [*self.of(e.Called), *self.of(e.Noise)]
         return sorted((event for event in work if id(event) not in others), key=lambda event: event.time)
 
+    @functools.cached_property
+    def validations_by_hand(self) -> list[list[e.Called | e.Noise]]:
+        """The work of each that has no loader.
+
+        What comes before the first update, or in every one, is part of training whatever its name.
+        """
+        by_update: defaultdict[int, list[e.Called | e.Noise]] = defaultdict(list)
+        drawn: list[e.Noise] = []  # A call is told after the draws inside it.
+        for event in self.training_work:
+            if isinstance(event, e.Noise):
+                drawn.append(event)
+                continue
+            if event.validates and event.update:
+                by_update[event.update] += [*(noise for noise in drawn if noise.update == event.update), event]
+            drawn = []
+        return [] if by_update.keys() >= set(range(1, self.updates)) else list(by_update.values())
+
 
 @dataclass(frozen=True)
 class Ending:

@@ -97,6 +97,7 @@ def test_task_heads_and_copies_of_weights_are_sound_and_a_trainer_that_reads_a_w
     assert failures(report) == {}
     for name in ("gradients_cleared", "modes", "covers", "once_per_update", "rows_independent", "survives_silence"):
         assert report[f"run.{name}"].status == "pass"
+    assert "3 epochs, 2 validations" in report.seen.sentences[0]
 
 
 def test_slips_beside_task_heads_are_named():

@@ -61,7 +61,9 @@ def _course(run: Rehearsal) -> Iterator[str]:
     seen = [
         count(first.updates, "update"),
         count(max((len(epochs) for rank in first.ranks for epochs in rank.streams.values()), default=0), "epoch"),
-        count(max((len(rank.validations) for rank in first.ranks), default=0), "validation"),
+        count(
+            max((len(rank.validations or rank.validations_by_hand) for rank in first.ranks), default=0), "validation"
+        ),
         count(len(first.checkpoints), "checkpoint"),
     ]
     yield (

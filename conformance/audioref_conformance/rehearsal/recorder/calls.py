@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from types import CodeType
 from typing import Any
 
 from torch import nn
@@ -17,6 +18,7 @@ from audioref_conformance.rehearsal.recorder.tensors import quick_digest, tensor
 _used: Any = WeakIdKeyDictionary()
 # Under whether gradients were on.
 _newly_used: dict[bool, list[str]] = {True: [], False: []}
+_training_lines: dict[CodeType, set[int]] = {}
 
 
 class _Outermost:
@@ -53,8 +55,14 @@ def _tell_of_call(call: Call) -> None:
     module, used, bypassed = census.unwrapped(call.module), tuple(_newly_used[True]), tuple(_newly_used[False])
     _newly_used.update({True: [], False: []})
     name, line = census.name_of(module), lines.line_here()
-    validates = not (module.training and differentiable) and source.is_validating()
+    validates = not (module.training and differentiable) and source.is_validating(_training_lines)
     tell(Called(name, line, module.training, differentiable, call.notes["modes"], changed, used, bypassed, validates))
+
+
+@moments.backward_began.listen
+def _note_training_lines(*_: Any) -> None:
+    for frame in lines.frames():
+        _training_lines.setdefault(frame.f_code, set()).add(frame.f_lineno)
 
 
 def _state(call: Call) -> Iterator[tuple[str, int]]:

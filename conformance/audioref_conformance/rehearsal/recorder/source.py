@@ -7,7 +7,7 @@ import linecache
 import re
 import sys
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from types import CodeType, ModuleType
 from typing import Any, TypeGuard
 
@@ -78,17 +78,24 @@ def may_leave_loop() -> bool:
     return True
 
 
-def is_validating() -> bool:
-    """Whether the script says so, in the name of a function that is running or of what a loop goes over."""
-    frames = (frame for frame in lines.frames() if lines.is_users(frame.f_code.co_filename))
-    return any(_names_validation(frame.f_code, frame.f_lineno) for frame in frames)
+def is_validating(training: Mapping[CodeType, set[int]]) -> bool:
+    """Whether the script says so, in the name of a function that is running or of what a loop goes over.
+
+    ``training`` has the lines that have led to a backward pass, as in a function called ``cross_validate``.
+    """
+    for frame in lines.frames():
+        code, line = frame.f_code, frame.f_lineno
+        if lines.is_users(code.co_filename) and line not in training.get(code, ()):
+            names = [_looped_over((code.co_filename, line)), code.co_name * (code not in training)]
+            if any(_VALIDATION.search(name) and not re.search("train|range", name) for name in names):
+                return True
+    return False
 
 
 @functools.cache
-def _names_validation(code: CodeType, line: int) -> bool:
-    loops = [node for node in _nodes_of(code.co_filename) if isinstance(node, ast.For) and _spans(node, node, line)]
-    names = [code.co_name, *(ast.unparse(loop.iter) for loop in loops[-1:])]
-    return any(_VALIDATION.search(name) and not re.search("train|range", name) for name in names)
+def _looped_over(place: lines.Place) -> str:
+    loops = [node for node in _nodes_of(place[0]) if isinstance(node, ast.For) and _spans(node, node, place[1])]
+    return ast.unparse(loops[-1].iter) if loops else ""
 
 
 def users_files() -> list[str]:
@@ -101,7 +108,7 @@ def _nodes_mentioning(word: str, files: Iterable[str]) -> list[tuple[str, Any]]:
     return [(file, node) for file in files if word in "".join(linecache.getlines(file)) for node in _nodes_of(file)]
 
 
-def _is_call_of(name: str, node: ast.AST) -> TypeGuard[ast.Call]:
+def _is_call_of(name: str, node: ast.AST) -> TypeGuard[Any]:
     return isinstance(node, ast.Call) and ast.unparse(node.func).endswith(name)
 
 
@@ -111,8 +118,9 @@ def averaging_of_weights(files: Iterable[str]) -> str:
         one_by_one = isinstance(node, ast.For) and re.search("param|state_dict", ast.unparse(node.iter))
         as_one = isinstance(node, ast.If | ast.FunctionDef) and "parameters_to_vector" in ast.unparse(node)
         if (one_by_one or as_one) and ".grad" not in ast.unparse(node):
-            for call in (part for part in ast.walk(node) if _is_call_of("all_reduce", part)):
-                return lines.shown((file, call.lineno))
+            for part in ast.walk(node):
+                if _is_call_of("all_reduce", part):
+                    return lines.shown((file, part.lineno))
     return ""
 
 
@@ -120,15 +128,22 @@ def never_updates(variable: str, files: Iterable[str]) -> bool:
     """Whether the script sets this variable once, and then only calls, moves, saves and restores its model."""
     nodes = [node for _, node in _nodes_mentioning(variable, files)]
     uses = [node for node in nodes if variable in (getattr(node, "id", None), getattr(node, "attr", None))]
-    harmless = {node.func for node in nodes if isinstance(node, ast.Call)}
-    harmless |= {node.value for node in nodes if isinstance(node, ast.Attribute) and node.attr in _NO_UPDATE}
-    # A state_dict's tensors can be written to, unless it goes straight into a checkpoint.
-    saves = [node for node in nodes if isinstance(node, ast.Dict) or _is_call_of("save", node)]
-    saved = [part for save in saves for part in ast.walk(save)]
-    harmless |= {node.value for node in saved if isinstance(node, ast.Attribute) and node.attr == "state_dict"}
-    loads = [node for node in nodes if _is_call_of("load_state_dict", node) and node.args]
-    harmless |= {getattr(load.func, "value", None) for load in loads if isinstance(load.args[0], ast.Subscript)}
+    harmless = {use for node in nodes for use in _left_unchanged_by(node)}
     return [type(use.ctx) for use in uses if use not in harmless] == [ast.Store]
+
+
+def _left_unchanged_by(node: Any) -> Iterator[ast.AST]:
+    """The expressions whose models this one uses without updating them."""
+    if isinstance(node, ast.Call):
+        yield node.func
+    if isinstance(node, ast.Attribute) and node.attr in _NO_UPDATE:
+        yield node.value
+    # A state_dict's tensors can be written to, unless it goes straight into a checkpoint.
+    if isinstance(node, ast.Dict) or _is_call_of("save", node):
+        parts: list[Any] = list(ast.walk(node))
+        yield from (part.func.value for part in parts if _is_call_of(".state_dict", part))
+    if _is_call_of(".load_state_dict", node) and any(isinstance(each, ast.Subscript) for each in node.args):
+        yield node.func.value
 
 
 def scheduler_steps(files: Iterable[str]) -> tuple[str, str]:

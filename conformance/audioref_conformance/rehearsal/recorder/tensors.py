@@ -73,11 +73,14 @@ def tensors_in(value: Any, depth: int = 6) -> Iterator[Tensor]:
 
 
 def wave_rows(tensor: Tensor) -> Tensor:
-    """Its waves as rows (N, T), if it looks like audio: long, with few channels, and swinging about zero."""
+    """Its waves as rows (N, T), if it looks like audio: long, with few channels, and swinging about zero.
+
+    One such row will do, since some recordings have an offset.
+    """
     shape = [size for size in tensor.shape if size != 1]
     is_shaped = 1 <= len(shape) <= 3 and shape[-1] >= _SHORTEST_WAVE and (len(shape) < 3 or shape[1] <= 2)
     if is_shaped and tensor.is_floating_point() and not tensor.is_sparse:
         rows = tensor.detach().reshape(-1, shape[-1])
-        if rows.float().mean().abs() < 0.5 * rows.float().std() and rows.min() < 0:
+        if (rows.float().mean(1).abs() < 0.5 * rows.float().std(1)).any():
             return rows
     return torch.empty(0, 0)

@@ -29,7 +29,7 @@ def modes(run: Rehearsal) -> None:
         for pause in _pauses(rank):
             _expect_modes_restored(rank, pause, names)
     judge_all(validations, lambda each: _expect_pure(each[0], each[1].work, naming.loader(each[1].loader), names))
-    by_hand = [(rank, work) for rank in run.first.ranks for work in _validations_by_hand(rank)]
+    by_hand = [(rank, work) for rank in run.first.ranks for work in rank.validations_by_hand[:_MOST_PAUSES]]
     for rank, work in by_hand:
         try:
             _expect_pure(rank, work, "data from no DataLoader", names)
@@ -39,20 +39,6 @@ def modes(run: Rehearsal) -> None:
         _expect_training_mode(rank, names)
     if not (validations or by_hand):
         raise Skipped("no validation was seen: lower the script's interval, or raise --budget")
-
-
-def _validations_by_hand(rank: Process) -> list[list[e.Called | e.Noise]]:
-    """The calls and draws of each. What comes in every update is part of training, whatever its name."""
-    by_update: defaultdict[int, list[e.Called | e.Noise]] = defaultdict(list)
-    drawn: list[e.Noise] = []  # A call is told after the draws inside it.
-    for event in rank.training_work:
-        if isinstance(event, e.Noise):
-            drawn.append(event)
-            continue
-        if event.validates:
-            by_update[event.update] += [*(noise for noise in drawn if noise.update == event.update), event]
-        drawn = []
-    return [] if by_update.keys() >= set(range(1, rank.updates)) else list(by_update.values())[:_MOST_PAUSES]
 
 
 def _expect_pure(rank: Process, work: list[e.Called | e.Noise], data: str, names: Names) -> None:

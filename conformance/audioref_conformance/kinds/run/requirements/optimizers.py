@@ -27,7 +27,8 @@ def _with_gradient(launch: Launch) -> set[str]:
 def _used(launch: Launch) -> set[str]:
     """The parameters whose modules ran with gradients on, in an update that was completed."""
     calls = [(rank, call) for rank in launch.ranks for call in rank.training_work if isinstance(call, e.Called)]
-    used = {name for rank, call in calls if call.update < rank.updates for name in call.first_used}
+    in_training = [call for rank, call in calls if call.update < rank.updates and not call.validates]
+    used = {name for call in in_training for name in call.first_used}
     return used & Names(launch).shapes.keys()
 
 
@@ -153,8 +154,8 @@ def _expect_own_gradients(rank: Process, names: Names) -> None:
         (mine, other)
         for mine, numbers in used.items()
         for number in numbers
-        for other in reach[number] & used.keys()
-        if number < max(used[other]) and number not in used[other]
+        for other, theirs in used.items()
+        if other in reach[number] and number not in theirs and number < max(theirs)
     }
     for step in rank.of(e.Step):
         for number, parameters in step.sources.items():
