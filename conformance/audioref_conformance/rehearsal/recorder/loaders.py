@@ -27,6 +27,10 @@ def stands_for(inner: DataLoader, outer: DataLoader) -> None:
     _outer_loaders[inner] = weakref.ref(outer)
 
 
+def as_known(loader: DataLoader) -> DataLoader:
+    return _outer_loaders[loader]() if loader in _outer_loaders else loader
+
+
 def disown_workers() -> None:
     """In a forked copy. Otherwise a loop that it leaves, as by an exception, ends the original's workers."""
     for iterator in _iterators:
@@ -76,7 +80,7 @@ def _reuse_iterator(real: Function, iterator: Any, loader: DataLoader, first_ite
 
 
 def _begin(iterator: Any, loader: DataLoader) -> passes.Pass:
-    known = _outer_loaders[loader]() if loader in _outer_loaders else loader
+    known = as_known(loader)
     return passes.begin(iterator, known, _lines.get(known) or lines.line_here(), _batches_of(loader))
 
 

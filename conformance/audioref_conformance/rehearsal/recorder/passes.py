@@ -33,7 +33,6 @@ class Pass:
 
     number: int
     facts: LoaderFacts
-    loader: weakref.ref[DataLoader]
     iterator: weakref.ref[Any]
     attempts: int
     fetched: int = 0
@@ -107,7 +106,7 @@ def begin(iterator: Any, loader: DataLoader, line: str, batches: int | None) -> 
     )
     if earlier := _latest.pop(number, None):
         tell_order(earlier, whole=False)
-    this_pass = _latest[number] = Pass(next(_numbers), facts, weakref.ref(loader), weakref.ref(iterator), run.attempts)
+    this_pass = _latest[number] = Pass(next(_numbers), facts, weakref.ref(iterator), run.attempts)
     if facts.sampler:
         this_pass.contents = items.contents_of(dataset)
     updates_norms = any("update_bn" in frame.f_code.co_name for frame in lines.frames())

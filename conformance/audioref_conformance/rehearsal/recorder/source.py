@@ -9,7 +9,7 @@ import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from types import CodeType, ModuleType
-from typing import Any, TypeGuard
+from typing import Any
 
 from audioref_conformance.rehearsal import lines
 
@@ -108,7 +108,7 @@ def _nodes_mentioning(word: str, files: Iterable[str]) -> list[tuple[str, Any]]:
     return [(file, node) for file in files if word in "".join(linecache.getlines(file)) for node in _nodes_of(file)]
 
 
-def _is_call_of(name: str, node: ast.AST) -> TypeGuard[Any]:
+def _is_call_of(name: str, node: ast.AST) -> bool:
     return isinstance(node, ast.Call) and ast.unparse(node.func).endswith(name)
 
 
@@ -119,7 +119,7 @@ def averaging_of_weights(files: Iterable[str]) -> str:
         as_one = isinstance(node, ast.If | ast.FunctionDef) and "parameters_to_vector" in ast.unparse(node)
         if (one_by_one or as_one) and ".grad" not in ast.unparse(node):
             for part in ast.walk(node):
-                if _is_call_of("all_reduce", part):
+                if isinstance(part, ast.Call) and _is_call_of("all_reduce", part):
                     return lines.shown((file, part.lineno))
     return ""
 
