@@ -12,7 +12,7 @@ from audioref_conformance.engine.options import Options
 from audioref_conformance.engine.plan import SubjectPlan
 from audioref_conformance.engine.processes import Launcher, Lost, Worker
 
-# Ranks run the same code, so once one has finished, the others get this long, plus three times what it took.
+# Ranks run the same code, so once one has finished, a step of another gets this long, plus three times what it took.
 _GRACE_SECONDS = 4.0
 _POLL_SECONDS = 0.25
 # One for each subject that is checked at a time, by default.
@@ -84,7 +84,7 @@ class _RankPool:
 
 def _gather(ranks: Sequence[Worker], seconds: float, grace: float) -> list[Any]:
     answers: dict[int, Any] = {}
-    waited, limit = 0.0, seconds
+    waited, patience, limit = 0.0, seconds, seconds
     while waiting := {rank.channel: number for number, rank in enumerate(ranks) if number not in answers}:
         if waited > limit:
             raise _stall(ranks, sorted(waiting.values()), waited)
@@ -95,11 +95,12 @@ def _gather(ranks: Sequence[Worker], seconds: float, grace: float) -> list[Any]:
         for number, (answer, value) in messages.items():
             if answer == "raise":
                 raise value
-            if answer == "example" and not answers:
-                limit = waited + seconds  # A step on a rank restarts the clock, as it does in a worker.
+            if answer == "example":
+                limit = waited + patience  # A step on a rank restarts the clock, as it does in a worker.
             if answer == "done":
                 answers[number] = value
-                limit = min(limit, grace + 4 * waited)
+                patience = min(patience, grace + 3 * waited)
+                limit = min(limit, waited + patience)
     return [answers[number] for number in range(len(ranks))]
 
 

@@ -182,3 +182,13 @@ def test_what_one_subject_leaves_in_its_module_reaches_no_other(write, verdicts)
     """
     reports = verdicts(write("t.py", source), only=["window.empty", "window.same_values_on_ranks"])
     assert [result.status for report in reports.values() for result in report] == ["pass"] * 4
+
+
+def test_a_rank_that_makes_progress_after_another_has_finished_is_not_hung(on_ranks):
+    def outlast_the_grace(trial):
+        for _ in range(12 * trial.rank):
+            trial.restart_clock()
+            time.sleep(0.5)
+        return trial.rank
+
+    assert on_ranks(outlast_the_grace, 2) == [0, 1]
