@@ -25,6 +25,8 @@ _BOOT = (
     "import sys; descriptor, scratch, *sys.path = sys.argv[1:]; del sys.argv[1:];"
     "from audioref_conformance.engine.forkserver import serve; serve(int(descriptor), scratch)"
 )
+# So that a subject that makes the load itself is stopped in the end.
+_LEAST_SHARE = 0.1
 _POLL_SECONDS = 0.25
 _IN_WORKER = "AUDIOREF_WORKER"
 
@@ -39,6 +41,12 @@ class Lost(Exception):
 
 def hang_cause(stack: list[Frame]) -> str:
     return f"a hang{entry_of(stack)}"
+
+
+def share_of_a_core() -> float:
+    """What a busy process gets on this machine now. Time spent in the queue for a core doesn't count towards a hang."""
+    cores = os.cpu_count() or 1
+    return max(cores / max(os.getloadavg()[0], cores), _LEAST_SHARE)
 
 
 class Launcher:
@@ -113,9 +121,11 @@ class Worker:
         """The next message. Raises ``Lost``, having killed the worker, if none comes in time."""
         try:
             # Counted in polls, so that a laptop's sleep or Ctrl-Z isn't taken for a hang.
-            for _ in range(max(1, round(seconds / _POLL_SECONDS))):
+            waited = 0.0
+            while waited < seconds:
                 if self.channel.poll(_POLL_SECONDS):
                     return pickle.loads(self.channel.recv_bytes())
+                waited += _POLL_SECONDS * share_of_a_core()
                 if self._hoards_memory():
                     raise self._stopped("was stopped when it held over half of this machine's memory")
         except (EOFError, OSError):

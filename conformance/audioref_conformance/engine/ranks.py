@@ -10,7 +10,7 @@ from audioref_conformance.engine.errors import CheckError, RankFault, UsageError
 from audioref_conformance.engine.frames import entry_of, where
 from audioref_conformance.engine.options import Options
 from audioref_conformance.engine.plan import SubjectPlan
-from audioref_conformance.engine.processes import Launcher, Lost, Worker
+from audioref_conformance.engine.processes import Launcher, Lost, Worker, share_of_a_core
 
 # Ranks run the same code, so once one has finished, a step of another gets this long, plus three times what it took.
 _GRACE_SECONDS = 4.0
@@ -90,7 +90,7 @@ def _gather(ranks: Sequence[Worker], seconds: float, grace: float) -> list[Any]:
             raise _stall(ranks, sorted(waiting.values()), waited)
         began = time.monotonic()
         ready = wait(list(waiting), _POLL_SECONDS)
-        waited += min(time.monotonic() - began, _POLL_SECONDS)
+        waited += min(time.monotonic() - began, _POLL_SECONDS) * share_of_a_core()
         messages = {number: _message(ranks, number) for channel, number in waiting.items() if channel in ready}
         for number, (answer, value) in messages.items():
             if answer == "raise":

@@ -22,6 +22,7 @@ Listener = Callable[[SubjectPlan, Rule], None]
 # Each hang costs the whole time limit.
 _MOST_HANGS = 3
 _MOST_JOBS = 4
+_LEAST_HINT_SECONDS = 10.0
 
 
 def plan_run(
@@ -56,8 +57,8 @@ def check_subjects(
                 outcomes[rule.id], seconds[rule.id] = outcome, time.monotonic() - began
                 listener(plan, rule)
                 began = time.monotonic()
-            # So that hints at most double the time.
-            allowance = session.start_up_seconds + sum(seconds.values())
+            # So that hints at most double the time, unless that is too short to find any.
+            allowance = max(session.start_up_seconds + sum(seconds.values()), _LEAST_HINT_SECONDS)
             hints = find_hints(runner, outcomes, allowance) if options.hints else {}
         results = [
             _result(

@@ -8,6 +8,7 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from audioref_conformance.engine.errors import Skipped
 from audioref_conformance.engine.trial import Trial
 
 _POLL_SECONDS = 0.005
+_CLOCK_SECONDS = 0.25
 # The functions of torch.distributed that wait for other ranks.
 _COLLECTIVE = re.compile(r"barrier|broadcast|gather|reduce|scatter|all_to_all|send|recv|new_\w*group")
 
@@ -85,6 +87,19 @@ def starting_workers_by(trial: Trial[Any], method: str) -> Iterator[None]:
     multiprocessing.set_forkserver_preload([__name__, *trial.subject.kind.preload])
     multiprocessing.set_start_method(method, force=True)
     try:
+        if method == "forkserver":
+            _await_fork_server(trial)
         yield
     finally:
         multiprocessing.set_start_method(chosen, force=True)
+
+
+def _await_fork_server(trial: Trial[Any]) -> None:
+    """The server's import of torch is slow on a network disk, and none of the subject's time."""
+    idle = multiprocessing.Process()
+    with ThreadPoolExecutor(1) as thread:
+        start = thread.submit(idle.start)
+        while not wait([start], _CLOCK_SECONDS).done:
+            trial.restart_clock()
+    start.result()
+    idle.join()

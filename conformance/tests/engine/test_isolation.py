@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 import sys
@@ -192,3 +193,17 @@ def test_a_rank_that_makes_progress_after_another_has_finished_is_not_hung(on_ra
         return trial.rank
 
     assert on_ranks(outlast_the_grace, 2) == [0, 1]
+
+
+@pytest.mark.parametrize(("processes_per_core", "status"), [(1, "fail"), (8, "pass")])
+def test_a_wait_for_a_core_is_no_hang(processes_per_core, status, write, verdicts, monkeypatch):
+    source = """
+        import time
+
+        @ac.window()
+        def slow(size, delays=[2, 0]):
+            time.sleep(delays.pop() if delays else 0)
+            return audioref.ValueWindow(size)
+    """
+    monkeypatch.setattr(os, "getloadavg", lambda: (processes_per_core * os.cpu_count(), 0, 0))
+    assert verdicts(write("t.py", source), only=["window.empty"], timeout=1)["slow"]["window.empty"].status == status

@@ -105,6 +105,17 @@ subject = ac.loader(SettingsInAGlobal, tail="drop", sharded=False)
     assert (result.status, result.example) == ("fail", "169 items, world_size=1, num_workers=2")
 
 
+def test_the_time_that_the_fork_server_takes_to_start_is_not_the_subjects(check, monkeypatch):
+    monkeypatch.setattr("os.getloadavg", lambda: (0, 0, 0))
+    source = """
+import multiprocessing.forkserver as forkserver
+start, delays = forkserver._forkserver.ensure_running, [6]
+forkserver._forkserver.ensure_running = lambda: (time.sleep(delays.pop() if delays else 0), start())
+subject = ac.loader(torch_loader)
+"""
+    assert check(source, ["loader.spawns"], timeout=5, profile="default")["loader.spawns"].status == "pass"
+
+
 @pytest.mark.parametrize("later", ["None", "[torch.full((4, 4), torch.nan)]", "[7]"])
 def test_malformed_output_after_the_first_call_is_a_failure(later, check):
     source = f"""
