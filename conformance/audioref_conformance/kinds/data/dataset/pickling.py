@@ -32,8 +32,7 @@ def holds_a_lock(error: Exception) -> bool:
 def can_be_sent(dataset: Any, adapter: Any) -> bool:
     """Whether it pickles for another process. If its class is the adapter, this arranges that."""
     if type(dataset) is adapter and adapter.__module__ != "__main__" and "<locals>" not in adapter.__qualname__:
-        name = f"{adapter.__module__}:{adapter.__qualname__}"
-        ForkingPickler.register(adapter, lambda each: (_new_instance, (name,), *each.__reduce_ex__(2)[2:]))
+        ForkingPickler.register(adapter, _reduced)
     try:
         ForkingPickler.dumps(dataset)
     except Exception as error:
@@ -41,7 +40,12 @@ def can_be_sent(dataset: Any, adapter: Any) -> bool:
     return True
 
 
+def _reduced(dataset: Any) -> Any:
+    _, _, *state = dataset.__reduce_ex__(2)
+    return _new_instance, (f"{type(dataset).__module__}:{type(dataset).__qualname__}",), *state
+
+
 def _new_instance(name: str) -> Any:
     found = pkgutil.resolve_name(name)
-    adapter = found if isinstance(found, type) else found.adapter
+    adapter: Any = found if isinstance(found, type) else found.adapter
     return adapter.__new__(adapter)
