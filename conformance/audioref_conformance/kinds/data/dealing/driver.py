@@ -93,6 +93,7 @@ class Dealer(abc.ABC):
 
     def judge_new_orders(self, judge: Judge, setup: Setup) -> None:
         """As ``judge_over_epochs``, for a law that a subject which never reshuffles would break too."""
+        self.trace(setup)  # First, so that malformed output isn't taken for a repeated order.
         try:
             self.judge_over_epochs(laws.epochs_reshuffle, setup)
         except Violation:
