@@ -31,10 +31,6 @@ class _Depth:
     calls = backwards = steps = 0
 
 
-def is_stepping() -> bool:
-    return _Depth.steps > 0
-
-
 @around(nn.Module, "__call__")
 def _call_module(real: Function, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
     # DistributedDataParallel's broadcast of buffers is not the model's doing.
