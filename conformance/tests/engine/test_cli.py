@@ -33,7 +33,8 @@ def test_a_failure_is_shrunk_and_explained_and_its_rerun_command_repeats_it(writ
         "The ranks take different numbers of steps in an epoch.\n"
         "  Ranks that take different numbers of steps hang in the last all-reduce.\n"
         "  FAIL  sampler.equal_steps (must)  train_sampler\n"
-        "        size=1, world_size=2, seed=0, shuffle=False, epoch=0: rank 0 yields 1 indices, rank 1 yields 0\n"
+        "        size=1, world_size=2, seed=0, shuffle=False, epoch=0: "
+        "rank 0 yields 1 steps in epoch 0, rank 1 yields 0\n"
         f"        rerun: {result['rerun']}\n"
     ) in run.out
     assert "Checked 18/23: 17 passed, 1 failed (1 must, 0 should), 5 not applicable." in run.out
