@@ -97,7 +97,7 @@ def main(steps: int) -> None:
     script = [sys.executable, __file__, str(steps)]
     plain = subprocess.run([*script, "cpu"], capture_output=True, text=True, check=True).stdout
     settings = Settings((*script, "cuda"), gpus=1, steps=2 * (WARM_UP + steps), probes=False)
-    recorded = run_rehearsal(settings, lambda status: None).first.last_output(1)
+    recorded = run_rehearsal(settings, lambda status: None, resume=False, end_epoch=False).first.last_output(1)
     medians = []
     for name, output in (("plain", plain), ("recorded", recorded)):
         seconds, megabytes = zip(*json.loads(output), strict=True)

@@ -72,7 +72,7 @@ def pad_rows(
     batch = rows[0].new_empty((len(rows), *shape), dtype=dtype)
     if is_final and batch.is_cpu and batch.numel() and get_worker_info():
         # As torch's own collater does. Otherwise the worker would copy the batch there.
-        batch.set_(torch.UntypedStorage._new_shared(batch.nbytes), 0, batch.shape)
+        batch.set_(torch.UntypedStorage._new_shared(batch.nbytes), 0, batch.shape, batch.stride())
     batch.fill_(fill)
     for index, row in enumerate(rows):
         steps = row.shape[axis]
