@@ -13,7 +13,6 @@ from audioref.quantization.search.tiles import (
     groups_in_doubt,
     nearest_in_groups,
     score_tiles,
-    transpose_centred,
 )
 
 _CODE_LIMIT, _ROW_LIMIT = code_limit(torch.float32), row_limit(torch.float32)
@@ -69,7 +68,7 @@ def search_rows(
     for start in range(0, len(x), BATCH):
         first_rows = range(start, min(start + BATCH, len(x)), TILE)
         for tile, first in enumerate(first_rows):
-            transpose_centred(x[first : first + TILE], centre, tiles[tile])
+            _transpose_centred(x[first : first + TILE], centre, tiles[tile])
         best.fill(np.inf)
         score_tiles(tiles[: len(first_rows)], weights, bias, minima, best, winners)
 
@@ -87,3 +86,10 @@ def search_rows(
                     close[row] = len(in_doubt) > _MOST_GROUPS_IN_DOUBT
                     if not close[row]:
                         indices[row] = nearest_in_groups(x[row], codes, in_doubt)
+
+
+@compiled
+def _transpose_centred(rows: np.ndarray, centre: np.ndarray, tile: np.ndarray) -> None:
+    for dimension in range(len(centre)):
+        for lane in range(len(rows)):
+            tile[dimension, lane] = rows[lane, dimension] - centre[dimension]

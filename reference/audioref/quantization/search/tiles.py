@@ -42,13 +42,6 @@ def aligned(tiles: int, lines: int, dtype: Any) -> np.ndarray:
 
 
 @compiled
-def transpose_centred(rows: np.ndarray, centre: np.ndarray, tile: np.ndarray) -> None:
-    for dimension in range(len(centre)):
-        for lane in range(len(rows)):
-            tile[dimension, lane] = rows[lane, dimension] - centre[dimension]
-
-
-@compiled
 def score_tiles(
     tiles: np.ndarray, weights: np.ndarray, bias: np.ndarray, minima: np.ndarray, best: np.ndarray, winners: np.ndarray
 ) -> None:
